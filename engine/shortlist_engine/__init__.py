@@ -1,0 +1,1 @@
+"""The Shortlist engine. Plugins import `shortlist_engine.api`."""

@@ -1,0 +1,21 @@
+"""The limits on input, set above real use. Anything past one is refused before work starts."""
+
+from shortlist_engine.errors import InvalidInput
+
+K = 10_000
+HISTORY = 10_000
+ID_LIST = 50_000  # candidates, allow list, deny list
+EXPLAINED_ITEMS = 1_000
+BATCH_REQUESTS = 1_000
+BATCH_ROWS = 10_000
+ID_LENGTH = 512
+TEXT_LENGTH = 65_536
+ATTRIBUTES = 1_000
+FILTER_TERMS = 10_000
+FILTER_DEPTH = 16
+PAGED_ITEMS = 10_000
+
+
+def check(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InvalidInput(f"{what} is {size:,}, over the limit of {limit:,}")

@@ -1,0 +1,1 @@
+"""Rankers, one algorithm a file."""

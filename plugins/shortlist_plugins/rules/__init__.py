@@ -1,0 +1,1 @@
+"""Business rules, one a file."""
