@@ -1,0 +1,18 @@
+"""The built-in plugins. They register through the same entry point as anyone's package."""
+
+from shortlist_engine.api import Generator, Ranker, Rule, hookimpl
+
+
+@hookimpl
+def shortlist_generators() -> list[type[Generator]]:
+    return []
+
+
+@hookimpl
+def shortlist_rankers() -> list[type[Ranker]]:
+    return []
+
+
+@hookimpl
+def shortlist_rules() -> list[type[Rule]]:
+    return []

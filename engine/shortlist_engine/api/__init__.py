@@ -1,0 +1,70 @@
+"""All that a plugin may import from the engine. See docs/plugins.md."""
+
+from shortlist_engine.api.arrays import Floats, Mask, Rows, kernel, top_k
+from shortlist_engine.api.attributes import Attributes, Column
+from shortlist_engine.api.candidates import Breakdown, Candidates, Examples, Ruling
+from shortlist_engine.api.catalogue import Catalogue, CatalogueUpdate, Eligible
+from shortlist_engine.api.components import (
+    API_VERSION,
+    Component,
+    Generator,
+    Ranker,
+    RatingPredictor,
+    Rule,
+    State,
+    TableSource,
+    UserMatcher,
+)
+from shortlist_engine.api.dataset import Dataset, Events
+from shortlist_engine.api.hooks import hookimpl
+from shortlist_engine.api.index import IndexSettings, VectorIndex
+from shortlist_engine.api.query import History, Query
+from shortlist_engine.api.run import Previous, Run
+from shortlist_engine.api.scores import NO_SCORES, DenseScores, Scores, SparseScores, entries, sum_rows
+from shortlist_engine.api.strings import Strings
+from shortlist_engine.errors import InvalidInput
+from shortlist_engine.settings import Settings
+
+__all__ = [
+    "API_VERSION",
+    "NO_SCORES",
+    "Attributes",
+    "Breakdown",
+    "Candidates",
+    "Catalogue",
+    "CatalogueUpdate",
+    "Column",
+    "Component",
+    "Dataset",
+    "DenseScores",
+    "Eligible",
+    "Events",
+    "Examples",
+    "Floats",
+    "Generator",
+    "History",
+    "IndexSettings",
+    "InvalidInput",
+    "Mask",
+    "Previous",
+    "Query",
+    "Ranker",
+    "RatingPredictor",
+    "Rows",
+    "Rule",
+    "Ruling",
+    "Run",
+    "Scores",
+    "Settings",
+    "SparseScores",
+    "State",
+    "Strings",
+    "TableSource",
+    "UserMatcher",
+    "VectorIndex",
+    "entries",
+    "hookimpl",
+    "kernel",
+    "sum_rows",
+    "top_k",
+]

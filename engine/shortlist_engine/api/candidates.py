@@ -1,0 +1,52 @@
+"""What rankers and rules are given, and what they give back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shortlist_engine.api.arrays import Floats, Rows
+from shortlist_engine.api.catalogue import Catalogue
+
+
+@dataclass(slots=True)
+class Candidates:
+    """One request's items. A rule gets them best first; a ranker, in no set order."""
+
+    items: Rows  # (n,)
+    scores: Floats  # (n,) from the stage before
+    catalogue: Catalogue
+    features: Callable[[], Floats]  # gives (n, features) in the columns of `Examples`; made on first use
+    k: int  # how many will be served, counting from the first
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Candidates drawn from earlier events and labelled by later ones, a query after another.
+
+    Every query has a positive. Negatives are sampled; their weights make up for it.
+    """
+
+    features: Floats  # (n, features), all finite
+    names: tuple[str, ...]  # of the columns: "wmf", "wmf.recent", "popularity", ...
+    labels: Floats  # (n,) 0: not taken; else the strength with which it was (a purchase beats a view)
+    weights: Floats  # (n,) how many candidates the row stands for
+    starts: Rows  # (queries + 1,) where each query's rows begin
+
+
+class Breakdown(NamedTuple):
+    """score = carry · the score before + baseline + Σ values"""
+
+    names: Sequence[str]
+    values: Floats  # (items, names)
+    baseline: float = 0.0  # shared by all items
+    carry: float = 0.0  # 0 replaces the score before, 1 adds to it
+
+
+class Ruling(NamedTuple):
+    """A rule's verdict."""
+
+    order: NDArray[np.integer]  # positions of the candidates to keep, in their new order
+    boosts: Floats | None = None  # (n,) added to the scores, by the positions that the rule was given

@@ -1,0 +1,77 @@
+"""The items, and which of them a request may be given."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shortlist_engine.api.arrays import NO_ROWS, Floats, Mask, Rows
+from shortlist_engine.api.attributes import Attributes
+from shortlist_engine.api.filters import matching
+from shortlist_engine.api.strings import Strings
+
+if TYPE_CHECKING:
+    from shortlist_engine.api.query import Query
+
+
+class Catalogue:
+    """Every item, by row. It never changes: a write makes a new catalogue, with new items at the end."""
+
+    def __init__(
+        self, ids: Strings, attributes: Attributes, popularity: Floats, ages: NDArray[np.float64]
+    ) -> None:
+        self.ids = ids
+        self.attributes = attributes
+        self.popularity = popularity  # (items,) how many users liked it, as of training
+        # (items,) seconds from its first event to the data's newest; 0 if it has no event yet; NaN with no times
+        self.ages = ages
+        self._selections: Any = None
+
+    def __len__(self) -> int:
+        return len(self.popularity)
+
+    def select(self, condition: Mapping[str, Any]) -> Mask:
+        """The items that pass a filter. The mask is cached, so do not change it."""
+        if self._selections is None:
+            attributes = self.attributes
+            self._selections = lru_cache(64)(lambda text: matching(attributes, json.loads(text)))
+        return self._selections(json.dumps(condition, default=str))  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class CatalogueUpdate:
+    """A change to the catalogue after training."""
+
+    catalogue: Catalogue  # as it now stands
+    items: Rows  # the rows that are new, or whose attributes or first users changed
+    first_users: Mapping[int, list[Query]]  # for an item newer than the training: who took it first
+
+
+class Eligible:
+    """The items that a request may be given."""
+
+    def __init__(self, mask: Mask, wider: Eligible | None = None, count: int | None = None) -> None:
+        self.mask = mask  # (items,)
+        self.count = int(np.count_nonzero(mask)) if count is None else count
+        self._wider = wider
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The eligible rows, ascending. Cheap when they are few, since a filter's rows are kept."""
+        if self._wider is None:
+            return np.flatnonzero(self.mask).astype(np.int32)
+        return self._wider.rows[self.mask[self._wider.rows]]
+
+    def without(self, items: Rows = NO_ROWS) -> Eligible:
+        """Leave out `items`, which must be distinct."""
+        if not len(items):
+            return self
+        mask = self.mask.copy()
+        mask[items] = False
+        return Eligible(mask, self, self.count - int(np.count_nonzero(self.mask[items])))

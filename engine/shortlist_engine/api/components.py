@@ -1,0 +1,145 @@
+"""The three kinds of plugin. Instances serve many threads at once, so they never change after `__init__`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
+
+import numpy as np
+
+from shortlist_engine.api.arrays import NO_ROWS, Floats, Rows
+from shortlist_engine.api.candidates import Breakdown, Candidates, Examples, Ruling
+from shortlist_engine.api.catalogue import Catalogue, CatalogueUpdate
+from shortlist_engine.api.dataset import Dataset
+from shortlist_engine.api.query import Query
+from shortlist_engine.api.run import Run
+from shortlist_engine.api.scores import Scores
+from shortlist_engine.settings import Settings
+
+API_VERSION = 1
+
+# What `fit` returns and the engine stores. A value is a finite numpy array, a CSR matrix, bytes, a
+# `VectorIndex`, `Strings`, plain JSON, or a dict of these. Matrices come back as int32 and float32 CSR.
+State = dict[str, Any]
+
+
+class Component(ABC):
+    """`fit` makes a state, the engine stores it, and `__init__` builds the component that serves."""
+
+    name: ClassVar[str]
+    api_version: ClassVar[int] = API_VERSION
+    default: ClassVar[bool] = False  # fitted even when the config does not name it
+    # Where `shortlist tune` searches: a setting's (low, high), or a list of its values.
+    space: ClassVar[Mapping[str, tuple[float, float] | list[Any]]] = {}
+
+    # The config's settings, and those that a request may give. A parameter that a request leaves out
+    # takes the value of the setting of the same name, so `Config` often extends `Params`.
+    Config: ClassVar[type[Settings]] = Settings
+    Params: ClassVar[type[Settings]] = Settings
+
+    def __init__(self, state: State, config: Any) -> None:
+        self.state, self.config = state, config
+
+    @classmethod
+    def unfit(cls, data: Dataset, config: Any) -> str | None:
+        """Why this data cannot train the component, such as "no item has attributes"; or None."""
+        return None
+
+    @classmethod
+    def choices(cls, data: Dataset, config: Any) -> Mapping[str, Sequence[Any]]:
+        """Values that suit this data, for settings that the config leaves open.
+
+        The first is the rule of thumb. A generator's others are tried on a validation split, at one fit each.
+        """
+        return {}
+
+
+class Generator(Component):
+    """Proposes candidates, and scores any item."""
+
+    personal: ClassVar[bool] = True  # False if everyone gets the same answer
+    # How a shop would put it. {items} becomes the history items that led to the recommendation.
+    reason: ClassVar[str] = "Because you were interested in {items}."
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, data: Dataset, config: Any, run: Run) -> State: ...
+
+    @abstractmethod
+    def score(self, query: Query, params: Any) -> Scores:
+        """Do the work that depends on the query. With nothing to go on, return `NO_SCORES`."""
+
+    def explain(self, query: Query, scores: Scores, items: Rows, params: Any) -> Floats:
+        """(items, history) how much each of `query.items` adds to each item's score in `scores`.
+
+        By default, what the score loses without it, for the 20 that weigh most.
+        """
+        credit = np.zeros((len(items), len(query.items)), np.float32)
+        whole = scores.at(items)
+        for at in np.argsort(query.weights, kind="stable")[-20:] if self.personal else ():
+            rest = query.with_items(np.delete(query.items, at), np.delete(query.weights, at))
+            credit[:, at] = whole - self.score(rest, params).at(items)
+        return credit
+
+    def update(self, change: CatalogueUpdate) -> Self:
+        """A copy that knows of items added or changed since training.
+
+        A generator that leaves this alone never finds such new items in `query.items`.
+        """
+        return self
+
+
+class Ranker(Component):
+    """Gives the candidates new scores. Those newer than the training have rows past the trained ones."""
+
+    learned: ClassVar[bool] = True  # False if `fit` needs no examples; it is then given an empty set
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, data: Dataset, examples: Examples, config: Any, run: Run) -> State: ...
+
+    @abstractmethod
+    def rank(self, query: Query, candidates: Candidates, params: Any) -> Floats:
+        """(n,) a score for each candidate."""
+
+    def explain(self, query: Query, candidates: Candidates, positions: Rows, params: Any) -> Breakdown:
+        """Split the scores of the candidates at `positions`. By default, into the change that it made."""
+        change = (self.rank(query, candidates, params) - candidates.scores)[positions]
+        return Breakdown([self.name], change[:, None], carry=1.0)
+
+    def probability(self, scores: Floats) -> Floats | None:
+        """The chance that an item with each of its own scores is taken, if the ranker can tell."""
+        return None
+
+
+class Rule(Component):
+    """Reorders, boosts or drops ranked candidates. It is not trained: its state is empty."""
+
+    def propose(self, query: Query, catalogue: Catalogue, params: Any) -> Rows:
+        """Items to add to the candidates, such as pinned ones. The engine drops any that are not eligible."""
+        return NO_ROWS
+
+    @abstractmethod
+    def apply(self, query: Query, candidates: Candidates, params: Any) -> Ruling: ...
+
+
+@runtime_checkable
+class RatingPredictor(Protocol):
+    """A generator with this method can answer PredictRatings."""
+
+    def predict_ratings(self, query: Query, items: Rows) -> Floats: ...
+
+
+@runtime_checkable
+class UserMatcher(Protocol):
+    """A generator with this method can answer FindSimilarUsers."""
+
+    def similar_users(self, query: Query, k: int) -> tuple[Rows, Floats]:
+        """Up to k other users' rows and similarities, most similar first."""
+
+
+@runtime_checkable
+class TableSource(Protocol):
+    """A generator with this method offers tables, such as "rules", to `shortlist export`."""
+
+    def table(self, name: str, catalogue: Catalogue) -> Mapping[str, Sequence[Any]] | None:
+        """Columns by name, or None if it has no such table."""
