@@ -1,4 +1,4 @@
-"""Array types, the way kernels are compiled, and the one top-k."""
+"""Array types, the way kernels are compiled, the one top-k, and a hash table for kernels."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -34,14 +34,14 @@ def kernel(function: _Function) -> _Function:
 @kernel
 def _sift(heap: NDArray[np.int64], size: int, key: int) -> None:
     """Replace the least key of a min-heap."""
-    at = 0
-    while (child := 2 * at + 1) < size:
+    at, child = 0, 1
+    while child < size:
         if child + 1 < size:
             child += heap[child + 1] < heap[child]
         if heap[child] >= key:
             break
         heap[at] = heap[child]
-        at = child
+        at, child = child, 2 * child + 1
     heap[at] = key
 
 
@@ -89,3 +89,22 @@ def top_k(items: Rows, values: Floats, allowed: Mask, k: int, floor: float) -> t
             best[size - 1] = 0x7FFFFFFF - (key & 0xFFFFFFFF)
             best_bits[size - 1] = (key >> 32) ^ ((key >> 63) & 0x7FFFFFFF)
     return best, best_bits.view(np.float32)
+
+
+@kernel
+def empty_slots(keys: int) -> Rows:
+    """A hash table for so many rows, all slots -1: a power of two, at most half full."""
+    size = 2
+    while size < 2 * keys:
+        size *= 2
+    return np.full(size, -1, np.int32)
+
+
+@kernel
+def find_slot(slots: Rows, item: int) -> int:
+    """Where the item is, or would go."""
+    mask = len(slots) - 1
+    at = (item * 2654435761 >> 15) & mask
+    while slots[at] != item and slots[at] >= 0:
+        at = (at + 1) & mask
+    return at

@@ -29,7 +29,7 @@ class Catalogue:
         self.ids = ids
         self.attributes = attributes
         self.popularity = popularity  # (items,) how many users liked it, as of training
-        # (items,) seconds from its first event to the data's newest; 0 if it has no event yet; NaN with no times
+        # (items,) seconds from its first event to the data's newest: 0 with no event yet, NaN with no time
         self.ages = ages
         self._selections: Any = None
 

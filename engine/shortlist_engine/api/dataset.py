@@ -51,6 +51,18 @@ class Recency:
 
 
 @dataclass(frozen=True)
+class Meaning:
+    """What events say, as the config and the data settle it. See docs/events.md."""
+
+    weights: dict[str, float]  # by type, where it is not 1
+    usual_weight: float  # an event of this weight has strength 1
+    usual_values: dict[str, float]  # by type
+    dislike_below: float
+    top_rating: float
+    mean_ratings: bool
+
+
+@dataclass(frozen=True)
 class Dataset:
     """Users and items are rows from 0. Sparse matrices are CSR with int32 indices and float32 data."""
 
@@ -59,7 +71,7 @@ class Dataset:
     user_attributes: Attributes
     events: Events
     types: tuple[str, ...]  # event types by row; "" stands for none
-    type_weights: Floats  # (types,) above 0: interest; 0: an impression; below 0: a dislike
+    meaning: Meaning
     histories: History  # every user's, end to end
     starts: Rows  # (users + 1,) where each user's entries begin in `histories`
     user_links: sp.csr_array  # (users, users) weights, from row to column
@@ -74,6 +86,11 @@ class Dataset:
     @property
     def n_items(self) -> int:
         return len(self.catalogue)
+
+    @cached_property
+    def type_weights(self) -> Floats:
+        """(types,) above 0: interest; 0: an impression; below 0: a dislike."""
+        return np.array([self.meaning.weights.get(name, 1) for name in self.types], np.float32)
 
     @cached_property
     def now(self) -> float:

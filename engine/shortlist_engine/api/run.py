@@ -33,13 +33,11 @@ class Run:
     seed: int = 0
     threads: int = field(default_factory=cores)
     previous: Previous | None = None
-    # This fit only serves to choose settings or to train the rankers, on a part of the data. Its scores should
-    # be like the final fit's, but it may skip what only serving needs.
+    # This fit only serves to choose settings or to train the rankers, on a part of the data. Its scores
+    # should be like the final fit's, but it may skip what only serving needs.
     trial: bool = False
     progress: Callable[[float], None] = lambda done: None  # takes the share done, 0 to 1
-    notes: dict[str, Any] = field(
-        default_factory=dict
-    )  # JSON values that `train` prints and the manifest keeps
+    notes: dict[str, Any] = field(default_factory=dict)  # JSON, which `train` prints and the manifest keeps
 
     def map(
         self, function: Callable[..., _Result], blocks: Iterable[tuple[Any, ...]], *shared: Any
@@ -53,6 +51,6 @@ class Run:
 
     @staticmethod
     def blocks(matrix: sp.csr_array, count: int = 16) -> list[slice]:
-        """Runs of rows with about equally many entries. They do not depend on the threads, so nor do results."""
+        """Runs of rows with about equally many entries. The threads do not change them, or the results."""
         cuts = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, count + 1)[1:-1])
         return [slice(a, b) for a, b in pairwise(sorted({0, *cuts.tolist(), matrix.shape[0]}))]

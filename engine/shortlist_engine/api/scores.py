@@ -6,7 +6,16 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from shortlist_engine.api.arrays import NO_FLOATS, NO_ROWS, Floats, Rows, kernel, top_k
+from shortlist_engine.api.arrays import (
+    NO_FLOATS,
+    NO_ROWS,
+    Floats,
+    Rows,
+    empty_slots,
+    find_slot,
+    kernel,
+    top_k,
+)
 from shortlist_engine.api.catalogue import Eligible
 
 
@@ -75,25 +84,6 @@ def entries(matrix: sp.csr_array, rows: Rows, columns: Rows) -> Floats:
 
 
 @kernel
-def _table(keys: int) -> Rows:
-    """Empty slots (-1) for so many keys: a power of two, at most half full."""
-    size = 2
-    while size < 2 * keys:
-        size *= 2
-    return np.full(size, -1, np.int32)
-
-
-@kernel
-def _slot(slots: Rows, item: int) -> int:
-    """Where the item is, or would go."""
-    mask = len(slots) - 1
-    at = (item * 2654435761 >> 15) & mask
-    while slots[at] != item and slots[at] >= 0:
-        at = (at + 1) & mask
-    return at
-
-
-@kernel
 def _sum_rows(
     indptr: Rows, indices: Rows, data: Floats, rows: Rows, weights: Floats, width: int
 ) -> tuple[Rows, Floats]:
@@ -103,7 +93,7 @@ def _sum_rows(
         if row < len(indptr) - 1:
             touched += indptr[row + 1] - indptr[row]
     dense = touched * 48 > width
-    slots = np.empty(0, np.int32) if dense else _table(touched)
+    slots = np.empty(0, np.int32) if dense else empty_slots(touched)
     values = np.zeros(width if dense else len(slots), np.float32)
     for i, row in enumerate(rows):
         if row >= len(indptr) - 1:
@@ -114,7 +104,7 @@ def _sum_rows(
                 values[np.uint32(items[j])] += weight * shares[j]
         else:
             for j in range(len(items)):
-                at = _slot(slots, items[j])
+                at = find_slot(slots, items[j])
                 slots[at] = items[j]
                 values[at] += weight * shares[j]
     return slots, values
@@ -124,7 +114,7 @@ def _sum_rows(
 def _look_up(slots: Rows, values: Floats, items: Rows) -> Floats:
     found = np.empty(len(items), np.float32)
     for i, item in enumerate(items):
-        found[i] = values[_slot(slots, item)]
+        found[i] = values[find_slot(slots, item)]
     return found
 
 
@@ -138,16 +128,16 @@ def _gather(values: Floats, items: Rows) -> Floats:
 
 @kernel
 def _entries(indptr: Rows, indices: Rows, data: Floats, rows: Rows, columns: Rows) -> Floats:
-    slots = _table(4 * len(columns))
+    slots = empty_slots(4 * len(columns))
     places = np.empty(len(slots), np.int32)
     for place, column in enumerate(columns):
-        at = _slot(slots, column)
+        at = find_slot(slots, column)
         slots[at], places[at] = column, place
     block = np.zeros((len(rows), len(columns)), np.float32)
     for i, row in enumerate(rows):
         if row < len(indptr) - 1:
             for j in range(indptr[row], indptr[row + 1]):
-                at = _slot(slots, indices[j])
+                at = find_slot(slots, indices[j])
                 if slots[at] >= 0:
                     block[i, places[at]] = data[j]
     return block

@@ -1,0 +1,1 @@
+"""From stored rows to the arrays that components read."""

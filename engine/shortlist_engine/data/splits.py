@@ -1,0 +1,58 @@
+"""Ways to hold events out. Each gives a mask over `data.events`, and `split` applies one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from shortlist_engine.api.arrays import Mask
+from shortlist_engine.api.dataset import Dataset
+from shortlist_engine.config import EventsConfig
+from shortlist_engine.data.build import with_events
+
+
+@dataclass(frozen=True)
+class Split:
+    earlier: Dataset  # knows nothing of the held-out events
+    later: Dataset  # the held-out events alone
+    truth: sp.csr_array  # (users, items) strengths of the later likes of items that the user had not seen
+
+
+def split(data: Dataset, held_out: Mask, config: EventsConfig) -> Split:
+    earlier = with_events(data, data.events.select(~held_out), config)
+    alike = config.model_copy(update={"dislike_below": data.meaning.dislike_below, "ordered": data.ordered})
+    later = with_events(data, data.events.select(held_out), alike)
+    seen = (earlier.histories.takes > 0).astype(np.float32), earlier.histories.items, earlier.starts
+    truth = later.likes - later.likes.multiply(sp.csr_array(seen, later.likes.shape, copy=True))
+    return Split(earlier, later, truth.sorted_indices())
+
+
+def by_time(data: Dataset, share: float) -> Mask:
+    """The newest events, from one point in time on."""
+    times = data.events.times
+    return times > np.nanquantile(times, 1 - share)
+
+
+def last_items(data: Dataset, count: int = 1, share: float = 1.0) -> Mask:
+    """Each user's latest liked items: `count` of them, but no more than `share`, and never the only one."""
+    lengths = np.diff(data.sequences.indptr)
+    counts = np.minimum(np.clip((lengths * share).astype(int), 1, count), lengths - 1)
+    from_end = np.repeat(data.sequences.indptr[1:], lengths) - np.arange(data.sequences.nnz)
+    return _pairs(data, from_end <= np.repeat(counts, lengths))
+
+
+def at_random(data: Dataset, share: float, seed: int) -> Mask:
+    """A share of each user's liked items, never all of them."""
+    rng = np.random.default_rng(seed)
+    starts, lengths = data.sequences.indptr[:-1], np.diff(data.sequences.indptr)
+    counts = np.minimum((lengths * share + rng.random(len(lengths))).astype(int), lengths - 1)
+    users = np.repeat(np.arange(data.n_users), lengths)
+    shuffled = np.argsort(users + rng.random(len(users)))
+    return _pairs(data, shuffled - starts[users] < counts[users])
+
+
+def _pairs(data: Dataset, chosen: Mask) -> Mask:
+    """All events of the chosen entries of `data.sequences`, so that no pair is on both sides."""
+    sequences = data.sequences
+    marks = sp.csr_array((chosen, sequences.indices, sequences.indptr), sequences.shape).sorted_indices()
+    return np.asarray(marks[data.events.users, data.events.items])

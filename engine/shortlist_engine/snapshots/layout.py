@@ -1,0 +1,94 @@
+"""A snapshot as a folder: manifest.json, data/, and components/NAME/."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from shortlist_engine.api import Attributes, Catalogue, Column, Dataset, Events, History
+from shortlist_engine.api.dataset import Meaning, Recency
+from shortlist_engine.errors import NotReady
+from shortlist_engine.snapshots import state
+from shortlist_engine.snapshots.manifest import FORMAT, Manifest, Snapshot
+
+MANIFEST = "manifest.json"
+_AS_THEY_ARE = ("user_ids", "starts", "user_links", "item_links", "ordered")
+
+
+class Damaged(NotReady):
+    """A snapshot's files are not as they were written."""
+
+
+def write_snapshot(snapshot: Snapshot, folder: Path) -> None:
+    state.write(_data_to_state(snapshot.data), folder / "data")
+    for name, fitted in snapshot.states.items():
+        state.write(fitted, folder / "components" / name)
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    checksums = {path.relative_to(folder).as_posix(): _checksum(path) for path in files}
+    manifest = snapshot.manifest.model_copy(update={"checksums": checksums})
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), "utf-8")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        if fields["format"] > FORMAT:
+            raise NotReady(
+                f"snapshot {folder.name} is from a newer Shortlist; upgrade, or run `shortlist train`"
+            )
+        return Manifest.model_validate(fields)
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        raise _damaged(folder, MANIFEST) from None
+
+
+def read_snapshot(folder: Path) -> Snapshot:
+    manifest = read_manifest(folder)
+    for name, checksum in manifest.checksums.items():
+        if not (folder / name).is_file() or _checksum(folder / name) != checksum:
+            raise _damaged(folder, name)
+    states = {name: state.read(folder / "components" / name) for name in manifest.components}
+    return Snapshot(manifest, _data_from_state(state.read(folder / "data")), states)
+
+
+def _damaged(folder: Path, name: str) -> Damaged:
+    return Damaged(f"snapshot {folder.name} is damaged ({name} is not as written); run `shortlist train`")
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _data_to_state(data: Dataset) -> dict[str, Any]:
+    catalogue = data.catalogue
+    return {
+        **{name: getattr(data, name) for name in _AS_THEY_ARE},
+        "item_ids": catalogue.ids,
+        "item_attributes": {name: vars(column) for name, column in catalogue.attributes.items()},
+        "popularity": catalogue.popularity,
+        "ages": catalogue.ages,
+        "user_attributes": {name: vars(column) for name, column in data.user_attributes.items()},
+        "events": data.events._asdict(),
+        "histories": data.histories._asdict(),
+        "types": data.types,
+        "meaning": asdict(data.meaning),
+        "recency": asdict(data.recency),
+    }
+
+
+def _data_from_state(saved: dict[str, Any]) -> Dataset:
+    def attributes(side: str) -> Attributes:
+        columns = {name: Column(**column) for name, column in saved[f"{side}_attributes"].items()}
+        return Attributes(len(saved[f"{side}_ids"]), columns)
+
+    return Dataset(
+        **{name: saved[name] for name in _AS_THEY_ARE},
+        catalogue=Catalogue(saved["item_ids"], attributes("item"), saved["popularity"], saved["ages"]),
+        user_attributes=attributes("user"),
+        events=Events(**saved["events"]),
+        histories=History(**saved["histories"]),
+        types=tuple(saved["types"]),
+        meaning=Meaning(**saved["meaning"]),
+        recency=Recency(**saved["recency"]),
+    )
