@@ -72,3 +72,11 @@ class CatalogueChanges(NamedTuple):
     items: list[Item]  # written, deleted or first named by an event; each once, as it now stands
     kinds: dict[str, Kind]
     first_users: dict[str, list[str]]  # item newer than the snapshot, with new events → its first users
+
+
+class Written(NamedTuple):
+    """What became of the events in one write."""
+
+    stored: int
+    duplicates: int = 0
+    forgotten: int = 0  # left out because they are from before their user's erasure

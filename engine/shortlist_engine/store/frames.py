@@ -1,0 +1,178 @@
+"""Events in bulk, as Polars frames: imports going in and whole tables coming out."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import polars as pl
+
+from shortlist_engine import limits
+from shortlist_engine.errors import InvalidInput, unknown
+from shortlist_engine.store import attributes, blocks, entities, recording, tombstones, validation
+from shortlist_engine.store.database import Session
+from shortlist_engine.store.records import Event, Side, Tables, Written
+
+_EVENT = {name: pl.Float64 if name in validation.NUMBER_FIELDS else pl.String for name in Event._fields}
+_LINE = {name: _EVENT.get(name, pl.String) for name in blocks.FIELDS} | {"sequence": pl.Int64}
+_TRAINING_FIELDS = ("user", "item", "type", "rating", "value", "time", "group")
+_SIDES: tuple[Side, Side] = ("item", "user")
+_BLOCK_EVENTS = 4_096
+_SLICE_ROWS = 250_000  # bounds the Python objects alive at once
+
+
+def checked(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with all of Event's fields in their types, and null for empty text."""
+    for name in frame.columns:
+        if name not in _EVENT:
+            raise unknown("event field", name, _EVENT)
+    frame = frame.with_columns(
+        (pl.col(name) if name in frame.columns else pl.lit(None, type_).alias(name)).cast(type_)
+        for name, type_ in _EVENT.items()
+    ).select(*_EVENT)
+    for name in [*validation.REQUIRED_FIELDS, *_filled(frame)[2:]]:
+        column = frame[name]
+        if name in validation.NUMBER_FIELDS:
+            _refuse(~column.is_finite(), f"{name} is not a finite number")
+            continue
+        length = column.str.len_chars()
+        _refuse(length > limits.ID_LENGTH, f"{name} is over the limit of {limits.ID_LENGTH} characters")
+        _refuse(column.str.contains("\0", literal=True), f"{name} holds a NUL character")
+        if name in validation.REQUIRED_FIELDS:
+            _refuse(length.fill_null(0) == 0, f"{name} is empty")
+        elif (length == 0).any():
+            frame = frame.with_columns(column.replace("", None))
+    return frame
+
+
+def import_events(session: Session, frame: pl.DataFrame) -> Written:
+    """Store those rows of a checked frame that are neither erased nor stored already."""
+    allowed = _without_erased(session, frame)
+    new = _without_stored_content(session, _without_stored_ids(session, allowed))
+    if new.height:
+        first = session.advance(new.height)
+        _insert_blocks(session, new, first)
+        for ids in _slices(new["event_id"].drop_nulls().sort()):
+            session.insert("event_ids", zip(ids))
+        for items in _slices(new["item"].unique().sort()):
+            entities.name_items(session, items, first)
+    return Written(new.height, allowed.height - new.height, frame.height - allowed.height)
+
+
+def events(session: Session, fields: Sequence[str] = Event._fields) -> pl.DataFrame:
+    """All events, in the order they arrived."""
+    stored = _parse(session.stream("SELECT lines FROM blocks"), ["sequence", *fields])
+    return stored.sort("sequence").drop("sequence")
+
+
+def tables(session: Session) -> Tables:
+    entity = {"id": pl.String, "attributes": pl.String}
+    link = {"source": pl.String, "target": pl.String, "weight": pl.Float64}
+    links = "SELECT source, target, weight FROM links WHERE side = ?1"
+    items = _table(session.stream("SELECT id, attributes, deleted FROM items"), entity | {"deleted": pl.Int8})
+    return Tables(
+        sequence=session.value("SELECT sequence FROM state"),
+        events=events(session, _TRAINING_FIELDS),
+        items=items.cast({"deleted": pl.Boolean}).sort("id"),
+        users=_table(session.stream("SELECT id, attributes FROM users"), entity).sort("id"),
+        links={side: _table(session.stream(links, side), link).sort("source", "target") for side in _SIDES},
+        kinds={side: attributes.kinds(session, side) for side in _SIDES},
+    )
+
+
+def _refuse(bad: pl.Series, problem: str) -> None:
+    if bad.any():
+        raise InvalidInput(f"row {bad.arg_true()[0] + 1}: {problem}; nothing was stored")
+
+
+def _filled(frame: pl.DataFrame) -> list[str]:
+    """The columns that hold anything. Most files leave most fields out, and those cost nothing."""
+    return [column.name for column in frame if column.null_count() < frame.height]
+
+
+def _slices(column: pl.Series) -> Iterable[list[Any]]:
+    return (column.slice(start, _SLICE_ROWS).to_list() for start in range(0, len(column), _SLICE_ROWS))
+
+
+def _without_erased(session: Session, frame: pl.DataFrame) -> pl.DataFrame:
+    if not session.value("SELECT erasure FROM state"):
+        return frame
+    horizons = {
+        user: tombstone.horizon
+        for users in _slices(frame["user"].unique())
+        for user, tombstone in tombstones.find(session, users).items()
+    }
+    if not horizons:
+        return frame
+    horizon = pl.col("user").replace_strict(horizons, default=None, return_dtype=pl.Float64)
+    return frame.filter(horizon.is_null() | (pl.col("time") > horizon))
+
+
+def _without_stored_ids(session: Session, frame: pl.DataFrame) -> pl.DataFrame:
+    ids = frame["event_id"]
+    if ids.null_count() == len(ids):
+        return frame
+    known = [
+        pl.Series(recording.known_ids(session, some), dtype=pl.String)
+        for some in _slices(ids.drop_nulls().sort())
+    ]
+    return frame.filter(ids.is_null() | (ids.is_first_distinct() & ~ids.is_in(pl.concat(known).implode())))
+
+
+def _without_stored_content(session: Session, frame: pl.DataFrame) -> pl.DataFrame:
+    """Drop the nth copy of a row that has no id if the store holds n copies of it."""
+    no_id = pl.col("event_id").is_null()
+    users = frame.filter(no_id)["user"].unique().to_list()
+    owners = [*users, *session.column("SELECT owner FROM merges WHERE guest IN ?1", users)]
+    stored = _parse(session.stream("SELECT lines FROM blocks WHERE owner IN ?1", owners), blocks.FIELDS[1:])
+    stored = stored.filter(no_id)
+    if stored.is_empty():
+        return frame
+    # A file from before a merge names the guest, and a file from after it names the user.
+    as_guests = stored.filter(pl.col("guest").is_not_null()).with_columns(user="guest")
+    stored = pl.concat([stored, as_guests]).drop("guest")
+    content = sorted({*_filled(stored), *_filled(frame)})
+    copies = stored.group_by(content).len("copies")
+    matched = frame.join(
+        copies.with_row_index("content"), content, "left", nulls_equal=True, maintain_order="left"
+    )
+    occurrence = pl.col("content").cum_count().over("content")
+    return matched.filter(pl.col("copies").is_null() | (occurrence > pl.col("copies"))).select(*_EVENT)
+
+
+def _insert_blocks(session: Session, frame: pl.DataFrame, first: int) -> None:
+    frame = frame.with_columns(sequence=pl.int_range(first, first + frame.height, dtype=pl.Int64))
+    filled = _filled(frame)
+    cells = [_cell(frame[name]) if name in filled else pl.lit("") for name in blocks.FIELDS]
+    line = pl.concat_str(cells, separator=",") + blocks.LINE_END
+    # Any order that brings each user's events together will do, and integers sort faster than text.
+    together = frame.select(filled).sort(pl.col("user").hash())
+    for part in together.iter_slices(_SLICE_ROWS):
+        made = (
+            part.select("user", line=line, piece=pl.int_range(pl.len()) // _BLOCK_EVENTS)
+            .group_by("user", "piece")
+            .agg(pl.len(), pl.col("line").str.join(""))
+            .drop("piece")
+        )
+        blocks.insert(session, first, made.rows())
+        first += made.height
+
+
+def _cell(column: pl.Series) -> pl.Expr:
+    cell = pl.col(column.name).cast(pl.String)
+    if column.dtype == pl.String and column.str.contains('[",\r\n]').any():
+        cell = '"' + cell.str.replace_all('"', '""', literal=True) + '"'
+    return cell.fill_null("")
+
+
+def _parse(chunks: Iterable[list[Any]], fields: Sequence[str]) -> pl.DataFrame:
+    parts = [
+        pl.scan_csv("".join([row[0] for row in rows]).encode(), has_header=False, schema=_LINE)
+        .select(fields)
+        .collect()
+        for rows in chunks
+    ]
+    return pl.concat([pl.DataFrame(schema=_LINE).select(fields), *parts])
+
+
+def _table(chunks: Iterable[list[Any]], schema: dict[str, Any]) -> pl.DataFrame:
+    parts = [pl.DataFrame(rows, schema, orient="row") for rows in chunks]
+    return pl.concat([pl.DataFrame(schema=schema), *parts])

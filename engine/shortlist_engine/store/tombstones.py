@@ -1,0 +1,63 @@
+"""What the store remembers of users without naming them: erasures, and the changes that void a snapshot's row."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import Literal, NamedTuple
+
+from shortlist_engine.store.database import Session
+
+Subject = Literal["user", "event"]
+
+KEEP_LATEST = """
+    ON CONFLICT (digest) DO UPDATE SET sequence = excluded.sequence, erased = excluded.erased,
+    horizon = CASE WHEN excluded.horizon > tombstones.horizon THEN excluded.horizon ELSE tombstones.horizon END
+"""
+
+
+class Tombstone(NamedTuple):
+    sequence: int
+    erased: float  # when
+    horizon: float  # that time, or the time of the newest erased event if it lies in the future
+
+
+def digest(salt: str, name: str, subject: Subject = "user") -> str:
+    return blake2b(f"{salt} {subject} {name}".encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+def find(session: Session, names: Iterable[str], subject: Subject = "user") -> dict[str, Tombstone]:
+    """The newest tombstone of each of these users or event ids that has one."""
+    [(erasure, salts)] = session.run("SELECT erasure, salts FROM state")
+    if not erasure:
+        return {}
+    # A store has one salt, its identity, until it takes in the backup of another store.
+    salts = salts.split()
+    named = {digest(salt, name, subject): name for name in set(names) for salt in salts}
+    rows = session.run("SELECT * FROM tombstones WHERE digest IN ?1 ORDER BY erased", list(named))
+    return {named[key]: Tombstone(*rest) for key, *rest in rows}
+
+
+def add(session: Session, names: Iterable[str], subject: Subject, tombstone: Tombstone) -> None:
+    salt = session.value("SELECT identity FROM state")
+    session.insert(
+        "tombstones", [(digest(salt, name, subject), *tombstone) for name in set(names)], KEEP_LATEST
+    )
+
+
+def mark(session: Session, users: Iterable[str], change: Literal["reset", "links"], sequence: int) -> None:
+    """Note a change that leaves no row of its own to find, such as a deletion."""
+    salt = session.value("SELECT identity FROM state")
+    session.insert(
+        "marks",
+        sorted((digest(salt, user), change, sequence) for user in set(users)),
+        "ON CONFLICT (digest, change) DO UPDATE SET sequence = excluded.sequence",
+    )
+
+
+def resets(session: Session, users: Iterable[str]) -> dict[str, int]:
+    """When each of these users last had their data taken away, for those who have."""
+    salt = session.value("SELECT identity FROM state")
+    named = {digest(salt, user): user for user in users}
+    rows = session.run(
+        "SELECT digest, sequence FROM marks WHERE change = 'reset' AND digest IN ?1", list(named)
+    )
+    return {named[key]: sequence for key, sequence in rows}
