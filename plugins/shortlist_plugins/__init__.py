@@ -1,11 +1,12 @@
 """The built-in plugins. They register through the same entry point as anyone's package."""
 
 from shortlist_engine.api import Generator, Ranker, Rule, hookimpl
+from shortlist_plugins.generators.wmf import WMF
 
 
 @hookimpl
 def shortlist_generators() -> list[type[Generator]]:
-    return []
+    return [WMF]
 
 
 @hookimpl

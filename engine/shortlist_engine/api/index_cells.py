@@ -1,0 +1,197 @@
+"""A scan of 8-bit vectors that skips those too short, or pointing too far off, to reach the top."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from shortlist_engine.api.arrays import NO_ROWS, Floats, Mask, Rows, _sift, kernel, top_k
+from shortlist_engine.api.catalogue import Eligible
+from shortlist_engine.api.run import Run
+
+_BLOCK = 8192  # rows that are handled at once while building
+_UNIT = 2.0**30  # scores lie within ±1, and are kept as integers
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Items grouped by direction, and longest first within a cell.
+
+    For a unit query q, an item of length n is expected to score at most n · (q · centre + effort · spread).
+    The scan leaves a cell at the first item for which that falls short of the k-th best so far, so it goes
+    deeper by itself for a larger k or a stricter filter.
+    """
+
+    basis: Floats  # (dimensions, dimensions) takes a query into the space of the rest
+    centres: Floats  # (cells, dimensions) the mean of each cell's unit vectors
+    spreads: Floats  # (cells,) their root mean square distance from it
+    starts: Rows  # (cells + 1,) where each cell begins in the arrays below
+    items: Rows  # (n,)
+    lengths: Floats  # (n,) at most 1
+    codes: NDArray[np.int8]  # (n, dimensions)
+    scales: Floats  # (n,) vector ≈ code · scale
+    effort: float = 0.0
+
+    @classmethod
+    def build(cls, vectors: Floats, items: Rows, queries: Floats, run: Run) -> Cells:
+        # Neither a shift nor a change of basis alters a ranking. In the basis where the queries spread
+        # evenly, vectors that lie close score alike, and no one dimension takes up the 8 bits.
+        directions = _unit(queries).astype(np.float64)
+        moments = directions.T @ directions / len(queries)
+        root = np.linalg.cholesky(moments + 0.5 * np.eye(len(moments)) / len(moments)).astype(np.float32)
+        points = vectors[items]
+        points -= points.mean(axis=0, dtype=np.float64).astype(np.float32)
+        points = points @ root
+        lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+        points /= np.maximum(lengths, 1e-30)[:, None]
+        lengths /= max(lengths.max(), 1e-30)
+
+        cell = np.unique(_group(points, lengths, run), return_inverse=True)[1]
+        sizes = np.bincount(cell)
+        centres = _sums(points, cell, (1 / sizes[cell]).astype(np.float32))
+        spreads = np.sqrt(np.maximum(1 - (centres**2).sum(axis=1), 1e-4))
+        order = np.lexsort((-lengths, cell))
+        steps = np.maximum(np.maximum(points.max(axis=1), -points.min(axis=1)), 1e-30) / 127
+        points /= steps[:, None]
+        return cls(
+            np.ascontiguousarray(np.linalg.inv(root)),
+            centres,
+            spreads,
+            np.cumsum([0, *sizes], dtype=np.int32),
+            items[order],
+            lengths[order],
+            np.rint(points, out=points).astype(np.int8)[order],
+            (steps * lengths)[order],
+        )
+
+    def efforts(self) -> Sequence[Cells]:
+        return [replace(self, effort=effort) for effort in np.geomspace(0.01, 200, 96).tolist()]
+
+    def search(self, query: Floats, k: int, eligible: Eligible, slots: Rows) -> Rows:
+        return self.walk(query, k, eligible.mask, slots)[0]
+
+    def walk(self, query: Floats, k: int, allowed: Mask, slots: Rows) -> tuple[Rows, int]:
+        """A few more than k allowed items, to make up for the rounding; and how many were scored."""
+        spare = int((8 + k // 8) * max(1, self.effort))
+        return _walk(
+            self.basis,
+            self.centres,
+            self.spreads,
+            self.starts,
+            self.items,
+            self.lengths,
+            self.codes,
+            self.scales,
+            self.effort,
+            query,
+            min(k + spare, len(self.items)),
+            allowed,
+            slots,
+        )
+
+
+def _unit(vectors: Floats) -> Floats:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), np.float32(1e-30))
+
+
+def _sums(points: Floats, cell: NDArray[np.intp], weights: Floats) -> Floats:
+    return sp.csr_array((weights, (cell, np.arange(len(cell))))) @ points
+
+
+def _nearest(points: Floats, centres: Floats) -> NDArray[np.intp]:
+    return (points @ centres.T).argmax(axis=1)
+
+
+def _group(points: Floats, lengths: Floats, run: Run) -> NDArray[np.intp]:
+    """A cell for each unit vector, by spherical k-means on a sample that favours the long ones."""
+
+    def assign(some: Floats, centres: Floats) -> NDArray[np.intp]:
+        blocks = [(some[at : at + _BLOCK],) for at in range(0, len(some), _BLOCK)]
+        return np.concatenate(run.map(_nearest, blocks, centres))
+
+    count = int(1.5 * len(points) ** 0.5)
+    draws = np.random.default_rng(run.seed).exponential(size=len(points)) / (lengths + 1e-9)
+    sample = points[np.argsort(draws)[: 48 * count]]
+    centres = sample[:count]
+    for _ in range(5):
+        centres = _unit(_sums(sample, assign(sample, centres), np.ones(len(sample), np.float32)))
+    return assign(points, centres)
+
+
+@kernel
+def _times(matrix: Floats, vector: Floats) -> Floats:
+    product = np.empty(len(matrix), np.float32)
+    for i in range(len(matrix)):
+        total = np.float32(0)
+        for j in range(len(vector)):
+            total += matrix[i, j] * vector[j]
+        product[i] = total
+    return product
+
+
+@kernel
+def _walk(
+    basis: Floats,
+    centres: Floats,
+    spreads: Floats,
+    starts: Rows,
+    items: Rows,
+    lengths: Floats,
+    codes: NDArray[np.int8],
+    scales: Floats,
+    effort: float,
+    query: Floats,
+    k: int,
+    allowed: Mask,
+    slots: Rows,
+) -> tuple[Rows, int]:
+    query = _times(basis, query)
+    length, peak = 1e-60, 1e-30
+    for j in range(len(query)):
+        length += float(query[j]) ** 2
+        peak = max(peak, abs(query[j]))
+    length = length**0.5
+    code = np.empty(len(query), np.int16)
+    for j in range(len(query)):
+        code[j] = np.rint(query[j] / peak * 2047)
+    to_units = np.float32(peak / 2047 / length * _UNIT)
+
+    reach = _times(centres, query)
+    promise = np.empty(len(reach), np.float32)
+    for cell in range(len(reach)):
+        reach[cell] = max(reach[cell] / length + effort * spreads[cell], 0) * _UNIT
+        promise[cell] = reach[cell] * lengths[starts[cell]]
+    # The best cells go first, to raise the bar; after them the order hardly matters.
+    first = top_k(NO_ROWS.copy(), promise, allowed[:0], np.int64(12), -np.inf)[0]
+
+    unused = np.iinfo(np.int64).min
+    heap = np.full(k, unused)  # keys: the score above the item
+    bar, scored = np.float32(-2 * _UNIT), 0
+    for turn in range(len(first) + len(reach)):
+        cell = first[turn] if turn < len(first) else turn - len(first)
+        if promise[cell] < bar:
+            continue
+        promise[cell] = -np.inf
+        for at in range(starts[cell], starts[cell + 1]):
+            if lengths[at] * reach[cell] < bar:
+                break
+            item = items[at]
+            if item >= len(allowed) or not allowed[item]:
+                continue
+            total = np.int32(0)
+            for j in range(len(code)):
+                total = np.int32(total + np.int32(codes[at, j]) * np.int32(code[j]))
+            scored += 1
+            score = np.float32(total) * scales[at] * to_units
+            if score > bar and slots[item] == item:
+                _sift(heap, k, np.int64(score) << 32 | item)
+                bar = np.float32(heap[0] >> 32)
+    found, count = np.empty(k, np.int32), 0
+    for key in heap:
+        found[count] = key & 0x7FFFFFFF
+        count += key != unused
+    return found[:count], scored

@@ -1,0 +1,44 @@
+"""Vectors for items with no events: the mean of those in the same category."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from shortlist_engine.api import Attributes, Floats, Rows, State
+
+_MOST_LABELS = 10_000  # of an attribute; the commonest are kept
+
+
+def fit_means(attributes: Attributes, vectors: Floats, only: str | None) -> State:
+    """The mean vector for each label of the text and list attributes, or `only` one of them."""
+    known, found = vectors.any(axis=1), []
+    for name, column in attributes.items():
+        if not column.labelled or only not in (None, name):
+            continue
+        members = sp.csr_array(column.values.T * known.astype(np.float32))
+        counts = members.sum(axis=1)
+        labels = np.argsort(-counts, kind="stable")[: min(_MOST_LABELS, np.count_nonzero(counts))]
+        members, counts = members[labels], counts[labels]
+        sums = members @ vectors
+        # How well the rest of a label's items foretell each one, which tells a category from a colour.
+        pairs = (sums**2).sum(axis=1) - members @ np.einsum("ij,ij->i", vectors, vectors)
+        merit = (pairs / np.maximum(counts - 1, 1)).sum() / max(members.sum(), 1)
+        found.append((-merit, name, labels.astype(np.int32), (sums / counts[:, None]).astype(np.float32)))
+    return {
+        str(place): {"attribute": name, "labels": labels, "means": means}
+        for place, (_, name, labels, means) in enumerate(sorted(found))
+    }
+
+
+def guess_vectors(means: Mapping[str, Any], attributes: Attributes, items: Rows, size: int) -> Floats:
+    """(items, size) by the most telling attribute for which an item has a known label; else zeros."""
+    vectors = np.zeros((len(items), size), np.float32)
+    for table in (means[place] for place in sorted(means, key=int)):
+        column = attributes.get(table["attribute"])
+        if column is not None and column.labelled:
+            has = column.values[items][:, table["labels"]]
+            open_ = ~vectors.any(axis=1)
+            vectors[open_] = (has @ table["means"] / np.maximum(has.sum(axis=1), 1)[:, None])[open_]
+    return vectors

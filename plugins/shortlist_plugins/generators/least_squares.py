@@ -1,0 +1,186 @@
+"""Weighted least squares for the rows of a sparse matrix, alone and in alternation.
+
+The loss of factors U and V is Σ_entries (a·x² − 2·b·x) + w0 · Σ_all x² + λ(‖U‖² + ‖V‖²), where x = u·v.
+An entry's `a` is its weight beyond w0, and its `b` is its whole weight times its target.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
+
+from shortlist_engine.api import Floats, Rows, Run, kernel
+
+Square = NDArray[np.float64]
+
+_CONVERGED = (200, 1e-6)  # the most steps of conjugate gradients, and the residual at which they stop
+
+
+class Entries(NamedTuple):
+    """A CSR matrix with two values an entry."""
+
+    indptr: Rows
+    indices: Rows
+    a: Floats
+    b: Floats
+
+    def rows(self, block: slice) -> "Entries":
+        span = slice(self.indptr[block.start], self.indptr[block.stop])
+        indptr = self.indptr[block.start : block.stop + 1] - span.start
+        return Entries(indptr, self.indices[span], self.a[span], self.b[span])
+
+    def matrix(self, values: NDArray[Any], width: int) -> sp.csr_array:
+        return sp.csr_array((values, self.indices, self.indptr), (len(self.indptr) - 1, width))
+
+    def transposed(self, width: int) -> "Entries":
+        moved = self.matrix(np.arange(len(self.a), dtype=np.int32), width).tocsc()
+        return Entries(moved.indptr, moved.indices, self.a[moved.data], self.b[moved.data])
+
+
+def whitening(gram: Square, w0: float, regularization: float) -> Square:
+    """W such that Wᵀ(w0·gram + λI)W = I."""
+    identity = np.eye(len(gram))
+    return solve_triangular(np.linalg.cholesky(w0 * gram + regularization * identity), identity, lower=True).T
+
+
+def fold_in(vectors: Floats, a: Floats, b: Floats) -> Floats:
+    """(I + Σ a_j z_j z_jᵀ)⁻¹ Σ b_j z_j for whitened vectors z, solved to convergence."""
+    solved = np.zeros((1, vectors.shape[1]), np.float32)
+    indptr, indices = np.array([0, len(a)], np.int32), np.arange(len(a), dtype=np.int32)
+    _descend(indptr, indices, a, b, vectors, solved, *_CONVERGED)
+    return solved[0]
+
+
+def influence(vectors: Floats, a: Floats, targets: Floats) -> Floats:
+    """(targets, vectors) t · (I + Σ a_j z_j z_jᵀ)⁻¹ z: what one unit of each b adds to each target's score."""
+    z = vectors.astype(np.float64)
+    if len(z) < z.shape[1]:  # the dual form, history by history
+        return np.linalg.solve(np.eye(len(z)) + z @ z.T * a, z @ targets.T).T.astype(np.float32)
+    return (z @ np.linalg.solve(np.eye(z.shape[1]) + z.T * a @ z, targets.T)).T.astype(np.float32)
+
+
+class _Side:
+    """The users or the items. Their factors are `parts @ basis`, so a change of basis can wait for the next."""
+
+    def __init__(self, entries: Entries, factors: Floats, width: int, run: Run) -> None:
+        # A row costs about as much in changes of basis as a tenth of its factors in entries.
+        work = entries.indptr + np.arange(len(entries.indptr)) * (factors.shape[1] // 10)
+        count = int(np.clip(work[-1] * factors.shape[1] // 2**21, 1, max(8, work[-1] // 2**19)))
+        cuts = np.unique([0, *np.searchsorted(work, np.linspace(0, work[-1], count + 1)[1:-1]), len(factors)])
+        blocks = [slice(start, stop) for start, stop in zip(cuts[:-1], cuts[1:], strict=True)]
+        self.entries = [entries.rows(block) for block in blocks]
+        self.parts = [factors[block] for block in blocks]
+        self.basis = np.eye(factors.shape[1])
+        self.gram = (factors.T @ factors).astype(np.float64)
+        self._run = run
+
+    def factors(self, change: Square | None = None) -> Floats:
+        basis = (self.basis if change is None else self.basis @ change).astype(np.float32)
+        return np.concatenate(self._run.map(np.matmul, zip(self.parts), basis))
+
+    def turn(self, change: Square) -> None:
+        self.basis, self.gram = self.basis @ change, change.T @ self.gram @ change
+
+    def solve(self, other: "_Side", w0: float, regularization: float, steps: tuple[int, float]) -> None:
+        """In the basis where the part that all rows share is the identity, a step costs only a row's entries."""
+        white = whitening(other.gram, w0, regularization)
+        into = (self.basis @ (w0 * other.gram @ white + regularization * white)).astype(np.float32)
+        blocks = zip(self.entries, self.parts, strict=True)
+        solved = self._run.map(_solve_block, blocks, into, other.factors(white), steps)
+        self.parts = [part for part, _ in solved]
+        self.basis, self.gram = np.eye(len(white)), sum(gram for _, gram in solved)
+        self.turn(white.T)
+
+
+def alternate(
+    entries: Entries, users: Floats, items: Floats, w0: float, regularization: float, sweeps: int, run: Run
+) -> tuple[Floats, Floats]:
+    """Improve the factors by alternating least squares."""
+    by_user = _Side(entries, users, len(items), run)
+    by_item = _Side(entries.transposed(len(items)), items, len(users), run)
+    # Without the shared part the change of basis gains nothing, and two steps are too few.
+    steps = (2, 1e-4) if w0 else (50, 1e-3)
+    for sweep in range(sweeps):
+        by_user.solve(by_item, w0, regularization, steps)
+        by_item.solve(by_user, w0, regularization, steps)
+        _balance(by_user, by_item)
+        run.progress((sweep + 1) / sweeps)
+    return by_user.factors(), by_item.factors()
+
+
+def _balance(users: _Side, items: _Side) -> None:
+    """Of all factors with the same products, take the shortest. Sweeps alone get there only slowly."""
+    ridge = (1e-6 * (np.trace(users.gram) + np.trace(items.gram)) + 1e-12) * np.eye(len(users.gram))
+    root = np.linalg.cholesky(users.gram + ridge)
+    squares, axes = np.linalg.eigh(root.T @ (items.gram + ridge) @ root)
+    scale = np.maximum(squares, ridge[0, 0] ** 2) ** 0.25
+    users.turn(solve_triangular(root.T, axes) * scale)
+    items.turn(root @ axes / scale)
+
+
+def _solve_block(
+    entries: Entries, start: Floats, into: Floats, fixed: Floats, steps: tuple[int, float]
+) -> tuple[Floats, Square]:
+    solved = start @ into
+    _descend(*entries, fixed, solved, *steps)
+    return solved, (solved.T @ solved).astype(np.float64)
+
+
+@kernel
+def _descend(
+    indptr: Rows, indices: Rows, a: Floats, b: Floats, z: Floats, x: Floats, steps: int, tolerance: float
+) -> None:
+    """Move each row of x towards (I + Σ a_j z_j z_jᵀ)⁻¹ Σ b_j z_j, by conjugate gradients."""
+    size, zero = x.shape[1], np.float32(0)
+    residual, direction = np.empty(size, np.float32), np.empty(size, np.float32)
+    image = np.empty(size, np.float32)
+    for row in range(len(x)):
+        start, last = indptr[row], indptr[row + 1] - 1
+        for f in range(size):
+            direction[f] = x[row, f] if last >= start else zero
+            x[row, f] = direction[f]
+        square = goal = zero
+        for step in range(steps + 1):
+            # image = A · direction, less the right-hand side at first. Four entries at a time share loads
+            # and stores; past the row's end the last entry stands in, with no weight.
+            pull = np.float32(step == 0)
+            for f in range(size):
+                image[f] = direction[f]
+            for e0 in range(start, last + 1, 4):
+                e1, e2, e3 = min(e0 + 1, last), min(e0 + 2, last), min(e0 + 3, last)
+                j0, j1 = np.uint32(indices[e0]), np.uint32(indices[e1])
+                j2, j3 = np.uint32(indices[e2]), np.uint32(indices[e3])
+                s0 = s1 = s2 = s3 = zero
+                for f in range(size):
+                    s0 += z[j0, f] * direction[f]
+                    s1 += z[j1, f] * direction[f]
+                    s2 += z[j2, f] * direction[f]
+                    s3 += z[j3, f] * direction[f]
+                s0 = a[e0] * s0 - pull * b[e0]
+                s1 = (a[e1] * s1 - pull * b[e1]) * np.float32(e1 > e0)
+                s2 = (a[e2] * s2 - pull * b[e2]) * np.float32(e2 > e1)
+                s3 = (a[e3] * s3 - pull * b[e3]) * np.float32(e3 > e2)
+                for f in range(size):
+                    image[f] += s0 * z[j0, f] + s1 * z[j1, f] + s2 * z[j2, f] + s3 * z[j3, f]
+            before, square = square, zero
+            if step == 0:
+                for f in range(size):
+                    residual[f] = -image[f]
+                    square += image[f] * image[f]
+                goal, keep = np.float32(tolerance * tolerance * square + 1e-30), zero
+            else:
+                curve = zero
+                for f in range(size):
+                    curve += direction[f] * image[f]
+                stride = before / curve
+                for f in range(size):
+                    x[row, f] += stride * direction[f]
+                    residual[f] -= stride * image[f]
+                    square += residual[f] * residual[f]
+                keep = square / before
+            if square <= goal:
+                break
+            for f in range(size):
+                direction[f] = residual[f] + keep * direction[f]

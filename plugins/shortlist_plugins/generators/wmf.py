@@ -1,0 +1,213 @@
+"""Weighted matrix factorisation."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from shortlist_engine.api import (
+    NO_SCORES,
+    CatalogueUpdate,
+    Dataset,
+    Floats,
+    Generator,
+    IndexSettings,
+    InvalidInput,
+    Query,
+    Rows,
+    Run,
+    Scores,
+    Settings,
+    State,
+    VectorIndex,
+)
+from shortlist_plugins.generators.category_means import fit_means, guess_vectors
+from shortlist_plugins.generators.least_squares import Entries, alternate, fold_in, influence, whitening
+from shortlist_plugins.generators.wmf_sgd import descend
+
+_WARM_SWEEPS = 3
+
+
+class WMF(Generator):
+    """Learns a vector for each item and user, whose product is near 1 for what they took and 0 for the rest.
+
+    It minimises Σ_observed w·(m − u·v)² + w0·Σ_unobserved (u·v)² + λ(‖U‖² + ‖V‖²). A query's vector is solved
+    from its history at each call. With no known item in the history it proposes nothing.
+    """
+
+    name = "wmf"
+    default = True
+    space: ClassVar = {
+        "factors": [32, 64, 128, 256],
+        "regularization": (0.5, 500.0),
+        "confidence": (1.0, 200.0),
+        "frequency": (0.0, 0.8),
+    }
+
+    class Config(Settings):
+        factors: int = Field(128, ge=1, le=2048)
+        """The length of the vectors."""
+        iterations: int = Field(8, ge=1, le=10_000)
+        """Sweeps over the users and the items. Unless it is set, a warm start takes 3 and SGD 40."""
+        regularization: float = Field(10.0, ge=1e-6, le=1e6)
+        """λ."""
+        confidence: float = Field(10.0, gt=0, le=1e6)
+        """An observed pair weighs w = w0 + confidence · strength · rarity."""
+        frequency: float = Field(0.0, ge=0, le=2)
+        """An item's rarity is (its users / a typical event's item's users) ^ -frequency."""
+        w0: float = Field(1.0, ge=0, le=1e6)
+        """The weight of an unobserved pair. At 0, only observed pairs count."""
+        target: Literal["one", "strength"] = "one"
+        """m. With w0 = 0, only `strength` leaves something to learn."""
+        solver: Literal["als", "sgd"] = "als"
+        """Alternating least squares, or stochastic gradient descent."""
+        learning_rate: float = Field(0.3, gt=0, le=100)
+        """For SGD."""
+        similarity: Literal["dot", "cosine"] = "dot"
+        """The dot product favours popular items; the cosine does not."""
+        category: str | None = None
+        """The attribute whose mean vector an item with no events gets. By default, the most telling one."""
+        index: IndexSettings = IndexSettings()
+
+    def __init__(self, state: State, config: Config) -> None:
+        super().__init__(state, config)
+        # Vectors are kept in the basis in which w0·VᵀV + λI is the identity, where a fold-in is cheap.
+        self._index: VectorIndex = state["index"]
+        self._rarity: Floats = state["rarity"]  # (trained items + 1,) the last is for any newer item
+
+    @classmethod
+    def unfit(cls, data: Dataset, config: Config) -> str | None:
+        return None if data.likes.nnz else "no event shows interest in an item"
+
+    @classmethod
+    def choices(cls, data: Dataset, config: Config) -> Mapping[str, Sequence[Any]]:
+        return {}
+
+    @classmethod
+    def fit(cls, data: Dataset, config: Config, run: Run) -> State:
+        attributes, likes = data.catalogue.attributes, data.likes
+        labelled = sorted(name for name, column in attributes.items() if column.labelled)
+        if config.category not in (None, *labelled):
+            raise InvalidInput(f"category must be a text or list attribute; valid: {', '.join(labelled)}")
+        takers = np.bincount(likes.indices, minlength=data.n_items)
+        typical = np.exp(np.log(takers[likes.indices]).mean())
+        rarity = ((np.append(takers, 0).clip(1) / typical) ** -config.frequency).astype(np.float32)
+        entries = Entries(likes.indptr, likes.indices, *_weigh(likes.data, rarity[likes.indices], config))
+        users, items = _factorise(entries, data.n_items, config, run)
+        items[takers == 0] = 0
+
+        white = whitening((items.T @ items).astype(np.float64), config.w0, config.regularization)
+        state = {
+            "rarity": rarity,
+            "white": white.astype(np.float32),
+            "unwhite": np.linalg.inv(white).astype(np.float32),
+            "user_gram": users.T @ users,
+            "users": users,  # only for a warm start
+            # An item that was only ever disliked must not pass for a typical one of its category.
+            "learned": np.bincount(data.histories.items[data.histories.strengths != 0], minlength=len(items))
+            > 0,
+        }
+        vectors = items @ state["white"]
+        state["means"] = fit_means(attributes, vectors, config.category)
+        cold = np.flatnonzero(~state["learned"]).astype(np.int32)
+        vectors[cold] = guess_vectors(state["means"], attributes, cold, config.factors)
+
+        sample = np.random.default_rng(run.seed).permutation(np.flatnonzero(np.diff(likes.indptr)))[:512]
+        queries = [
+            fold_in(vectors[query.items], *_weigh(query.weights, rarity[query.items], config))
+            for query in map(data.query, sample.tolist())
+        ]
+        state["lengths"] = _lengths(vectors, state, config)
+        vectors /= state["lengths"][:, None]
+        return state | {"index": VectorIndex.build(vectors, queries, config.index, run)}
+
+    def score(self, query: Query, params: Settings) -> Scores:
+        user = fold_in(*self._history(query.items, query.weights))
+        return self._index.scores(user * self._scale(user)) if np.count_nonzero(user) else NO_SCORES
+
+    def explain(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
+        """u = A⁻¹ Σ b_j v_j, so with A held fixed a score is exactly a sum over the history."""
+        vectors, a, b = self._history(query.items, query.weights)
+        scale = self._scale(fold_in(vectors, a, b)) if self.config.similarity == "cosine" else 1.0
+        return influence(vectors, a, self._index.take(items)) * (b * scale)
+
+    def update(self, change: CatalogueUpdate) -> Self:
+        """An item with no events in the training starts at its category's mean; its first users move it."""
+        state, config, learned = self.state, self.config, self.state["learned"]
+        items = change.items[(change.items >= len(learned)) | ~learned.take(change.items, mode="clip")]
+        if not len(items):
+            return self
+        vectors = guess_vectors(state["means"], change.catalogue.attributes, items, config.factors)
+        taken = [at for at, item in enumerate(items.tolist()) if change.first_users.get(item)]
+        if taken:
+            # From the users' side of the basis of `vectors`, to the one in which w0·UᵀU + λI is the identity.
+            gram = state["user_gram"].astype(np.float64)
+            turn = (state["white"].T @ whitening(gram, config.w0, config.regularization)).astype(np.float32)
+            for at in taken:
+                vectors[at] += turn @ self._pull(items[at], vectors[at], change.first_users[items[at]], turn)
+        lengths = np.ones(len(change.catalogue), np.float32)
+        lengths[: len(state["lengths"])] = state["lengths"]
+        lengths[items] = _lengths(vectors, state, config)
+        updated = copy.copy(self)
+        updated._index = self._index.with_vectors(items, vectors / lengths[items, None])
+        updated.state = state | {"index": updated._index, "lengths": lengths}
+        return updated
+
+    def _pull(self, item: int, start: Floats, takers: list[Query], turn: Floats) -> Floats:
+        """One least-squares step for an item against its users, who are known by their trained items."""
+        users, strengths = [], []
+        for query in takers:
+            trained = query.items < len(self.state["learned"])
+            users.append(fold_in(*self._history(query.items[trained], query.weights[trained])))
+            strengths.append(query.history.strengths[query.history.items == item].max(initial=0) or 1)
+        a, b = _weigh(np.array(strengths, np.float32), self._rarity[-1:], self.config)
+        return fold_in(np.array(users) @ turn, a, b - a * (np.array(users) @ start))
+
+    def _history(self, items: Rows, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        vectors = self._index.take(items)
+        if self.config.similarity == "cosine":
+            vectors *= self.state["lengths"].take(items, mode="clip")[:, None]
+        return vectors, *_weigh(weights, self._rarity.take(items, mode="clip"), self.config)
+
+    def _scale(self, user: Floats) -> float:
+        if self.config.similarity == "dot":
+            return 1.0
+        return 1 / max(float(np.linalg.norm(self.state["white"] @ user)), 1e-30)
+
+
+def _weigh(strengths: Floats, rarity: Floats, config: WMF.Config) -> tuple[Floats, Floats]:
+    """The weight beyond w0, and weight · target. As a strength fades to 0, the pair becomes an unobserved one."""
+    a = config.confidence * strengths * rarity
+    b = a + config.w0 * np.minimum(strengths, 1)
+    return a, b * strengths if config.target == "strength" else b
+
+
+def _lengths(vectors: Floats, state: State, config: WMF.Config) -> Floats:
+    """What the index's vectors are divided by."""
+    if config.similarity == "dot":
+        return np.ones(len(vectors), np.float32)
+    return np.maximum(np.linalg.norm(vectors @ state["unwhite"], axis=1), np.float32(1e-20))
+
+
+def _factorise(entries: Entries, n_items: int, config: WMF.Config, run: Run) -> tuple[Floats, Floats]:
+    random, sweeps = np.random.default_rng(run.seed), config.iterations
+    users = np.zeros((len(entries.indptr) - 1, config.factors), np.float32)
+    items = (random.random((n_items, config.factors), np.float32) - 0.5) * 0.1
+    if "iterations" not in config.model_fields_set and config.solver == "sgd":
+        sweeps = 40
+    if (previous := run.previous) and previous.state["users"].shape[1] == config.factors:
+        old, known = previous.state, previous.items >= 0
+        rows = previous.items[known]
+        # A trace of the random start stays, since a direction that has died would never grow again.
+        items *= 0.01
+        items[known] += old["index"].take(rows) * old["lengths"][rows, None] @ old["unwhite"]
+        users[previous.users >= 0] = old["users"][previous.users[previous.users >= 0]]
+        if "iterations" not in config.model_fields_set:
+            sweeps = max(_WARM_SWEEPS, sweeps // 3)
+    run.notes["sweeps"] = sweeps
+    problem = entries, users, items, config.w0, config.regularization, sweeps
+    return (
+        descend(*problem, config.learning_rate, run) if config.solver == "sgd" else alternate(*problem, run)
+    )
