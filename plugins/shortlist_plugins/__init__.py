@@ -1,12 +1,14 @@
 """The built-in plugins. They register through the same entry point as anyone's package."""
 
 from shortlist_engine.api import Generator, Ranker, Rule, hookimpl
+from shortlist_plugins.generators.item_knn import ItemKnn
+from shortlist_plugins.generators.popular import Popular
 from shortlist_plugins.generators.wmf import WMF
 
 
 @hookimpl
 def shortlist_generators() -> list[type[Generator]]:
-    return [WMF]
+    return [WMF, Popular, ItemKnn]
 
 
 @hookimpl
