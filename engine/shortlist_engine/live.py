@@ -1,0 +1,58 @@
+"""One snapshot in service: its model, kept up to date with the store."""
+
+import threading
+
+from shortlist.v1 import recommender_pb2 as pb
+from shortlist_engine import limits
+from shortlist_engine.api import Query
+from shortlist_engine.errors import NotReady, Unavailable
+from shortlist_engine.host import Host
+from shortlist_engine.pipeline.history import NOTHING_NEW, query_for
+from shortlist_engine.pipeline.model import Model
+from shortlist_engine.pipeline.plan import Plan, Planner
+from shortlist_engine.pipeline.request import Reading, choices
+from shortlist_engine.snapshots import Snapshot
+from shortlist_engine.store import Store
+
+_STALE = "the store is unavailable, so this answer may be stale"
+
+
+class Live:
+    def __init__(self, snapshot: Snapshot, store: Store, host: Host, planner: Planner) -> None:
+        if snapshot.manifest.store != store.identity:
+            raise NotReady(
+                f"snapshot {snapshot.manifest.id} was trained from another store; run `shortlist train`"
+            )
+        self.snapshot, self._store, self._planner = snapshot, store, planner
+        self._trained = self._followed = snapshot.manifest.sequence
+        self._lock = threading.Lock()
+        self._model = Model.restore(snapshot, host)
+
+    def read(self, user: str) -> Reading:
+        """The model and the user, with every write that was acknowledged before this call."""
+        limits.check("the length of the user id", len(user), limits.ID_LENGTH)
+        try:
+            fresh = self._store.fresh(user or None, self._trained)
+            if fresh.sequence > self._followed:
+                self._follow(fresh.sequence)
+        except Unavailable:
+            return Reading(self._model, NOTHING_NEW, [_STALE], [])
+        return Reading(self._model, fresh, [], [])
+
+    def plan(self, model: Model, message: pb.Pipeline) -> Plan:
+        key = message.SerializeToString(deterministic=True)
+        if (plan := model.plans.get(key)) is None:
+            if len(model.plans) >= 64:
+                model.plans.clear()
+            plan = model.plans[key] = self._planner.plan(model, message.name, **choices(message))
+        return plan  # type: ignore[no-any-return]
+
+    def _follow(self, sequence: int) -> None:
+        with self._lock:
+            if sequence > self._followed:
+                changes = self._store.catalogue_changes(self._trained, self._followed)
+                self._model = self._model.updated(changes, self._query_of)
+                self._followed = changes.sequence
+
+    def _query_of(self, model: Model, user: str) -> Query:
+        return query_for(model, user, self._store.fresh(user, self._trained))

@@ -1,0 +1,1 @@
+"""The path of a request. Start at `run.py`."""

@@ -1,0 +1,101 @@
+"""Drawing candidates from the generators, fusing them, and filling up with the fallback."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shortlist_engine.api import Catalogue, DenseScores, Eligible, Floats, Rows, kernel
+from shortlist_engine.api.arrays import empty_slots, find_slot
+from shortlist_engine.instances import FALLBACK
+from shortlist_engine.pipeline.opinions import Opinions
+
+_DAMPING = 20  # an item at rank r of a generator gets 1 / (_DAMPING + r)
+
+
+class Pool(NamedTuple):
+    items: Rows  # (n,)
+    scores: Floats  # (n,) one generator's own, or the fusion of several
+    sources: NDArray[np.int64]  # (n,) bit i is set if names[i] proposed the item
+    names: tuple[str, ...]
+    lists: Mapping[str, Rows]  # what each generator proposed, best first
+
+    def sources_of(self, positions: Rows) -> list[list[str]]:
+        bits = self.sources[positions].tolist()
+        names = {each: [name for i, name in enumerate(self.names) if each >> i & 1] for each in set(bits)}
+        return [names[each] for each in bits]
+
+    def parts(self, positions: Rows) -> Floats:
+        """(positions, names) each source's part of the score."""
+        parts = np.zeros((len(positions), len(self.names)), np.float32)
+        items = self.items[positions]
+        for column, proposed in enumerate(self.lists.values() if len(self.lists) > 1 else ()):
+            rows, ranks = np.nonzero(items[:, None] == proposed)
+            parts[rows, column] = 1 / (_DAMPING + 1 + ranks)
+        # The rest belongs to the item's first source: a lone generator, the fallback or a rule.
+        first = np.log2(np.maximum(self.sources[positions] & -self.sources[positions], 1)).astype(int)
+        parts[np.arange(len(items)), first] += self.scores[positions] - parts.sum(axis=1)
+        return parts
+
+    def plus(self, name: str, items: Rows, scores: Floats | None = None) -> "Pool":
+        """Add items that it does not hold. Without scores, they come after all that it does."""
+        if scores is None:
+            scores = np.full(len(items), self.scores.min(initial=0), np.float32)
+        names = self.names if name in self.names else (*self.names, name)
+        return Pool(
+            np.concatenate([self.items, items]),
+            np.concatenate([self.scores, scores]),
+            np.concatenate([self.sources, np.full(len(items), 1 << names.index(name))]),
+            names,
+            self.lists,
+        )
+
+
+def draw(opinions: Opinions, depths: Mapping[str, int], eligible: Eligible) -> Pool:
+    """Fuse by reciprocal rank, since generators' scores have unrelated scales."""
+    tops = {name: opinions.top(name, depth, eligible) for name, depth in depths.items()}
+    lists = {name: items for name, (items, _) in tops.items()}
+    if len(tops) == 1:
+        [(items, scores)] = tops.values()
+        return Pool(items, scores, np.ones(len(items), np.int64), tuple(tops), lists)
+    lengths = np.array([len(items) for items in lists.values()])
+    return Pool(*_fuse(np.concatenate(list(lists.values())), lengths), tuple(tops), lists)
+
+
+def fill(pool: Pool, size: int, opinions: Opinions, catalogue: Catalogue, eligible: Eligible) -> Pool:
+    """Bring the pool up to `size` with what everyone likes, and last with whatever is eligible."""
+    size = min(size, eligible.count)
+    if len(pool.items) >= size:
+        return pool
+    for name, stage in opinions.generators.items():
+        if not stage.component.personal and len(pool.items) < size:
+            items, scores = opinions.top(name, size - len(pool.items), eligible.without(pool.items))
+            pool = pool.plus(FALLBACK, items, None if len(pool.items) else scores)
+    if len(pool.items) < size:
+        items, scores = DenseScores(catalogue.popularity).top(
+            size - len(pool.items), eligible.without(pool.items)
+        )
+        pool = pool.plus(FALLBACK, items, None if len(pool.items) else scores)
+    return pool
+
+
+@kernel
+def _fuse(proposed: Rows, lengths: NDArray[np.int64]) -> tuple[Rows, Floats, NDArray[np.int64]]:
+    """score = Σ over generators of 1 / (damping + rank). `proposed` is their lists, end to end."""
+    slots = empty_slots(2 * len(proposed))
+    places = np.empty(len(slots), np.int32)
+    items = np.empty(len(proposed), np.int32)
+    scores, sources = np.zeros(len(proposed), np.float32), np.zeros(len(proposed), np.int64)
+    count, start = 0, 0
+    for source, length in enumerate(lengths):
+        for rank in range(length):
+            item = proposed[start + rank]
+            at = find_slot(slots, item)
+            if slots[at] < 0:
+                slots[at], places[at], items[count] = item, count, item
+                count += 1
+            scores[places[at]] += 1 / (_DAMPING + 1 + rank)
+            sources[places[at]] |= 1 << source
+        start += length
+    return items[:count], scores[:count], sources[:count]

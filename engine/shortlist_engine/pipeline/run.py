@@ -1,0 +1,154 @@
+"""The stages of a request, in order. Generate, Rank, Explain, evaluation and export all come through `run`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from shortlist_engine import limits
+from shortlist_engine.api import Candidates, Eligible, Floats, Query, Ranker, Rows, Rule
+from shortlist_engine.api.arrays import NO_ROWS
+from shortlist_engine.errors import PluginFailed
+from shortlist_engine.instances import FALLBACK
+from shortlist_engine.pipeline.model import Model
+from shortlist_engine.pipeline.opinions import Opinions
+from shortlist_engine.pipeline.plan import Plan
+from shortlist_engine.pipeline.pool import Pool, draw, fill
+from shortlist_engine.pipeline.stage import Stage, checked_rows, checked_scores
+
+
+class Ranked(NamedTuple):
+    """What one ranker was given, and what it gave."""
+
+    stage: Stage[Ranker]
+    candidates: Candidates
+    scores: Floats
+
+
+class Ruled(NamedTuple):
+    """What one rule did, by position in the pool."""
+
+    name: str
+    kept: Rows
+    boosts: Floats | None
+
+
+@dataclass(slots=True)
+class Outcome:
+    """An answer, with the trace of how it came about."""
+
+    opinions: Opinions
+    pool: Pool
+    fallback: bool  # nothing personal was found
+    scores: Floats  # (pool,)
+    order: Rows = field(default_factory=lambda: NO_ROWS)  # positions in the pool, best first, not cut to k
+    ranked: list[Ranked] = field(default_factory=list)
+    ruled: list[Ruled] = field(default_factory=list)
+
+    def top(self, k: int) -> tuple[Rows, Floats]:
+        return self.pool.items[self.order[:k]], self.scores[self.order[:k]]
+
+    def probabilities(self, k: int) -> Floats | None:
+        """By the last ranker that can tell, from its own scores: later boosts do not change a chance."""
+        for stage, _, scores in reversed(self.ranked):
+            if (chances := stage.component.probability(scores[self.order[:k]])) is not None:
+                return chances
+        return None
+
+
+def run(
+    model: Model, plan: Plan, query: Query, eligible: Eligible, k: int, wanted: int = 0, also: Rows = NO_ROWS
+) -> Outcome:
+    """`wanted` asks for a pool of at least that size, and `also` adds eligible items that it may not hold."""
+    opinions = Opinions(plan.generators, model.horizons, query)
+    depths = _depths(plan, max(k, wanted))
+
+    pool = draw(opinions, depths, eligible)
+    fallback = not _personal(pool, plan, query)
+    pool = fill(pool, max(depths.values()), opinions, model.catalogue, eligible)
+    for rule in plan.rules:
+        pool = _with_proposals(pool, rule, query, model, eligible)
+    if len(also):
+        pool = pool.plus(FALLBACK, np.setdiff1d(also, pool.items))
+
+    outcome = Outcome(opinions, pool, fallback, pool.scores)
+    features = _once(model, opinions, pool)
+    for ranker in plan.rankers:
+        # Learned rankers have only seen queries with a history, and would scramble the fallback's order.
+        if len(pool.items) and not (fallback and ranker.component.learned):
+            _rank(outcome, ranker, Candidates(pool.items, outcome.scores, model.catalogue, features, k))
+    outcome.order = np.argsort(-outcome.scores, kind="stable").astype(np.int32)
+    for rule in plan.rules:
+        _apply(outcome, rule, Candidates(pool.items, outcome.scores, model.catalogue, features, k))
+
+    if len(outcome.order) < k and len(pool.items) < eligible.count and max(depths.values()) < limits.K:
+        # The rules dropped too many.
+        return run(model, plan, query, eligible, k, 4 * max(depths.values()), also)
+    return outcome
+
+
+def _depths(plan: Plan, k: int) -> dict[str, int]:
+    """A score may depend on the other candidates, so k changes the pool only when it could not be met."""
+    alone = len(plan.depths) == 1 and not plan.rankers and not plan.rules
+    return dict.fromkeys(plan.depths, k) if alone or k > max(plan.depths.values()) else dict(plan.depths)
+
+
+def _personal(pool: Pool, plan: Plan, query: Query) -> bool:
+    personal = [items for name, items in pool.lists.items() if plan.generators[name].component.personal]
+    return any(map(len, personal)) if personal else bool(len(query.items) and len(pool.items))
+
+
+def _once(model: Model, opinions: Opinions, pool: Pool) -> Callable[[], Floats]:
+    made: list[Floats] = []
+
+    def features() -> Floats:
+        if not made:
+            made.append(model.features.of(opinions, pool.items))
+        return made[0]
+
+    return features
+
+
+def _with_proposals(pool: Pool, rule: Stage[Rule], query: Query, model: Model, eligible: Eligible) -> Pool:
+    try:
+        proposed = rule.component.propose(query, model.catalogue, rule.params)
+        if not len(proposed):
+            return pool
+        items = np.setdiff1d(proposed, pool.items).astype(np.int32)
+        return pool.plus(rule.name, checked_rows(items[eligible.mask[items]], eligible.mask, limits.K))
+    except Exception as error:
+        raise PluginFailed(f"rule {rule.failure(error)}") from None
+
+
+def _rank(outcome: Outcome, ranker: Stage[Ranker], candidates: Candidates) -> None:
+    started, opinions = perf_counter(), outcome.opinions
+    try:
+        scores = ranker.component.rank(opinions.query, candidates, ranker.params)
+        outcome.scores = checked_scores(scores, len(candidates.items))
+        outcome.ranked.append(Ranked(ranker, candidates, outcome.scores))
+    except Exception as error:
+        opinions.warnings.append(f"ranker {ranker.failure(error)}; it was left out")
+    opinions.timings.append(("rank", ranker.name, perf_counter() - started))
+
+
+def _apply(outcome: Outcome, rule: Stage[Rule], pool: Candidates) -> None:
+    """A rule that fails ends the call, because it may enforce policy."""
+    started, order, boosts = perf_counter(), outcome.order, None
+    if not len(order):
+        return
+    candidates = replace(
+        pool, items=pool.items[order], scores=pool.scores[order], features=lambda: pool.features()[order]
+    )
+    try:
+        ruling = rule.component.apply(outcome.opinions.query, candidates, rule.params)
+        outcome.order = order[checked_rows(ruling.order, np.ones(len(order), bool), len(order))]
+        if ruling.boosts is not None:
+            boosts = np.zeros_like(pool.scores)
+            boosts[order] = checked_scores(ruling.boosts, len(order))
+            outcome.scores = checked_scores(pool.scores + boosts, len(boosts))
+    except Exception as error:
+        raise PluginFailed(f"rule {rule.failure(error)}") from None
+    outcome.ruled.append(Ruled(rule.name, outcome.order, boosts))
+    outcome.opinions.timings.append(("rule", rule.name, perf_counter() - started))
