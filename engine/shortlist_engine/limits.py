@@ -16,6 +16,7 @@ BATCH_ITEMS = 100_000
 FILTER_TERMS = 10_000
 FILTER_DEPTH = 16
 PAGED_ITEMS = 10_000
+FILE_BYTES = 2_000_000_000  # of text in one import
 
 
 def check(what: str, size: int, limit: int) -> None:
