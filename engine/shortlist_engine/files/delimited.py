@@ -1,0 +1,182 @@
+"""CSV and its kin: finds the separator and the header, and lays the cells out as columns of text."""
+
+from collections import Counter
+from itertools import zip_longest
+from typing import NamedTuple
+
+import polars as pl
+
+from shortlist_engine import limits
+from shortlist_engine.errors import InvalidInput
+from shortlist_engine.files import records
+from shortlist_engine.files.headers import UNUSED, Layout, squeezed
+from shortlist_engine.files.options import ImportOptions
+from shortlist_engine.files.report import Report, counted
+from shortlist_engine.files.table import Table
+
+# Of two that fit equally well the first wins: a file with semicolons may hold decimal commas, and any may hold lists.
+_SEPARATORS = ("\t", "::", ";", ",", "|", " ")
+_SAMPLE_CHARACTERS = 1 << 18
+_SAMPLE_ROWS = 200
+_TITLE_ROWS = 30
+
+
+class _Shape(NamedTuple):
+    """The top of a file, as one separator cuts it."""
+
+    separator: str
+    header_line: int  # or 0
+    header: list[str]
+    width: int
+    merit: tuple[float, ...]
+
+
+def read_table(text: str, layout: Layout, options: ImportOptions, report: Report) -> Table:
+    shape = _best_shape(text, layout, options)
+    rows = _rows(text, shape.separator, shape.header_line, report)
+    names = _names(shape, options, report)
+    cells = rows["cells"].list
+    frame = pl.DataFrame(
+        {name: records.cleaned(cells.get(i, null_on_oob=True)) for i, name in enumerate(names)}
+    )
+    # Exports that were joined end to end repeat their header.
+    again = [pl.col(name).eq_missing(cell or None) for name, cell in zip(names, shape.header, strict=False)]
+    if again and (repeats := frame.select(pl.all_horizontal(again)).to_series()).any() and len(again) > 1:
+        report.notes.append(f"Passed over {counted(int(repeats.sum()), 'repeats')} of the header.")
+        frame, rows = frame.filter(~repeats), rows.filter(~repeats)
+
+    # A spreadsheet pads its export with columns that hold nothing.
+    padding = [name for name in names if name.startswith("column ") and frame[name].is_null().all()]
+    table = Table(frame.drop(padding), options, report, rows["line"])
+    needed = max((i + 1 for i, name in enumerate(names) if name not in padding), default=0)
+    _reject_ragged(table, rows["cells"], needed, len(names))
+    return table
+
+
+def read_lists(text: str, layout: Layout, options: ImportOptions, report: Report) -> Table:
+    """A file with a list of ids on each line, as the one column `items`. Or a table, if it has such a header."""
+    shape = _best_shape(text, layout, options)
+    if options.columns or layout.named(shape.header, options.map) > 1:
+        return read_table(text, layout, options, report)
+    separator = options.separator or _list_separator(text, report.source)
+    rows = _rows(text, separator, options.header_line or 0, report).explode("cells")
+    rows = rows.with_columns(records.cleaned(rows["cells"])).group_by("line", maintain_order=True).all()
+    return Table(rows.select(items="cells"), options, report, rows["line"])
+
+
+def _rows(text: str, separator: str, header_line: int, report: Report) -> pl.DataFrame:
+    report.format, report.separator = "delimited text", separator
+    rows = records.split(text, separator)
+    if '"' in text:
+        records.check_quotes(rows, report.source)
+    if above := int((rows["line"] < header_line).sum()):
+        report.notes.append(f"Passed over {counted(above, 'lines')} above the header on line {header_line}.")
+    return rows.filter(pl.col("line") > header_line)
+
+
+def _list_separator(text: str, source: str) -> str:
+    """The one that most lines hold. Names hold spaces too, so a space separates only when nothing else does."""
+    lines = text[:_SAMPLE_CHARACTERS].splitlines()
+    holding = {mark: sum(mark in line for line in lines) for mark in _SEPARATORS if mark != " "}
+    best = max(holding, key=holding.__getitem__)
+    spaced = [line for line in lines if " " in line.strip()]
+    worded = source.lower().removesuffix(".gz").endswith((".csv", ".tsv")) and not all(
+        line.replace(" ", "").isdigit() for line in spaced
+    )
+    return best if holding[best] else "," if worded or not spaced else " "
+
+
+def _best_shape(text: str, layout: Layout, options: ImportOptions) -> _Shape:
+    separators = [options.separator] if options.separator else _SEPARATORS
+    top = text[:_SAMPLE_CHARACTERS]
+    shapes = [_shape(top, mark, layout, options) for mark in separators if mark in top or mark == ","]
+    return max(shapes or [_shape(top, separators[0], layout, options)], key=lambda shape: shape.merit)
+
+
+def _shape(top: str, separator: str, layout: Layout, options: ImportOptions) -> _Shape:
+    sample = records.split(top, separator).filter(pl.col("line") >= (options.header_line or 0))
+    sample = sample.head(_SAMPLE_ROWS)
+    cells = iter(records.cleaned(sample["cells"].explode()).fill_null(""))
+    rows = {line: [next(cells) for _ in row] for line, row in sample.iter_rows()}
+    if not rows:
+        return _Shape(separator, 0, [], 0, ())
+    widths = Counter(map(len, rows.values()))
+    width = max(widths, key=lambda width: (widths[width], width))
+    line = _header_line(rows, width, layout, options) if options.header_line is None else options.header_line
+    header = rows.get(line, [])
+    wanted = len(options.columns or ())
+    if header:
+        width = len(header)
+    elif width < wanted and widths[wanted]:
+        width = wanted
+    body = [row for at, row in rows.items() if at >= line]
+    even = sum(len(row) == width for row in body) / len(body)
+    # A title such as `Item list` names a role when cut at spaces, so there the rows must bear it out.
+    named = layout.named(header, options.map) if separator != " " or even == 1 else 0
+    merit = (named, width >= wanted, width > 1 and (separator != " " or not named), round(even, 1))
+    return _Shape(separator, line, header, width, (*merit, width == wanted))
+
+
+def _header_line(rows: dict[int, list[str]], width: int, layout: Layout, options: ImportOptions) -> int:
+    """The header is the first row that fills its columns, unless another names the roles better."""
+    top = dict(list(rows.items())[:_TITLE_ROWS])
+    filled = {line: sum(map(bool, row)) for line, row in top.items()}
+    full = max((filled[line] for line, row in top.items() if len(row) == width), default=0)
+    first_full = next(line for line in top if filled[line] >= full)
+    if options.columns:
+        return next((line for line in top if line <= first_full and _heads(top[line], layout, options)), 0)
+    # Further down, one word such as `book` is more likely a value than a column's name.
+    named = {
+        line: layout.named(row, options.map) for line, row in top.items() if filled[line] >= min(full, 2)
+    }
+    headers = [line for line, roles in named.items() if roles > (line > first_full)]
+    return max(headers, key=lambda line: (named[line], len(top[line]) == width), default=first_full)
+
+
+def _heads(row: list[str], layout: Layout, options: ImportOptions) -> bool:
+    """Whether a row is a header, when --columns has said what the columns hold."""
+    names = [cell for cell, name in zip(row, options.columns or (), strict=False) if name not in UNUSED]
+    given = [name for name in options.columns or () if name not in UNUSED]
+    if len(names) < len(given):
+        return False
+    # Only the cells above ids are telling: an attribute's value may be any word.
+    return any(
+        layout.matches(role, [name], {})
+        and (squeezed(cell) == squeezed(name) or any(layout.matches(r, [cell], {}) for r in layout.spellings))
+        for cell, name in zip(names, given, strict=True)
+        for role in layout.spellings.keys() - {"type"}
+    )
+
+
+def _names(shape: _Shape, options: ImportOptions, report: Report) -> list[str]:
+    given = options.columns or shape.header
+    if not shape.width:
+        raise InvalidInput(f"{report.source} holds no rows")
+    limits.check(f"{report.source}: the number of columns", shape.width, limits.ATTRIBUTES + 1)
+    if len(given) > shape.width:
+        raise InvalidInput(
+            f"{report.source}: --columns names {len(given)} columns, but the rows have {shape.width};"
+            " name fewer, or pass --separator"
+        )
+    if options.columns:
+        report.notes.append(
+            f"Took line {shape.header_line} as a header. If it is data, pass --header-line 0."
+            if shape.header_line
+            else "Took the first line as data. If it is a header, pass --header-line 1."
+        )
+    names: list[str] = []
+    for position, name in zip_longest(range(1, shape.width + 1), given, fillvalue=""):
+        # A repeated name gets a suffix that its spelling ignores, so that two `user` columns are refused.
+        name = f"column {position}" if name in UNUSED else str(name)
+        names.append(f"{name} ({position})" if name in names else name)
+    return names
+
+
+def _reject_ragged(table: Table, cells: pl.Series, needed: int, width: int) -> None:
+    """A missing or extra cell shifts the ones after it into the wrong columns."""
+    widths = cells.list.len()
+    table.reject(widths < needed, f"the row has fewer cells than the {needed} columns")
+    if (widths > width).any():
+        overflows = cells.list.slice(width).list.join("").str.contains(r'[^\s"]')
+        mend = "put quotes around a cell that holds the separator"
+        table.reject(overflows, f"the row has more cells than the {width} columns; {mend}")

@@ -1,0 +1,86 @@
+"""Events, from a table or from lists of items."""
+
+import hashlib
+
+import polars as pl
+
+from shortlist_engine.files.headers import EVENTS, squeezed
+from shortlist_engine.files.numbers import read_numbers
+from shortlist_engine.files.options import DEFAULTS, ImportOptions
+from shortlist_engine.files.report import Report, counted
+from shortlist_engine.files.sources import Source, open_table
+from shortlist_engine.files.table import Table, as_text
+from shortlist_engine.files.times import clock_only, read_times
+from shortlist_engine.store.records import Event
+
+_NUMBERS = ("rating", "value", "time")
+_SCHEMA = {name: pl.Float64 if name in _NUMBERS else pl.String for name in Event._fields}
+
+
+def read_events(source: Source, options: ImportOptions = DEFAULTS) -> tuple[pl.DataFrame, Report]:
+    """A frame with `Event`'s columns, in the source's order."""
+    table = open_table(source, EVENTS, options)
+    if options.lines and table.frame.width == 1 and table.frame.dtypes[0] == pl.List:
+        table.frame = _labelled_lists(table)
+    roles = EVENTS.assign(table)
+    if options.lines != "baskets" or "group" not in roles:
+        EVENTS.require(table, roles, "user")
+    if table.frame[roles["item"]].dtype == pl.List:
+        table.explode(roles["item"])
+
+    columns = {role: _read(table, role, roles) for role in _SCHEMA if role in roles}
+    absent = [pl.lit(None, dtype).alias(role) for role, dtype in _SCHEMA.items() if role not in columns]
+    events = pl.DataFrame(columns).with_columns(absent).select(*_SCHEMA)
+    table.reject(events["user"].is_null() & events["group"].is_null(), "the user is empty")
+    events = _with_guests(table.sound(events), table.report)
+    if "type" not in roles:
+        events = _with_returns(events, table.report)
+    events = events.with_columns(pl.col("type").fill_null(pl.lit(options.type, pl.String)).str.to_lowercase())
+    return events, table.report
+
+
+def _labelled_lists(table: Table) -> pl.DataFrame:
+    lists = table.frame.to_series()
+    if table.options.lines == "sequences":
+        return pl.DataFrame({"user": lists.list.first(), "item": lists.list.slice(1).list.drop_nulls()})
+    # Named after the content: the same file again gives the same baskets, and another file gives others.
+    lists = lists.cast(pl.List(pl.String)).list.drop_nulls()
+    digest = hashlib.sha256(lists.list.join("\t").str.join("\n").item().encode()).hexdigest()[:10]
+    groups = f"basket-{digest}-" + pl.int_range(1, len(lists) + 1, eager=True).cast(pl.String)
+    return pl.DataFrame({"user": groups, "group": groups, "item": lists})
+
+
+def _read(table: Table, role: str, roles: dict[str, str]) -> pl.Series:
+    column = roles[role]
+    if role == "time":
+        _join_day_and_clock(table, column)
+        return table.used(column, role, read_times(table, column), times=True)
+    if role in _NUMBERS:
+        return table.used(column, role, read_numbers(table, column))
+    return table.used(column, role, table.ids(column) if role == "item" else table.text(column))
+
+
+def _join_day_and_clock(table: Table, column: str) -> None:
+    """A shop's export may give the date and the time of day a column each."""
+    days = [name for name in table.frame.columns if name != column and squeezed(name).endswith("date")]
+    if len(days) == 1 and clock_only(table.frame[column].head(1000)):
+        day = table.used(days[0], "the day of the time", table.text(days[0]))
+        clock = as_text(table.frame[column])
+        table.frame = table.frame.with_columns((day + " " + clock).fill_null(day).alias(column))
+
+
+def _with_guests(events: pl.DataFrame, report: Report) -> pl.DataFrame:
+    """A basket with no customer still shows what is bought together."""
+    if guests := events["user"].null_count():
+        report.notes.append(f"Found no user for {counted(guests, 'events')}: each such group is one guest.")
+        return events.with_columns(pl.col("user").fill_null("guest-" + pl.col("group")))
+    return events
+
+
+def _with_returns(events: pl.DataFrame, report: Report) -> pl.DataFrame:
+    """In a file of orders, a negative quantity is an item sent back."""
+    returned = events["value"] < 0
+    if count := int(returned.sum()):
+        report.notes.append(f"Gave the type 'return' to {counted(count, 'events')} with a negative value.")
+        return events.with_columns(type=pl.when(returned).then(pl.lit("return")))
+    return events

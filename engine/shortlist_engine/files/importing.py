@@ -1,0 +1,46 @@
+"""A source is read and checked whole, and then stored in one write: all of it or nothing."""
+
+from __future__ import annotations
+
+from itertools import repeat
+from typing import TYPE_CHECKING
+
+from shortlist_engine.files.attributes import read_attributes
+from shortlist_engine.files.events import read_events
+from shortlist_engine.files.links import read_links
+from shortlist_engine.files.options import DEFAULTS, ImportOptions
+from shortlist_engine.files.report import Report
+from shortlist_engine.store.records import Link, Side
+
+if TYPE_CHECKING:
+    from shortlist_engine.files.sources import Source
+    from shortlist_engine.store import Store
+
+
+def import_events(store: Store, source: Source, options: ImportOptions = DEFAULTS) -> Report:
+    events, report = read_events(source, options)
+    if not options.dry_run:
+        written = store.import_events(events)
+        report.stored, report.duplicates = written.stored, written.duplicates
+        report.forgotten = written.forgotten
+    return report
+
+
+def import_attributes(store: Store, side: Side, source: Source, options: ImportOptions = DEFAULTS) -> Report:
+    """Import items or users."""
+    (ids, attributes, kinds), report = read_attributes(side, source, options, store.kinds(side))
+    if not options.dry_run:
+        cells = attributes.iter_rows(named=True) if kinds else repeat({}, len(ids))
+        filled = ({name: value for name, value in row.items() if value is not None} for row in cells)
+        write = store.patch if options.patch else store.upsert
+        write(side, zip(ids, filled, strict=True), kinds)
+        report.stored = len(ids)
+    return report
+
+
+def import_links(store: Store, source: Source, options: ImportOptions = DEFAULTS) -> Report:
+    side, links, report = read_links(source, options)
+    if not options.dry_run:
+        store.add_links(side, list(map(Link._make, links.iter_rows())))
+        report.stored = len(links)
+    return report

@@ -1,0 +1,58 @@
+"""JSON Lines, and whole JSON documents: an array of objects, or an object from each id to its attributes."""
+
+import io
+import json
+from typing import Any
+
+import polars as pl
+
+from shortlist_engine.errors import InvalidInput
+from shortlist_engine.files.options import ImportOptions
+from shortlist_engine.files.report import Report
+from shortlist_engine.files.table import Table
+
+
+def read_json(text: str, options: ImportOptions, report: Report) -> Table:
+    lines = pl.Series("text", [text]).str.split("\n").explode().str.strip_chars()
+    rows = lines.to_frame().with_row_index("place", 1).filter(pl.col("text") != "")
+    # A document that spans lines leaves its first line open.
+    if rows["text"].str.contains(r"^\{.*\}$").head(2).any() and len(rows) > 1 and rows["text"][0] != "[":
+        report.format, unit = "JSON Lines", "line"
+    else:
+        report.format, unit = "JSON", "entry"
+        entries = pl.Series("text", [json.dumps(entry) for entry in _entries(text, report.source)], pl.String)
+        rows = entries.to_frame().with_row_index("place", 1)
+    if rows.is_empty():
+        raise InvalidInput(f"{report.source} holds no rows")
+
+    objects = rows["text"]
+    whole = objects.str.starts_with("{") & objects.str.json_path_match("$").is_not_null()
+    joined = objects.zip_with(whole, pl.Series(["{}"])).str.join("\n").cast(pl.Binary).item()
+    frame = pl.read_ndjson(io.BytesIO(joined), infer_schema_length=None)
+    if not frame.width:
+        raise InvalidInput(
+            f"{report.source}: {unit} {rows['place'][0]}: this is not a JSON object with fields"
+        )
+    table = Table(frame, options, report, rows["place"], unit)
+    table.reject(~whole, "this is not a valid JSON object")
+    return table
+
+
+def _entries(text: str, source: str) -> list[Any]:
+    try:
+        document = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InvalidInput(f"{source}: line {error.lineno}: this is not valid JSON ({error.msg})") from None
+    except (RecursionError, ValueError):
+        raise InvalidInput(f"{source}: the JSON is nested too deeply, or holds a huge number") from None
+    if isinstance(document, list):
+        return document
+    if not all(isinstance(value, list | dict) for value in document.values()):
+        return [document]
+    if len(document) == 1 and isinstance(only := next(iter(document.values())), list):
+        if only and isinstance(only[0], dict):  # {"items": [{...}, {...}]}
+            return only
+    return [
+        {**value, "id": key} if isinstance(value, dict) else {"id": key, "tags": [*map(str, value)]}
+        for key, value in document.items()
+    ]

@@ -1,0 +1,105 @@
+"""The kind of an attribute, inferred from its column, and the column's cells read as that kind."""
+
+import re
+
+import polars as pl
+
+from shortlist_engine import limits
+from shortlist_engine.files.numbers import present, read_numbers, readable
+from shortlist_engine.files.table import Table, as_text
+from shortlist_engine.files.times import dated, read_times
+from shortlist_engine.store.records import Kind
+
+_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+_TRUTHS = {**_WORDS, "1": True, "y": True, "t": True, "0": False, "n": False, "f": False}
+# A number would lose the zeros of 007, the end of a long code, the plus of a phone number, or the form of 1e5.
+_CODE = r"^(?:0\d+|\d{16,}|\+\d{7,}|\d+[eE]\d+)$"
+_PROSE = re.compile(r"(title|name|description|summary)$", re.IGNORECASE)
+# So much of a column settles its kind. The rest are then slips to point out, not a reason to make it all text.
+_MOSTLY = 0.9
+_SAMPLE = 2000
+
+
+def inferred(table: Table, column: str) -> Kind | None:
+    """None for a column that holds nothing, or nothing that an attribute can be."""
+    cells = table.frame[column].drop_nulls()
+    dtype = cells.dtype
+    if cells.is_empty() or dtype in (pl.Object, pl.Binary, pl.Duration):
+        return None
+    if isinstance(dtype, pl.List):
+        return None if dtype.inner.is_nested() else "vector" if dtype.inner.is_float() else "list"
+    if dtype == pl.Boolean:
+        return "boolean"
+    if dtype.is_numeric():
+        return "number"
+    return "date" if dtype in (pl.Date, pl.Datetime) else _of_text(as_text(cells).drop_nulls())
+
+
+def read_cells(table: Table, column: str, kind: Kind, mend: str) -> pl.Series:
+    """Values as the store holds them, and null for none. Other cells make their rows bad."""
+    if kind == "number":
+        return read_numbers(table, column, mend)
+    if kind == "date":
+        return read_times(table, column, mend)
+    if kind == "list":
+        return _members(table, column, r"[^|]+")
+    if kind == "vector":
+        return _vectors(table, column)
+    cells = table.text(column, limits.TEXT_LENGTH)
+    if kind == "text":
+        return cells
+    words = present(cells).str.to_lowercase()
+    truths = words.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
+    table.reject(truths.is_null() & words.is_not_null(), f"is neither true nor false{mend}", cells)
+    return truths
+
+
+def _of_text(cells: pl.Series) -> Kind | None:
+    if cells.is_empty():
+        return None
+    values = present(cells).drop_nulls()
+    if _PROSE.search(cells.name) or values.is_empty():
+        return "text"
+    # In a column of unique text, a rare bar is part of the text.
+    bars = cells.str.contains("|", literal=True)
+    if bars.any() and (_share(bars) >= 0.05 or cells.n_unique() < len(cells) / 2):
+        return "list"
+    sample = values.gather_every(len(values) // _SAMPLE + 1)
+    if sample.str.to_lowercase().is_in(list(_WORDS)).all():
+        return "boolean"
+    if _share(readable(sample)) >= _MOSTLY and not values.str.contains(_CODE).any():
+        return "number"
+    return "date" if _share(dated(sample)) >= _MOSTLY else "text"
+
+
+def _share(mask: pl.Series) -> float:
+    return int(mask.sum()) / len(mask)
+
+
+def _members(table: Table, column: str, pattern: str) -> pl.Series:
+    cells = table.frame[column]
+    if isinstance(cells.dtype, pl.List) and not cells.dtype.inner.is_nested():
+        lists = cells.cast(pl.List(pl.String))
+    else:
+        lists = table.text(column, limits.TEXT_LENGTH).str.extract_all(pattern)
+        lists = lists.list.eval(pl.element().str.strip_chars())
+    return lists.list.filter(pl.element() != "")
+
+
+def _vectors(table: Table, column: str) -> pl.Series:
+    """From a list of numbers, or from text such as `0.1|0.2` or `[0.1, 0.2]`."""
+    cells = table.frame[column]
+    typed = isinstance(cells.dtype, pl.List) and cells.dtype.inner.is_numeric()
+    separators = (
+        r"[^|\s\[\]]+" if cells.dtype == pl.String and cells.str.contains(r"\|").any() else r"[^,\s\[\]]+"
+    )
+    vectors = (cells if typed else _members(table, column, separators)).cast(
+        pl.List(pl.Float64), strict=False
+    )
+    finite = vectors.list.eval(pl.element().is_finite().fill_null(False)).list.all()
+    table.reject(~finite, "is not a list of finite numbers", cells)
+    lengths = vectors.list.len()
+    if lengths.count():
+        usual = lengths.drop_nulls().mode().max()
+        table.reject(lengths != usual, f"does not have {usual!s} numbers, as the other vectors do", cells)
+    return vectors

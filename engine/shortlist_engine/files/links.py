@@ -1,0 +1,34 @@
+"""Links between users, or between items."""
+
+import polars as pl
+
+from shortlist_engine.files.headers import LINKS, speaks_of_items
+from shortlist_engine.files.numbers import read_numbers
+from shortlist_engine.files.options import DEFAULTS, ImportOptions
+from shortlist_engine.files.report import Report, counted
+from shortlist_engine.files.sources import Source, open_table
+from shortlist_engine.store.records import Side
+
+
+def read_links(source: Source, options: ImportOptions = DEFAULTS) -> tuple[Side, pl.DataFrame, Report]:
+    """What the links join, and a frame of distinct pairs: source, target, weight."""
+    table = open_table(source, LINKS, options)
+    report, roles = table.report, LINKS.assign(table)
+    ends = {end: table.used(roles[end], end, table.ids(roles[end])) for end in ("source", "target")}
+    side: Side = options.between or ("item" if any(speaks_of_items(roles[end]) for end in ends) else "user")
+    report.noun = f"{side} links"
+
+    weights = pl.repeat(1.0, len(table.frame), eager=True)
+    if column := roles.get("weight"):
+        weights = table.used(column, "weight", read_numbers(table, column)).fill_null(1.0)
+        table.reject(weights <= 0, "is not above 0", table.frame[column])
+    links = table.sound(pl.DataFrame({**ends, "weight": weights}))
+    if loops := int((links["source"] == links["target"]).sum()):
+        report.notes.append(f"Dropped {counted(loops, 'links')} with the same {side} at both ends.")
+        links = links.filter(pl.col("source") != pl.col("target"))
+    if options.both_ways:
+        # The reversed ones go first, so that a link that the file gives keeps its own weight.
+        links = pl.concat([links.select(source="target", target="source", weight="weight"), links])
+    links = links.unique(["source", "target"], keep="last", maintain_order=True)
+    report.read = len(links)
+    return side, links, report

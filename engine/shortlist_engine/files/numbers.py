@@ -1,0 +1,75 @@
+"""Numbers as people write them: `1234.5`, `1.234,5`, `1 234,50 €`, `(5)`."""
+
+import polars as pl
+
+from shortlist_engine.files.table import Table, as_text
+
+# How spreadsheets, R and databases write "no value". They mean that only among numbers, dates and booleans.
+_MISSING = ("na", "n/a", "#n/a", "null", "none", "\\n", "-", "")
+_STYLES = {"point": (".", ","), "comma": (",", ".")}
+_GAP = "[ \u00a0\u202f'’]"
+
+
+def present(cells: pl.Series) -> pl.Series:
+    """Text without the spaces around it, and null where it stands for no value."""
+    cells = as_text(cells).str.strip_chars()
+    return cells.set(cells.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
+
+
+def readable(cells: pl.Series) -> pl.Series:
+    """Which cells of text are numbers, with either decimal mark."""
+    cells = _bare(cells)
+    return _parsed(cells, "point").is_not_null() | _parsed(cells, "comma").is_not_null()
+
+
+def read_numbers(table: Table, column: str, mend: str = "") -> pl.Series:
+    """Finite floats, and null for no value. Other cells make their rows bad."""
+    cells = table.frame[column]
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        numbers = cells.cast(pl.Float64)
+    else:
+        cells = table.text(column)
+        numbers = cells.cast(pl.Float64, strict=False)
+        if numbers.null_count() > cells.null_count() or _expects_commas(table):
+            numbers = _written(table, present(cells))
+            table.reject(numbers.is_null() & present(cells).is_not_null(), f"is not a number{mend}", cells)
+    table.reject(~numbers.is_finite(), "is not a finite number", cells)
+    return numbers
+
+
+def _expects_commas(table: Table) -> bool:
+    """A spreadsheet separates by semicolons where the comma is the decimal mark."""
+    return table.options.decimal == "comma" or table.report.separator == ";"
+
+
+def _written(table: Table, cells: pl.Series) -> pl.Series:
+    """One style holds for a whole column: the one that reads more of it."""
+    bare = _bare(cells)
+    if table.options.decimal:
+        return _parsed(bare, table.options.decimal)
+    point, comma = _parsed(bare, "point"), _parsed(bare, "comma")
+    if point.null_count() != comma.null_count():
+        return min(point, comma, key=pl.Series.null_count)
+    doubt = (point != comma).fill_null(False)
+    if not _expects_commas(table):
+        doubt &= bare.str.contains(",", literal=True)
+    if doubt.any():
+        raise table.refusal(doubt, "could be read two ways; pass --decimal point or --decimal comma", cells)
+    return point
+
+
+def _bare(cells: pl.Series) -> pl.Series:
+    """Without a currency sign, and with a plain minus in front."""
+    return (
+        cells.str.replace(r"\s*\p{Sc}\s*", "")
+        .str.replace("−", "-", literal=True)
+        .str.replace(r"^\(([\d.,]+)\)$", "-${1}")
+    )
+
+
+def _parsed(cells: pl.Series, style: str) -> pl.Series:
+    point, thousands = _STYLES[style]
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:[{thousands}]\d{{2,3}})*[{thousands}]\d{{3}}|(?:{_GAP}\d{{3}})+)"
+    pattern = rf"(?i)^[+-]?(?:(?:\d*|{grouped})(?:[{point}]\d*)?(?:e[+-]?\d+)?|nan|inf|infinity)$"
+    digits = cells.str.replace_all(f"[{thousands}]|{_GAP}", "").str.replace(point, ".", literal=True)
+    return digits.cast(pl.Float64, strict=False).set(~cells.str.contains(pattern).fill_null(False), None)

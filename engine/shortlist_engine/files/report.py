@@ -1,0 +1,39 @@
+"""How a source was understood, and what came of it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Reading(NamedTuple):
+    column: str
+    meaning: str
+    example: str  # the first value, as it was understood
+
+
+@dataclass
+class Report:
+    source: str
+    format: str = ""
+    encoding: str | None = None
+    separator: str | None = None
+    columns: list[Reading] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # what is wrong with the first few skipped rows
+    skipped: int = 0
+    noun: str = "events"  # what the counts below count
+    read: int = 0
+    stored: int = 0
+    duplicates: int = 0  # stored before
+    forgotten: int = 0  # left out because their user was forgotten
+
+
+def counted(count: int, plural: str) -> str:
+    """`1 row`, `1,200 rows`."""
+    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
+
+
+def quoted(value: object) -> str:
+    """A cell as a message shows it."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
