@@ -1,0 +1,1 @@
+"""Run each from the project's root, as in `python -m benchmarks.quality`."""
