@@ -99,7 +99,7 @@ class VectorIndex:
         return VectorScores(self, query)
 
     def with_vectors(self, rows: ArrayLike, vectors: ArrayLike) -> VectorIndex:
-        """A copy in which items, old or new, have these vectors. They are scored exactly until the next build."""
+        """A copy in which items, old or new, have these vectors. They are scored beside the index."""
         items = np.concatenate([self._added_items, rows]).astype(np.int32)
         added = np.concatenate([self._added, _checked(np.reshape(vectors, (-1, self._built.shape[1])))])
         if len(items) != len(added) or items.min(initial=0) < 0:

@@ -4,6 +4,7 @@ The loss of factors U and V is Σ_entries (a·x² − 2·b·x) + w0 · Σ_all x�
 An entry's `a` is its weight beyond w0, and its `b` is its whole weight times its target.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ def fold_in(vectors: Floats, a: Floats, b: Floats) -> Floats:
 
 
 def influence(vectors: Floats, a: Floats, targets: Floats) -> Floats:
-    """(targets, vectors) t · (I + Σ a_j z_j z_jᵀ)⁻¹ z: what one unit of each b adds to each target's score."""
+    """(targets, vectors) t · (I + Σ a_j z_j z_jᵀ)⁻¹ z: what a unit of each b adds to each score."""
     z = vectors.astype(np.float64)
     if len(z) < z.shape[1]:  # the dual form, history by history
         return np.linalg.solve(np.eye(len(z)) + z @ z.T * a, z @ targets.T).T.astype(np.float32)
@@ -62,14 +63,14 @@ def influence(vectors: Floats, a: Floats, targets: Floats) -> Floats:
 
 
 class _Side:
-    """The users or the items. Their factors are `parts @ basis`, so a change of basis can wait for the next."""
+    """The users or the items. Their factors are `parts @ basis`, so changes of basis can be merged."""
 
     def __init__(self, entries: Entries, factors: Floats, width: int, run: Run) -> None:
-        # A row costs about as much in changes of basis as a tenth of its factors in entries.
+        # Blocks of equal work, where a row's changes of basis cost as much as factors / 10 entries.
         work = entries.indptr + np.arange(len(entries.indptr)) * (factors.shape[1] // 10)
         count = int(np.clip(work[-1] * factors.shape[1] // 2**21, 1, max(8, work[-1] // 2**19)))
         cuts = np.unique([0, *np.searchsorted(work, np.linspace(0, work[-1], count + 1)[1:-1]), len(factors)])
-        blocks = [slice(start, stop) for start, stop in zip(cuts[:-1], cuts[1:], strict=True)]
+        blocks = [slice(start, stop) for start, stop in pairwise(cuts)]
         self.entries = [entries.rows(block) for block in blocks]
         self.parts = [factors[block] for block in blocks]
         self.basis = np.eye(factors.shape[1])
@@ -84,7 +85,7 @@ class _Side:
         self.basis, self.gram = self.basis @ change, change.T @ self.gram @ change
 
     def solve(self, other: "_Side", w0: float, regularization: float, steps: tuple[int, float]) -> None:
-        """In the basis where the part that all rows share is the identity, a step costs only a row's entries."""
+        """In the basis where the rows' shared matrix is the identity, a step costs only a row's entries."""
         white = whitening(other.gram, w0, regularization)
         into = (self.basis @ (w0 * other.gram @ white + regularization * white)).astype(np.float32)
         blocks = zip(self.entries, self.parts, strict=True)

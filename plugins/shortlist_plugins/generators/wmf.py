@@ -55,7 +55,7 @@ class WMF(Generator):
         """λ."""
         confidence: float = Field(10.0, gt=0, le=1e6)
         """An observed pair weighs w = w0 + confidence · strength · rarity."""
-        frequency: float = Field(0.0, ge=0, le=2)
+        frequency: float = Field(0.35, ge=0, le=2)
         """An item's rarity is (its users / a typical event's item's users) ^ -frequency."""
         w0: float = Field(1.0, ge=0, le=1e6)
         """The weight of an unobserved pair. At 0, only observed pairs count."""
@@ -83,7 +83,18 @@ class WMF(Generator):
 
     @classmethod
     def choices(cls, data: Dataset, config: Config) -> Mapping[str, Sequence[Any]]:
-        return {}
+        """Sparser data needs more confidence in what it has, and λ keeps pace with the weights."""
+        likes = data.likes
+        users, items = np.count_nonzero(np.diff(likes.indptr)), np.count_nonzero(np.bincount(likes.indices))
+        confidence = round(float(np.clip(0.35 * (users * items / likes.nnz) ** 0.64, 2, 64)), 1)
+        weight = config.w0 + (config.confidence if "confidence" in config.model_fields_set else confidence)
+        factors = 2 ** round(np.log2(2.2 * min(users, items) ** 0.5))
+        return {
+            "factors": [int(np.clip(factors, 16, 256 if users + items < 200_000 else 128))],
+            "confidence": [confidence],
+            "regularization": [float(f"{0.6 * weight * (likes.nnz / (users + items)) ** 0.5:.2g}")],
+            "frequency": [0.35, 0.0],
+        }
 
     @classmethod
     def fit(cls, data: Dataset, config: Config, run: Run) -> State:
@@ -178,7 +189,7 @@ class WMF(Generator):
 
 
 def _weigh(strengths: Floats, rarity: Floats, config: WMF.Config) -> tuple[Floats, Floats]:
-    """The weight beyond w0, and weight · target. As a strength fades to 0, the pair becomes an unobserved one."""
+    """The weight beyond w0, and weight · target. At strength 0, a pair is as if unobserved."""
     a = config.confidence * strengths * rarity
     b = a + config.w0 * np.minimum(strengths, 1)
     return a, b * strengths if config.target == "strength" else b
