@@ -1,0 +1,1 @@
+"""A generated shop, for a first look at Shortlist and for tests."""
