@@ -1,4 +1,4 @@
-"""A generated shop whose patterns are planted, so that anyone can see whether a recommendation makes sense."""
+"""A generated shop whose patterns are planted, so that anyone can see whether results make sense."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -212,6 +212,7 @@ def _showcases(histories: list[list[_Event]], effects: dict[str, str]) -> Iterat
     for cause, effect in effects.items():
         for history in histories:
             items = list(dict.fromkeys(event.item for event in history))
-            waiting = len(items) >= 6 and items[-2] == cause and effect not in items
+            satisfied = any(item.endswith(effect.partition("-")[2]) for item in items)  # by any brand
+            waiting = len(items) >= 6 and items[-2] == cause and not satisfied
             if waiting and len(effects.keys() & items) == 1:
                 yield Showcase(history[0].user, cause, effect)
