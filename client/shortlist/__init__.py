@@ -1,0 +1,54 @@
+"""The SDK of Shortlist, a recommendation engine. See docs/sdk.md."""
+
+from shortlist.channels import Tls
+from shortlist.clients import AsyncClient, Client
+from shortlist.errors import (
+    AccessDenied,
+    DeadlineExceeded,
+    InternalError,
+    InvalidArgument,
+    NotFound,
+    NotReady,
+    ResourceExhausted,
+    ShortlistError,
+    Unavailable,
+)
+from shortlist.results import (
+    Cause,
+    Contribution,
+    Explanation,
+    Explanations,
+    Item,
+    Rating,
+    Ratings,
+    Recorded,
+    SimilarUser,
+    SimilarUsers,
+    Slate,
+)
+
+__all__ = [
+    "AccessDenied",
+    "AsyncClient",
+    "Cause",
+    "Client",
+    "Contribution",
+    "DeadlineExceeded",
+    "Explanation",
+    "Explanations",
+    "InternalError",
+    "InvalidArgument",
+    "Item",
+    "NotFound",
+    "NotReady",
+    "Rating",
+    "Ratings",
+    "Recorded",
+    "ResourceExhausted",
+    "ShortlistError",
+    "SimilarUser",
+    "SimilarUsers",
+    "Slate",
+    "Tls",
+    "Unavailable",
+]
