@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, SecretStr, ValidationError
 
 from shortlist_engine import limits
 from shortlist_engine.errors import InvalidInput
@@ -59,6 +59,37 @@ class StorageConfig(Settings):
     """For fsspec, such as endpoint_url."""
 
 
+class KeysConfig(Settings):
+    read: list[SecretStr] = Field(default_factory=list)
+    """API keys for the Recommender service. SHORTLIST_READ_KEYS adds more, separated by commas."""
+    write: list[SecretStr] = Field(default_factory=list)
+    """Keys for the Data service too. SHORTLIST_WRITE_KEYS adds more."""
+    admin: list[SecretStr] = Field(default_factory=list)
+    """Keys for every service. SHORTLIST_ADMIN_KEYS adds more."""
+
+
+class TlsConfig(Settings):
+    certificate: Path
+    """The server's certificate chain, as PEM. Paths start from the data directory."""
+    key: Path
+    """Its private key, as PEM."""
+    client_authority: Path | None = None
+    """If set, a client must show a certificate that this authority signed."""
+
+
+class ServerConfig(Settings):
+    keys: KeysConfig = KeysConfig()
+    tls: TlsConfig | None = None
+    threads: int = Field(4, ge=1, le=64)
+    """Threads in each worker that answer Recommender calls."""
+    queue: int = Field(24, ge=1, le=1000)
+    """A worker always lets in so many Recommender calls at once, and more only while the wait is short."""
+    wait_ms: float = Field(40, ge=0)
+    """What counts as a short wait."""
+    log_calls: bool = False
+    """Log a line for every call, and not only for those that fail on the server's side."""
+
+
 class PipelineConfig(Settings):
     generators: list[str] | None = None
     """By default, those that training chose."""
@@ -82,6 +113,7 @@ class Config(Settings):
     events: EventsConfig = EventsConfig()
     training: TrainingConfig = TrainingConfig()
     storage: StorageConfig = StorageConfig()
+    server: ServerConfig = ServerConfig()
     # Instances by name: a plugin's settings, and `plugin` if the name is not the plugin's own.
     generators: dict[str, dict[str, Any]] = Field(default_factory=dict)
     rankers: dict[str, dict[str, Any]] = Field(default_factory=dict)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from shortlist_engine.cli import exporting, importing
+from shortlist_engine.cli import exporting, importing, serving
 from shortlist_engine.cli.printing import complain, say
 from shortlist_engine.errors import ShortlistError
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 app.add_typer(importing.app, name="import")
 app.add_typer(exporting.app, name="export")
+app.command()(serving.serve)
 
 
 def _show_version(wanted: bool) -> None:
