@@ -1,4 +1,4 @@
-"""The engine: the Recommender's calls on the active snapshot. The server, the CLI and notebooks all use it."""
+"""The Recommender's calls on the active snapshot. The server, the CLI and notebooks all use this."""
 
 import logging
 import threading
@@ -11,6 +11,7 @@ from shortlist_engine.errors import InvalidInput, NotFound, NotReady, ShortlistE
 from shortlist_engine.host import Host
 from shortlist_engine.live import Live
 from shortlist_engine.pipeline import answers
+from shortlist_engine.pipeline.explain import title_of
 from shortlist_engine.pipeline.plan import Planner
 from shortlist_engine.snapshots import Snapshot
 from shortlist_engine.workspace import Workspace
@@ -48,7 +49,7 @@ class Engine:
         return self._live
 
     def refresh(self, warm: bool = True) -> bool:
-        """Swap to the active snapshot, or to the last good one before it. True if that changed what serves."""
+        """Swap to the active snapshot, or to the last good one before it. True if it swapped."""
         with self._lock:
             try:
                 activated = self.workspace.shelf.activated()
@@ -58,6 +59,11 @@ class Engine:
                 return False
             self._tried = activated
             return changed
+
+    def title(self, item_id: str) -> str:
+        """What to call an item in front of a person."""
+        catalogue = self.live.read("").model.catalogue
+        return title_of(catalogue, item) if (item := catalogue.ids.find(item_id)) >= 0 else item_id
 
     def generate(self, request: pb.GenerateRequest) -> pb.GenerateResponse:
         return self._answer(self.live, answers.generate, request, request)  # type: ignore[no-any-return]

@@ -4,6 +4,7 @@ from shortlist_engine.api import Generator, Ranker, Rule, hookimpl
 from shortlist_plugins.generators.item_knn import ItemKnn
 from shortlist_plugins.generators.popular import Popular
 from shortlist_plugins.generators.wmf import WMF
+from shortlist_plugins.rankers.logistic import Logistic
 
 
 @hookimpl
@@ -13,7 +14,7 @@ def shortlist_generators() -> list[type[Generator]]:
 
 @hookimpl
 def shortlist_rankers() -> list[type[Ranker]]:
-    return []
+    return [Logistic]
 
 
 @hookimpl

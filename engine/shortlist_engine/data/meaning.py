@@ -110,13 +110,17 @@ def _condense(
     top_rating: float,
     mean_ratings: bool,
 ) -> tuple[Any, ...]:
-    """strength = log2(1 + Σ weight · value + the rating's grade), in usual units; or -1 for a dislike."""
+    """strength = log2(1 + Σ weight · value + the rating's grade), in usual units; or -1 for a dislike.
+
+    A negative value is a return, whatever its type: it takes back its share of the sum.
+    """
     places, starts = _places(bounds, event_items, types, weights)
     n = starts[-1]
     items, takes, ignored = np.empty(n, np.int32), np.zeros(n, np.int32), np.zeros(n, np.int32)
     strengths, ratings = np.zeros(n, np.float32), np.full(n, np.nan, np.float32)
     times, shown_at = np.full(n, np.nan), np.full(n, np.nan)
     amounts, rated, refused = np.zeros(n), np.zeros(n, np.int32), np.zeros(n, np.int32)
+    taken, returned = np.zeros(n), np.zeros(n)
     for event, at in enumerate(places):
         items[at], weight = event_items[event], weights[types[event]]
         rating, value = event_ratings[event], values[event]
@@ -129,6 +133,9 @@ def _condense(
         if not np.isnan(rating):
             rated[at] = rated[at] + 1 if mean_ratings else 1
             ratings[at] = rating if rated[at] == 1 else ratings[at] + (rating - ratings[at]) / rated[at]
+        if value < 0:
+            returned[at] -= value
+            continue
         if weight < 0:
             refused[at], amounts[at] = 1, 0
             continue
@@ -136,11 +143,14 @@ def _condense(
         if rating >= dislike_below or (weight > 1 and not value <= 0):
             refused[at] = 0
         if not np.isnan(value):
+            taken[at] += value
             amounts[at] += weight / usual_weight * value / usual_values[types[event]]
         elif np.isnan(rating) or weight > 1:
             amounts[at] += weight / usual_weight
     for at in range(n):
-        amount = amounts[at] if amounts[at] > 1e-9 else 0.0
+        amount = (
+            amounts[at] * (1 - returned[at] / max(taken[at], returned[at])) if returned[at] else amounts[at]
+        )
         if ratings[at] >= dislike_below:
             amount += 0.5 + min((ratings[at] - dislike_below) / max(top_rating - dislike_below, 1e-9), 1.0)
         disliked = refused[at] or ratings[at] < dislike_below

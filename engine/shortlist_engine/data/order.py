@@ -16,9 +16,12 @@ def order_matters(data: Dataset) -> bool:
     users = rng.permutation(np.flatnonzero(lengths >= 4))[:_SAMPLE]
     if len(users) < 30:
         return not np.isnan(data.now)
-    ends = sequences.indptr[users + 1]
-    last, before = sequences.indices[ends - 1], sequences.indices[ends - 2]
-    earlier = sequences.indices[ends - 3 - rng.integers(0, lengths[users] - 2)]
+    # Each gives their latest item, and where users are few, those before it too.
+    back = np.arange(_SAMPLE // len(users))
+    which, back = np.nonzero(back < lengths[users, None] - 3)
+    starts, at = sequences.indptr[users[which]], sequences.indptr[users[which] + 1] - 1 - back
+    last, before = sequences.indices[at], sequences.indices[at - 1]
+    earlier = sequences.indices[rng.integers(starts, at - 1)]
     if np.isnan(data.now) and _sorted_by_id(data.catalogue.ids.take(before), data.catalogue.ids.take(last)):
         return False
 

@@ -180,6 +180,7 @@ def _able(
         raise unknown(f"generator that {does}:", name, able)
     if not able:
         raise NotReady(
-            f"no trained generator {does}; add [generators.{usual}] to shortlist.toml and run `shortlist train`"
+            f"no trained generator {does}; "
+            f"add [generators.{usual}] to shortlist.toml and run `shortlist train`"
         )
     return able[name or next(iter(able))]

@@ -61,7 +61,7 @@ class Limits:
                 mask = np.zeros_like(eligible.mask)
                 mask[rows] = eligible.mask[rows]
                 eligible = Eligible(mask)
-        barred = self._barred_by_history()
+        barred = self.barred()
         if len(self.exclude) or len(self.earlier_pages):
             barred = np.unique(np.concatenate([barred, self.exclude, self.earlier_pages]))
         return eligible.without(barred)
@@ -70,7 +70,8 @@ class Limits:
         """The first thing that keeps an item out."""
         return next(self._objections(stock, item), None)
 
-    def _barred_by_history(self) -> Rows:
+    def barred(self) -> Rows:
+        """What the history keeps out."""
         if self.candidates is not None:
             return NO_ROWS
         return self.history.items[
@@ -80,7 +81,7 @@ class Limits:
     def _objections(self, stock: Stock, item: int) -> Iterator[tuple[pb.Absence.ValueType, str]]:
         if not stock.passing().mask[item]:
             yield pb.ABSENCE_HIDDEN, "hidden, deleted, or outside its availability dates"
-        if item in self._barred_by_history():
+        if item in self.barred():
             if item in self.history.items[self.history.strengths < 0]:
                 yield pb.ABSENCE_DISLIKED, "disliked by the user"
             yield pb.ABSENCE_SEEN, "already seen by the user"

@@ -18,14 +18,14 @@ DEPTH = 100  # how many candidates a generator gives when nothing says otherwise
 
 @dataclass(frozen=True)
 class Plan:
-    name: str
     depths: Mapping[str, int]  # the generators that propose, and how many each gives
     generators: Mapping[str, Stage[Generator]]  # all of them, since any may be a signal
-    rankers: Sequence[Stage[Ranker]]
-    rules: Sequence[Stage[Rule]]
-    filters: tuple[str, ...]
-    allow_repeats: bool
-    user_history: bool
+    rankers: Sequence[Stage[Ranker]] = ()
+    rules: Sequence[Stage[Rule]] = ()
+    filters: tuple[str, ...] = ()  # as JSON text
+    allow_repeats: bool = False
+    user_history: bool = True
+    name: str = "default"
 
 
 class Planner:

@@ -1,4 +1,4 @@
-"""The stages of a request, in order. Generate, Rank, Explain, evaluation and export all come through `run`."""
+"""The stages of a request, in order. Generate, Rank, Explain, evaluation and export all use `run`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

@@ -1,0 +1,64 @@
+"""What rankers learn from: candidates and features from the earlier events, labels from the later ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shortlist_engine.api import Eligible, Examples, Floats, Query, Rows
+from shortlist_engine.pipeline.model import Model
+from shortlist_engine.pipeline.opinions import Opinions
+from shortlist_engine.pipeline.plan import Plan
+from shortlist_engine.pipeline.pool import draw, fill
+from shortlist_engine.training.lessons import Lessons, row
+
+_ROWS = 500_000
+_MOST_POSITIVES = 20  # a query
+_REPEATS = 20
+
+
+class Drawn(NamedTuple):
+    items: Rows
+    features: Floats
+
+
+def drawn(model: Model, plan: Plan, query: Query, eligible: Eligible) -> Drawn:
+    """The pool that a request would get, and a few items of the history. No held-out event has a say in it."""
+    opinions = Opinions(plan.generators, model.horizons, query)
+    pool = draw(opinions, plan.depths, eligible)
+    pool = fill(pool, max(plan.depths.values()), opinions, model.catalogue, eligible)
+    # Requests may allow repeats or bring their own candidates, so the rankers must learn what these are worth.
+    repeats = np.random.default_rng(query.user).permutation(query.items)[:_REPEATS]
+    items = np.concatenate([pool.items[np.argsort(-pool.scores, kind="stable")], repeats])
+    return Drawn(items, model.features.of(opinions, items))
+
+
+def examples(model: Model, plan: Plan, lessons: Lessons, seed: int) -> Examples:
+    later = lessons.split.later
+    likes, histories = later.likes, later.histories
+    negatives = int(np.clip(_ROWS // max(len(lessons), 1), 40, 200))
+
+    def one(query: Query, eligible: Eligible) -> tuple[Floats, Floats, Floats] | None:
+        items, features = drawn(model, plan, query, eligible)
+        labels = row(likes, query.user, items)
+        if not labels.any():
+            return None
+        # Keep the negatives that are hardest to tell apart most often, and all that were shown and ignored.
+        chances = 1 / np.sqrt(np.arange(5, len(items) + 5))
+        chances *= negatives / chances.sum()
+        own = slice(later.starts[query.user], later.starts[query.user + 1])
+        if len(refused := histories.items[own][histories.strengths[own] <= 0]):
+            chances[np.isin(items, refused)] = 1
+        chances[labels > 0] = _MOST_POSITIVES / np.count_nonzero(labels)
+        kept = np.random.default_rng([seed, query.user]).random(len(items)) < chances
+        kept[labels.argmax()] = True
+        return features[kept], labels[kept], 1 / np.minimum(chances[kept], 1).astype(np.float32)
+
+    return joined([each for each in lessons.each(model, one) if each], model.features.names)
+
+
+def joined(found: list[tuple[Floats, Floats, Floats]], names: tuple[str, ...]) -> Examples:
+    """From each query's features, labels and weights."""
+    nothing = np.empty((0, len(names)), np.float32), *np.empty((2, 0), np.float32)
+    features, labels, weights = map(np.concatenate, zip(nothing, *found, strict=True))
+    starts = np.cumsum([0, *(len(each[1]) for each in found)], dtype=np.int32)
+    return Examples(features, names, labels, weights, starts)

@@ -1,0 +1,119 @@
+"""A score as a sum of one piecewise-linear curve a feature: flexible, and still a sum that can be explained.
+
+A curve has a height at each of its knots, and is flat beyond the ends. A model's weights are the heights.
+"""
+
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from shortlist_engine.api import Breakdown, Examples, Floats, Rows, State, kernel
+
+
+def place_knots(examples: Examples, count: int) -> Floats:
+    """(features, count) ascending; a feature with few values repeats its last.
+
+    Knots split the positives and the negatives alike, so a curve has detail where the good items are.
+    """
+    features, positive = examples.features, examples.labels > 0
+    knots = np.zeros((features.shape[1], count), np.float32)
+    knots[:, 1:] = 1
+    if positive.all() or not positive.any():
+        return knots
+    size = min(positive.sum(), (~positive).sum(), 20_000)
+    rows = [np.flatnonzero(side)[:: side.sum() // size][:size] for side in (positive, ~positive)]
+    for feature, values in enumerate(features[np.concatenate(rows)].T):
+        # Most candidates get no score from a sparse generator; that one value needs only one knot.
+        low, others = values.min(), values[values != 0]
+        inner = np.quantile(others, np.linspace(0, 0.995, count)[1:]) if len(others) else []
+        distinct = np.unique(np.array([low, *inner], np.float32))
+        knots[feature] = np.pad(distinct, (0, count - len(distinct)), "edge")
+    return knots
+
+
+def design(features: Floats, knots: Floats) -> sp.csr_array:
+    """(rows, features · knots) such that `design @ heights.ravel()` is the score."""
+    columns, shares = _design(features, knots)
+    starts = np.arange(len(features) + 1, dtype=np.int32) * np.int32(2 * len(knots))
+    return sp.csr_array((shares.ravel(), columns.ravel(), starts), (len(features), knots.size))
+
+
+def prior(names: tuple[str, ...], knots: Floats) -> Floats:
+    """(features, knots) the heights to lean on when examples are few: the sum of the generators' relative scores."""
+    return (knots * np.array([name.endswith(":relative") for name in names])[:, None]).astype(np.float32)
+
+
+class Curves:
+    def __init__(self, state: State) -> None:
+        self.names, self.knots, self.heights = state["names"], state["knots"], state["heights"]
+        self.baseline = float(state["baseline"])
+
+    @classmethod
+    def centred(cls, examples: Examples, knots: Floats, heights: np.ndarray, bias: float) -> Self:
+        """Shift each curve to average 0, so that the baseline is the score of an average candidate."""
+        heights = heights.reshape(knots.shape).astype(np.float32)
+        step = len(examples.weights) // 50_000 + 1
+        weights = examples.weights[::step]
+        parts = _parts(np.ascontiguousarray(examples.features[::step]), knots, heights)
+        means = weights @ parts / max(weights.sum(), 1)
+        state = {"names": list(examples.names), "knots": knots, "heights": heights - means[:, None]}
+        return cls({**state, "baseline": bias + means.sum()})
+
+    def state(self) -> State:
+        return dict(vars(self))
+
+    def scores(self, features: Floats) -> Floats:
+        return _scores(features, self.knots, self.heights, self.baseline)
+
+    def breakdown(self, features: Floats) -> Breakdown:
+        return Breakdown(self.names, _parts(features, self.knots, self.heights), self.baseline)
+
+
+@kernel
+def _locate(value: float, knots: Floats, feature: int) -> tuple[int, float]:
+    """The knot to the left of a value, and how far it is towards the next, from 0 to 1."""
+    left = 0
+    for knot in range(1, knots.shape[1] - 1):
+        left += value > knots[feature, knot] and knots[feature, knot + 1] > knots[feature, knot]
+    low, width = knots[feature, left], knots[feature, left + 1] - knots[feature, left]
+    return left, min(max((value - low) / width, 0.0), 1.0) if width > 0 else 0.0
+
+
+@kernel
+def _design(features: Floats, knots: Floats) -> tuple[Rows, Floats]:
+    rows, width = features.shape
+    columns, shares = np.empty((rows, 2 * width), np.int32), np.empty((rows, 2 * width), np.float32)
+    for row in range(rows):
+        for feature in range(width):
+            left, share = _locate(features[row, feature], knots, feature)
+            columns[row, 2 * feature], shares[row, 2 * feature] = feature * knots.shape[1] + left, 1 - share
+            columns[row, 2 * feature + 1], shares[row, 2 * feature + 1] = columns[row, 2 * feature] + 1, share
+    return columns, shares
+
+
+@kernel
+def _add_curve(total: Floats, values: Floats, knots: Floats, heights: Floats) -> None:
+    """total += curve(values), as a sum of ramps, which has no branch and so vectorises."""
+    for i in range(len(total)):
+        total[i] += heights[0]
+    for knot in range(len(knots) - 1):
+        low, width = knots[knot], knots[knot + 1] - knots[knot]
+        if width > 1e-30:
+            slope = (heights[knot + 1] - heights[knot]) / width
+            for i in range(len(total)):
+                total[i] += slope * min(max(values[i] - low, np.float32(0)), width)
+
+
+@kernel
+def _parts(features: Floats, knots: Floats, heights: Floats) -> Floats:
+    parts, values = np.zeros((len(knots), len(features)), np.float32), np.empty(len(features), np.float32)
+    for feature in range(len(knots)):
+        for i in range(len(values)):
+            values[i] = features[i, feature]
+        _add_curve(parts[feature], values, knots[feature], heights[feature])
+    return parts.T
+
+
+def _scores(features: Floats, knots: Floats, heights: Floats, baseline: float) -> Floats:
+    return _parts(features, knots, heights).sum(axis=1) + np.float32(baseline)

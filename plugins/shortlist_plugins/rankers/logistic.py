@@ -1,0 +1,103 @@
+"""Logistic regression on spline forms of the features."""
+
+from typing import ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+from scipy.special import expit
+
+from shortlist_engine.api import (
+    Breakdown,
+    Candidates,
+    Dataset,
+    Examples,
+    Floats,
+    Query,
+    Ranker,
+    Rows,
+    Run,
+    Settings,
+    State,
+)
+from shortlist_plugins.rankers.curves import Curves, design, place_knots, prior
+
+_BLOCK = 8192
+
+
+class Logistic(Ranker):
+    """p = 1 / (1 + exp(−wᵀx)), with L2. The score is the logit, which splits exactly by feature."""
+
+    name = "logistic"
+    default = True
+    space: ClassVar = {"regularization": (1.0, 300.0), "knots": (3, 12)}
+
+    class Config(Settings):
+        regularization: float = Field(20.0, gt=0)
+        """The L2 penalty. It pulls towards the plain sum of the generators' relative scores."""
+        knots: int = Field(6, ge=2, le=32)
+        """The points of each feature's curve; 2 makes it a straight line."""
+
+    def __init__(self, state: State, config: Config) -> None:
+        super().__init__(state, config)
+        self._curves = Curves(state)
+
+    @classmethod
+    def fit(cls, data: Dataset, examples: Examples, config: Config, run: Run) -> State:
+        knots = place_knots(examples, config.knots)
+        start = prior(examples.names, knots).ravel()
+        x = design(examples.features, knots)
+        heights, bias = solve(x, examples.labels > 0, examples.weights, config.regularization, start, run)
+        return Curves.centred(examples, knots, heights, bias).state()
+
+    def rank(self, query: Query, candidates: Candidates, params: Settings) -> Floats:
+        return self._curves.scores(candidates.features())
+
+    def explain(self, query: Query, candidates: Candidates, positions: Rows, params: Settings) -> Breakdown:
+        return self._curves.breakdown(candidates.features()[positions])
+
+    def probability(self, scores: Floats) -> Floats:
+        return expit(scores)  # type: ignore[no-any-return]
+
+
+def solve(
+    x: sp.csr_array, y: np.ndarray, weights: Floats, l2: float, centre: Floats, run: Run
+) -> tuple[np.ndarray, float]:
+    """Minimise Σ weight · logloss(y, x·w + b) + l2/2 · ‖w − centre‖², by Newton's method. Gives w and b."""
+    w = np.append(centre, 0).astype(float)
+    if y.all() or not y.any():
+        return w[:-1], 0.0
+    penalty, origin = np.append(np.full(len(centre), l2), 1e-9), w.copy()
+    w[:-1], w[-1] = 0, np.log(weights[y].sum() / weights[~y].sum())
+
+    def objective(w: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = (x @ w[:-1].astype(np.float32)) + w[-1]
+        return weights @ np.logaddexp(0, np.where(y, -logits, logits)) + penalty @ (
+            w - origin
+        ) ** 2 / 2, expit(logits)
+
+    loss, p = objective(w)
+    rows = [slice(start, start + _BLOCK) for start in range(0, len(y), _BLOCK)]
+    for iteration in range(50):
+        slopes, bends = weights * (p - y), weights * p * (1 - p)
+        gradient = np.append(slopes @ x, slopes.sum()) + penalty * (w - origin)
+        hessian = sum(run.map(_gram, ((x[block], bends[block]) for block in rows)), np.diag(penalty))
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < 2e-5 * loss:
+            break
+        for _ in range(30):
+            if (tried := objective(w - step))[0] <= loss:
+                w, (loss, p) = w - step, tried
+                break
+            step /= 2
+        run.progress(1 - 0.7 ** (iteration + 1))
+    return w[:-1], float(w[-1])
+
+
+def _gram(x: sp.csr_array, weights: np.ndarray) -> np.ndarray:
+    """[x 1]ᵀ · diag(weights) · [x 1]"""
+    dense = (
+        np.column_stack([x.toarray(), np.ones(len(weights), np.float32)])
+        * np.sqrt(weights, dtype=np.float32)[:, None]
+    )
+    return dense.T @ dense
