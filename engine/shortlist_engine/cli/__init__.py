@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from shortlist_engine.cli import exporting, importing, serving
+from shortlist_engine.cli import asking, demo, exporting, importing, inspecting, serving, training
 from shortlist_engine.cli.printing import complain, say
 from shortlist_engine.errors import ShortlistError
 
@@ -20,6 +20,9 @@ app = typer.Typer(
 )
 app.add_typer(importing.app, name="import")
 app.add_typer(exporting.app, name="export")
+app.add_typer(inspecting.plugins, name="plugins")
+for command in (demo.demo, training.train, asking.recommend, asking.explain, inspecting.status):
+    app.command()(command)
 app.command()(serving.serve)
 
 

@@ -15,3 +15,14 @@ Directory = Annotated[
 def names(text: str) -> list[str]:
     """The parts of `a,b,c`."""
     return [name.strip() for name in text.split(",")]
+
+
+def chain(text: str | None) -> list[str] | None:
+    """The components that an option names: `a,b`, `none`, or nothing for the default."""
+    return None if text is None else [] if text == "none" else names(text)
+
+
+Generators = Annotated[str | None, typer.Option(metavar="A,B", help="Default: the pipeline's.")]
+Rankers = Annotated[str | None, typer.Option(metavar="A,B|none", help="Default: the pipeline's.")]
+Pipeline = Annotated[str, typer.Option(metavar="NAME", help="A ready pipeline, or one from the config.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

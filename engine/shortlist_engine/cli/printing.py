@@ -40,3 +40,9 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], right: C
     for row in rows:
         table.add_row(*(Text("" if cell is None else plain(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def show_progress(line: str) -> None:
+    """One line that the next replaces, on a terminal only."""
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{plain(line)}", end="", file=sys.stderr, flush=True)

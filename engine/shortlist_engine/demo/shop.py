@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from shortlist_engine.files import import_attributes, import_events, import_links
+from shortlist_engine.store import Store
+
 # Taste → brands, and products with their usual prices. Every brand makes every product.
 # The first product is a cause, and the last is its effect: who buys the one soon buys the other.
 _RANGES = {
@@ -91,6 +94,12 @@ class Shop:
     user_tastes: dict[str, list[str]]  # user → their tastes, the main one first
     pairs: list[Pair]
     showcase: Showcase
+
+    def import_into(self, store: Store) -> None:
+        import_events(store, self.events)
+        import_attributes(store, "item", self.items)
+        import_attributes(store, "user", self.users)
+        import_links(store, self.links)
 
 
 class _Event(NamedTuple):

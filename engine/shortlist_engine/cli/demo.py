@@ -1,0 +1,79 @@
+"""`shortlist demo`."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from shortlist_engine.cli.asking import show_explanation
+from shortlist_engine.cli.printing import say, show_table
+from shortlist_engine.cli.training import train
+from shortlist_engine.errors import InvalidInput
+
+
+def demo(
+    directory: Annotated[
+        Path | None, typer.Option("--dir", file_okay=False, help="Keep the shop in this new data directory.")
+    ] = None,
+) -> None:
+    """Import a generated shop, train, serve, and call Generate, Rank and Explain."""
+    if directory:
+        _show(directory)
+        say(f"The shop is in {directory}. Try `shortlist serve --dir {directory}`.")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        _show(Path(folder))
+    say(
+        "To keep the shop, run `shortlist demo --dir shop`. For your own data, `shortlist import events FILE`."
+    )
+
+
+def _show(directory: Path) -> None:
+    from shortlist import Client
+    from shortlist_engine.demo.shop import generate_shop
+    from shortlist_engine.engine import Engine
+    from shortlist_engine.service import serve_in_thread
+    from shortlist_engine.workspace import Workspace
+
+    shop = generate_shop()
+    user, _, effect = shop.showcase
+    with Workspace(directory) as workspace:
+        counts = workspace.store.counts()
+        if counts["sequence"] and (counts["events"], counts["items"]) != (len(shop.events), len(shop.items)):
+            raise InvalidInput(f"{directory} holds other data; give the demo a new directory")
+        shop.import_into(workspace.store)
+        say(f"Imported a generated shop: {len(shop.events):,} events on {len(shop.items)} products.")
+        say("Training. The first run also compiles the kernels.")
+        train(directory=directory)
+
+        engine = Engine(workspace)
+        engine.refresh(warm=False)
+        with serve_in_thread(engine) as address, Client(address, timeout=120) as client:
+            taken = shop.events.filter(user=user)["item"].unique(maintain_order=True)
+            say()
+            say(
+                f"Serving on {address}. {user} likes {' and '.join(shop.user_tastes[user])}, and has looked at or bought:"
+            )
+            say("  " + ", ".join(map(engine.title, taken)))
+
+            _heading("Generate: candidates, and who proposed them")
+            rows = [(engine.title(item.id), ", ".join(item.sources)) for item in client.generate(user, k=5)]
+            show_table(("product", "sources"), rows)
+
+            _heading("Rank: the slate to show")
+            slate, reasons = client.rank(user, k=5), client.explain(user, k=5)
+            table = [
+                (engine.title(item.id), f"{item.probability or 0:.1%}", why.sentence)
+                for item, why in zip(slate, reasons, strict=True)
+            ]
+            show_table(("product", "chance", "why"), table, ("chance",))
+
+            _heading("Explain: the parts of one score")
+            show_explanation(client.explain(user, [effect])[0], engine.title)
+            say()
+
+
+def _heading(text: str) -> None:
+    say()
+    say(f"== {text}")

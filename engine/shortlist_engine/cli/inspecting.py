@@ -1,0 +1,108 @@
+"""`shortlist status` and `shortlist plugins`."""
+
+import inspect
+import json
+from typing import Annotated, Any
+
+import typer
+
+from shortlist_engine.cli.options import DEFAULT_DIRECTORY, AsJson, Directory
+from shortlist_engine.cli.printing import complain, say, show_json, show_table
+from shortlist_engine.cli.training import show_manifest
+from shortlist_engine.errors import unknown
+
+plugins = typer.Typer(invoke_without_command=True)
+
+
+def status(as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY) -> None:
+    """Show what is stored and what is trained."""
+    from shortlist_engine.workspace import Workspace
+
+    with Workspace(directory) as workspace:
+        counts, active = workspace.store.counts(), workspace.shelf.active()
+        manifest = next((each for each in workspace.shelf.manifests() if each.id == active), None)
+    if as_json:
+        show_json({"store": counts, "snapshot": manifest and manifest.model_dump(exclude={"checksums"})})
+        return
+    sequence = counts.pop("sequence")
+    say(f"Stored in {directory}: {', '.join(f'{count:,} {what}' for what, count in counts.items())}.")
+    if manifest:
+        later = " There have been writes since." if sequence > manifest.sequence else ""
+        say(f"Snapshot {manifest.id} is active.{later}")
+        say()
+        show_manifest(manifest)
+    else:
+        say(f"Nothing is trained. Run `shortlist {'train' if counts['events'] else 'import events FILE'}`.")
+
+
+@plugins.callback()
+def list_plugins(
+    context: typer.Context,
+    show: Annotated[str | None, typer.Option(metavar="NAME", help="Describe one plugin's settings.")] = None,
+    as_json: AsJson = False,
+    directory: Directory = DEFAULT_DIRECTORY,
+) -> None:
+    """List the installed plugins, or write a new one."""
+    if context.invoked_subcommand:
+        return
+    from shortlist_engine.host import Host
+
+    host = Host()
+    if show and show not in host.plugins:
+        raise unknown("plugin", show, host.plugins)
+    listed = [_describe(plugin) for name, plugin in host.plugins.items() if show in (None, name)]
+    if as_json:
+        show_json({"plugins": listed, "problems": host.problems})
+        return
+    if show:
+        [plugin] = listed
+        say(f"{show}: {plugin['summary']}")
+        rows = [
+            (
+                name,
+                json.dumps(field["default"]),
+                "yes" if name in plugin["params"] else "",
+                " ".join(field["description"].split()),
+            )
+            for name, field in (plugin["params"] | plugin["settings"]).items()
+        ]
+        show_table(("setting", "default", "per request", "meaning"), rows)
+    else:
+        rows = [
+            (
+                p["name"],
+                p["kind"],
+                f"{p['package']} {p['version']}",
+                *(", ".join(p[part]) for part in ("settings", "params")),
+            )
+            for p in listed
+        ]  # type: ignore[misc]
+        show_table(("name", "kind", "package", "settings", "parameters"), rows)
+        say("`shortlist plugins --show NAME` describes one.")
+    for problem in host.problems:
+        complain(problem, "warning")
+
+
+def _describe(plugin: Any) -> dict[str, Any]:
+    from pydantic_core import to_jsonable_python
+
+    def fields(model: Any) -> dict[str, Any]:
+        return {
+            name: {
+                "default": None
+                if field.is_required()
+                else to_jsonable_python(field.get_default(call_default_factory=True)),
+                "description": field.description or "",
+            }
+            for name, field in model.model_fields.items()
+        }
+
+    return {
+        "name": plugin.cls.name,
+        "kind": plugin.role,
+        "package": plugin.package,
+        "version": plugin.version,
+        "summary": inspect.cleandoc(plugin.cls.__doc__ or "").partition("\n")[0],
+        "settings": fields(plugin.cls.Config),
+        "params": fields(plugin.cls.Params),
+    }

@@ -1,0 +1,79 @@
+"""Recommendations for every user, and generators' tables."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from shortlist.v1 import recommender_pb2 as pb
+from shortlist_engine.api import TableSource
+from shortlist_engine.engine import Engine
+from shortlist_engine.errors import NotReady, PluginFailed, Unavailable
+from shortlist_engine.live import Live
+from shortlist_engine.pipeline.run import run
+from shortlist_engine.workspace import Workspace
+
+_BLOCK = 2000
+
+
+def recommendations(
+    workspace: Workspace, k: int, pipeline: str, generators: list[str] | None, rankers: list[str] | None
+) -> Iterator[pl.DataFrame]:
+    live = _live(workspace)
+    named = {"generators": generators, "rankers": rankers}
+    message = pb.Pipeline(
+        name=pipeline, **{role: pb.Names(values=names) for role, names in named.items() if names is not None}
+    )  # type: ignore[arg-type]
+    live.plan(live.read("").model, message)
+    users = sorted(workspace.store.user_ids())
+    with threadpool_limits(1, "blas"):
+        for start in range(0, max(len(users), 1), _BLOCK):
+            yield _slates(live, message, k, users[start : start + _BLOCK])
+
+
+def table(workspace: Workspace, name: str, generator: str | None) -> pl.DataFrame:
+    model = _live(workspace).read("").model
+    for stage in model.generators.values():
+        able = generator in (None, stage.name) and isinstance(stage.component, TableSource)
+        if able and (columns := stage.component.table(name, model.catalogue)) is not None:  # type: ignore[attr-defined]
+            return pl.DataFrame(dict(columns))
+    raise NotReady(
+        f"{generator or 'no trained generator'} has {'no ' if generator else ''}{name}; "
+        'set mode = "baskets" under [generators.association] in shortlist.toml, and run `shortlist train`'
+    )
+
+
+def _live(workspace: Workspace) -> Live:
+    engine = Engine(workspace)
+    engine.refresh(warm=False)
+    return engine.live
+
+
+def _slates(live: Live, pipeline: pb.Pipeline, k: int, users: list[str]) -> pl.DataFrame:
+    items, scores = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
+    for user in users:
+        reading = live.read(user)
+        model, plan = reading.model, live.plan(reading.model, pipeline)
+        query, limits = reading.query_and_limits(pb.RankRequest(query=pb.Query(user=user)), plan)
+        outcome = run(model, plan, query, limits.eligible(model.stock), k)
+        # A file has no place for a warning, and must not quietly hold worse answers.
+        if reading.warnings:
+            raise Unavailable("the store is unavailable, so nothing was exported")
+        if outcome.opinions.warnings:
+            raise PluginFailed(f"nothing was exported: {outcome.opinions.warnings[0]}")
+        best, best_scores = outcome.top(k)
+        items.append(best)
+        scores.append(best_scores)
+    counts = np.array([len(each) for each in items[1:]], int)
+    distinct, places = np.unique(np.concatenate(items), return_inverse=True)
+    return pl.DataFrame(
+        {
+            "user": pl.Series(users, dtype=pl.String).gather(np.repeat(np.arange(len(users)), counts)),
+            "item": pl.Series(live.read("").model.catalogue.ids.take(distinct), dtype=pl.String).gather(
+                places
+            ),
+            "rank": np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts) + 1,
+            "score": np.concatenate(scores),
+        }
+    )

@@ -1,0 +1,83 @@
+import os
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from shortlist import Client
+from shortlist_engine.demo.shop import generate_shop
+from shortlist_engine.engine import Engine
+from shortlist_engine.host import Host
+from shortlist_engine.service import serve_in_thread
+from shortlist_engine.testing.data import fill
+from shortlist_engine.training.train import train
+from shortlist_engine.workspace import Workspace
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("SHORTLIST_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are absent; set SHORTLIST_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shop():
+    return generate_shop()
+
+
+@pytest.fixture(scope="session")
+def trained_shop(shop, tmp_path_factory):
+    """A data directory with the demo's shop, trained by default. Only for reading."""
+    directory = tmp_path_factory.mktemp("shop")
+    with Workspace(directory) as workspace:
+        shop.import_into(workspace.store)
+        train(workspace)
+    return directory
+
+
+@pytest.fixture
+def shop_copy(trained_shop, tmp_path):
+    """The same, to change at will."""
+    return shutil.copytree(trained_shop, tmp_path / "shop")
+
+
+@pytest.fixture(scope="session")
+def shop_client(trained_shop):
+    with ExitStack() as stack:
+        yield _serve(stack, trained_shop)
+
+
+@pytest.fixture
+def serve():
+    """Starts a real server on a data directory, and gives a client."""
+    with ExitStack() as stack:
+        yield lambda directory, plugins=(): _serve(stack, directory, plugins)
+
+
+@pytest.fixture
+def served(serve, tmp_path):
+    """Stores what `fill` takes in tmp_path, trains, serves, and gives a client."""
+
+    def start(events, config="", only=None, plugins=(), **rest):
+        (tmp_path / "shortlist.toml").write_text(config)
+        with Workspace(tmp_path) as workspace:
+            fill(workspace.store, events, **rest)
+            train(workspace, Host(plugins), only)
+        return serve(tmp_path, plugins)
+
+    return start
+
+
+def _serve(stack, directory, plugins=()):
+    engine = Engine(stack.enter_context(Workspace(directory)), Host(plugins))
+    engine.refresh(warm=False)
+    return stack.enter_context(Client(stack.enter_context(serve_in_thread(engine)), timeout=120))
