@@ -132,7 +132,7 @@ class AdminServicer:
         raise NotImplementedError('Method not implemented!')
 
     def PruneSnapshots(self, request, context):
-        """Deletes old snapshots, and never the active one.
+        """Deletes old snapshots and those that may hold an erased user, and never the active one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -466,10 +466,10 @@ class ScoredItem(_message.Message):
     score: _builtins.float
     """Higher is better. Scores compare only within one answer."""
     probability: _builtins.float
-    """The chance that the user takes it, if the last ranker can tell."""
+    """The chance that the user takes it, if a ranker can tell."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The generators or rules that proposed it, or "fallback". Empty for the caller's own candidates."""
+        """The generators or rules that proposed it, or "fallback"."""
 
     @_builtins.property
     def attributes(self) -> _struct_pb2.Struct:

@@ -69,7 +69,8 @@ class Admin:
         keep = request.keep if request.HasField("keep") else self._workspace.config.training.keep
         if keep < 1:
             raise InvalidInput("keep must be at least 1")
-        return pb.PruneSnapshotsResponse(ids=self._workspace.shelf.prune(keep))
+        ids = self._workspace.shelf.prune(keep, before=self._workspace.store.last_erasure())
+        return pb.PruneSnapshotsResponse(ids=ids)
 
     def _snapshots(self) -> list[pb.Snapshot]:
         active = self._workspace.shelf.active()

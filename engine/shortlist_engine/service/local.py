@@ -32,7 +32,7 @@ class LocalTransport:
     def send(self, rpc: Rpc, request: Any, timeout: float | None) -> Any:
         try:
             if rpc.service == "Recommender":
-                self._engine.refresh()
+                self._engine.refresh(warm=False)
             return self._handlers[rpc.name](request)
         except ShortlistError as error:
             raise error_for(*status_of(error)) from error.__cause__

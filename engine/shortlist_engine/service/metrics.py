@@ -35,8 +35,9 @@ class Metrics:
         self._fallbacks = series(Counter, "fallbacks", "Answers that were a fallback.", "pipeline")
         self._events = series(Counter, "events", "Events stored.")
         self._clicks = series(Counter, "clicks", "Events of interest that name an answer.", "pipeline")
-        self._age = series(
-            Gauge, "snapshot_age_seconds", "Since the snapshot was trained.", multiprocess_mode="livemax"
+        # Made on first use, since an age of 0 would say that a model is fresh when there is none.
+        self._age = cache(
+            lambda: series(Gauge, "snapshot_age_seconds", "Since its training.", multiprocess_mode="livemax")
         )
 
     def count_call(self, rpc: str, code: StatusCode, seconds: float | None = None) -> None:
@@ -65,4 +66,4 @@ class Metrics:
             self._clicks(pipeline).inc(clicks[pipeline] * written.stored / len(events))
 
     def see_snapshot(self, created: float) -> None:
-        self._age.set(time() - created)
+        self._age().set(time() - created)

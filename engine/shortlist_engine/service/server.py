@@ -35,10 +35,10 @@ class Server:
     def __init__(self, engine: Engine, metrics: Metrics | None = None, shares_port: bool = False) -> None:
         self._engine = engine
         self._metrics = metrics
-        data, self._admin = Data(engine.workspace), Admin(engine)
+        self.data, self._admin = Data(engine.workspace), Admin(engine)
         if metrics:
-            engine.observer, data.observer = metrics.count_answer, metrics.count_events
-        self._gate = Gate(handlers(engine, data, self._admin), engine.workspace.config.server, metrics)
+            engine.observer, self.data.observer = metrics.count_answer, metrics.count_events
+        self._gate = Gate(handlers(engine, self.data, self._admin), engine.workspace.config.server, metrics)
         options = {"grpc.so_reuseport": int(shares_port), "grpc.max_receive_message_length": _LARGEST_REQUEST}
         # This pool is left to health and reflection, which so answer however long the other queues are.
         self._grpc = grpc.server(ThreadPoolExecutor(16), [self._gate], options=list(options.items()))

@@ -50,7 +50,7 @@ def serve(
 ) -> None:
     """Serve until SIGTERM or Ctrl-C."""
     log_as_json()
-    _check_exposure(workspace, port, without_keys)
+    check_exposure(workspace, port, without_keys)
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     workers: list[Worker] = []
@@ -75,7 +75,7 @@ def serve(
                     time.sleep(_RESTART_SECONDS)  # one that cannot start must not be tried without a pause
 
 
-def _check_exposure(workspace: Workspace, port: Port, without_keys: bool) -> None:
+def check_exposure(workspace: Workspace, port: Port, without_keys: bool) -> None:
     keys = Keys(workspace.config.server.keys)
     if port.is_loopback:
         return
