@@ -1,15 +1,17 @@
 """The built-in plugins. They register through the same entry point as anyone's package."""
 
 from shortlist_engine.api import Generator, Ranker, Rule, hookimpl
+from shortlist_plugins.generators.clusters import Clusters
 from shortlist_plugins.generators.item_knn import ItemKnn
 from shortlist_plugins.generators.popular import Popular
+from shortlist_plugins.generators.svd import SVD
 from shortlist_plugins.generators.wmf import WMF
 from shortlist_plugins.rankers.logistic import Logistic
 
 
 @hookimpl
 def shortlist_generators() -> list[type[Generator]]:
-    return [WMF, Popular, ItemKnn]
+    return [WMF, Popular, ItemKnn, SVD, Clusters]
 
 
 @hookimpl

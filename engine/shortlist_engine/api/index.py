@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -48,26 +49,28 @@ class VectorIndex:
 
     @classmethod
     def build(
-        cls, vectors: ArrayLike, sample_queries: ArrayLike, settings: IndexSettings, run: Run
+        cls, vectors: ArrayLike, sample_queries: Iterable[ArrayLike], settings: IndexSettings, run: Run
     ) -> VectorIndex:
         """Index `vectors` (items, dimensions), with the effort that reaches the recall on `sample_queries`.
 
         Give some 500 queries like those that will be served. With none, the search is exact.
         """
         built = _checked(vectors)
-        queries = _checked(np.reshape(sample_queries, (-1, built.shape[1])))
-        queries, present = queries[queries.any(axis=1)], built.any(axis=1)
+        present = built.any(axis=1)
         slots = np.where(present, np.arange(len(built)), -1).astype(np.int32)
         index, items = cls(built, slots, built[:0]), slots[present]
         small = settings.method == "auto" and len(items) * built.shape[1] <= 2 * _EXACT_NUMBERS
-        if settings.method == "exact" or small or not len(items) or not len(queries):
+        needless = settings.method == "exact" or small or not len(items)
+        queries = [] if needless else [query for query in sample_queries if np.any(query)]
+        if not queries:
             run.notes["index"] = "exact"
             return index
 
-        test = RecallTest(built, present, queries, settings.recall, run.seed)
-        cells, recall = test.tune(Cells.build(built, items, queries, run), slots)
+        sample = _checked(np.reshape(queries, (len(queries), built.shape[1])))
+        test = RecallTest(built, present, sample, settings.recall, run.seed)
+        cells, recall = test.tune(Cells.build(built, items, sample, run), slots)
         index = replace(index, _cells=cells)
-        scanned = float(np.mean([cells.walk(query, 100, present, slots)[1] for query in queries]))
+        scanned = float(np.mean([cells.walk(query, 100, present, slots)[1] for query in sample]))
         run.notes["index"] = f"scan of {scanned / len(items):.1%} of the items, recall {recall:.3f}"
         forced = settings.method == "graph"
         if not run.trial and (forced or (settings.method == "auto" and scanned > _GRAPH_FROM)):

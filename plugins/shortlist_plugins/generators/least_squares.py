@@ -16,7 +16,16 @@ from shortlist_engine.api import Floats, Rows, Run, kernel
 
 Square = NDArray[np.float64]
 
-_CONVERGED = (200, 1e-6)  # the most steps of conjugate gradients, and the residual at which they stop
+
+class Descent(NamedTuple):
+    """How conjugate gradients run."""
+
+    steps: int  # at most
+    tolerance: float  # they stop at this share of the first residual
+    overshoot: float = 1.0  # the move is multiplied by this; any value below 2 still lowers the loss
+
+
+_CONVERGED = Descent(200, 1e-6)
 
 
 class Entries(NamedTuple):
@@ -65,7 +74,7 @@ def influence(vectors: Floats, a: Floats, targets: Floats) -> Floats:
 class _Side:
     """The users or the items. Their factors are `parts @ basis`, so changes of basis can be merged."""
 
-    def __init__(self, entries: Entries, factors: Floats, width: int, run: Run) -> None:
+    def __init__(self, entries: Entries, factors: Floats, run: Run) -> None:
         # Blocks of equal work, where a row's changes of basis cost as much as factors / 10 entries.
         work = entries.indptr + np.arange(len(entries.indptr)) * (factors.shape[1] // 10)
         count = int(np.clip(work[-1] * factors.shape[1] // 2**21, 1, max(8, work[-1] // 2**19)))
@@ -81,57 +90,52 @@ class _Side:
         basis = (self.basis if change is None else self.basis @ change).astype(np.float32)
         return np.concatenate(self._run.map(np.matmul, zip(self.parts), basis))
 
-    def turn(self, change: Square) -> None:
-        self.basis, self.gram = self.basis @ change, change.T @ self.gram @ change
-
-    def solve(self, other: "_Side", w0: float, regularization: float, steps: tuple[int, float]) -> None:
+    def solve(self, other: "_Side", w0: float, regularization: float, descent: Descent) -> None:
         """In the basis where the rows' shared matrix is the identity, a step costs only a row's entries."""
         white = whitening(other.gram, w0, regularization)
         into = (self.basis @ (w0 * other.gram @ white + regularization * white)).astype(np.float32)
         blocks = zip(self.entries, self.parts, strict=True)
-        solved = self._run.map(_solve_block, blocks, into, other.factors(white), steps)
+        solved = self._run.map(_solve_block, blocks, into, other.factors(white), descent)
         self.parts = [part for part, _ in solved]
-        self.basis, self.gram = np.eye(len(white)), sum(gram for _, gram in solved)
-        self.turn(white.T)
+        self.basis, self.gram = white.T, white @ sum(gram for _, gram in solved) @ white.T
 
 
 def alternate(
     entries: Entries, users: Floats, items: Floats, w0: float, regularization: float, sweeps: int, run: Run
 ) -> tuple[Floats, Floats]:
     """Improve the factors by alternating least squares."""
-    by_user = _Side(entries, users, len(items), run)
-    by_item = _Side(entries.transposed(len(items)), items, len(users), run)
+    by_user = _Side(entries, users, run)
+    by_item = _Side(entries.transposed(len(items)), items, run)
     # Without the shared part the change of basis gains nothing, and two steps are too few.
-    steps = (2, 1e-4) if w0 else (50, 1e-3)
+    descent = Descent(2, 1e-4) if w0 else Descent(50, 1e-3)
     for sweep in range(sweeps):
-        by_user.solve(by_item, w0, regularization, steps)
-        by_item.solve(by_user, w0, regularization, steps)
-        _balance(by_user, by_item)
+        # Each side holds the other back, so going past the optimum saves a third of the sweeps.
+        eager = descent._replace(overshoot=1.5 if sweep else 1.0)
+        by_user.solve(by_item, w0, regularization, eager)
+        by_item.solve(by_user, w0, regularization, eager if sweep < sweeps - 1 else descent)
         run.progress((sweep + 1) / sweeps)
     return by_user.factors(), by_item.factors()
 
 
-def _balance(users: _Side, items: _Side) -> None:
-    """Of all factors with the same products, take the shortest. Sweeps alone get there only slowly."""
-    ridge = (1e-6 * (np.trace(users.gram) + np.trace(items.gram)) + 1e-12) * np.eye(len(users.gram))
-    root = np.linalg.cholesky(users.gram + ridge)
-    squares, axes = np.linalg.eigh(root.T @ (items.gram + ridge) @ root)
-    scale = np.maximum(squares, ridge[0, 0] ** 2) ** 0.25
-    users.turn(solve_triangular(root.T, axes) * scale)
-    items.turn(root @ axes / scale)
-
-
 def _solve_block(
-    entries: Entries, start: Floats, into: Floats, fixed: Floats, steps: tuple[int, float]
+    entries: Entries, start: Floats, into: Floats, fixed: Floats, descent: Descent
 ) -> tuple[Floats, Square]:
     solved = start @ into
-    _descend(*entries, fixed, solved, *steps)
+    _descend(*entries, fixed, solved, *descent)
     return solved, (solved.T @ solved).astype(np.float64)
 
 
 @kernel
 def _descend(
-    indptr: Rows, indices: Rows, a: Floats, b: Floats, z: Floats, x: Floats, steps: int, tolerance: float
+    indptr: Rows,
+    indices: Rows,
+    a: Floats,
+    b: Floats,
+    z: Floats,
+    x: Floats,
+    steps: int,
+    tolerance: float,
+    overshoot: float,
 ) -> None:
     """Move each row of x towards (I + Σ a_j z_j z_jᵀ)⁻¹ Σ b_j z_j, by conjugate gradients."""
     size, zero = x.shape[1], np.float32(0)
@@ -176,8 +180,9 @@ def _descend(
                 for f in range(size):
                     curve += direction[f] * image[f]
                 stride = before / curve
+                move = np.float32(overshoot) * stride
                 for f in range(size):
-                    x[row, f] += stride * direction[f]
+                    x[row, f] += move * direction[f]
                     residual[f] -= stride * image[f]
                     square += residual[f] * residual[f]
                 keep = square / before

@@ -25,6 +25,7 @@ from shortlist_engine.api import (
 )
 from shortlist_plugins.generators.category_means import fit_means, guess_vectors
 from shortlist_plugins.generators.least_squares import Entries, alternate, fold_in, influence, whitening
+from shortlist_plugins.generators.sampling import sample_queries
 from shortlist_plugins.generators.wmf_sgd import descend
 
 _WARM_SWEEPS = 3
@@ -125,14 +126,14 @@ class WMF(Generator):
         cold = np.flatnonzero(~state["learned"]).astype(np.int32)
         vectors[cold] = guess_vectors(state["means"], attributes, cold, config.factors)
 
-        sample = np.random.default_rng(run.seed).permutation(np.flatnonzero(np.diff(likes.indptr)))[:512]
-        queries = [
+        queries = (
             fold_in(vectors[query.items], *_weigh(query.weights, rarity[query.items], config))
-            for query in map(data.query, sample.tolist())
-        ]
+            for query in sample_queries(data, run.seed)
+        )
         state["lengths"] = _lengths(vectors, state, config)
-        vectors /= state["lengths"][:, None]
-        return state | {"index": VectorIndex.build(vectors, queries, config.index, run)}
+        return state | {
+            "index": VectorIndex.build(vectors / state["lengths"][:, None], queries, config.index, run)
+        }
 
     def score(self, query: Query, params: Settings) -> Scores:
         user = fold_in(*self._history(query.items, query.weights))
@@ -205,14 +206,14 @@ def _lengths(vectors: Floats, state: State, config: WMF.Config) -> Floats:
 def _factorise(entries: Entries, n_items: int, config: WMF.Config, run: Run) -> tuple[Floats, Floats]:
     random, sweeps = np.random.default_rng(run.seed), config.iterations
     users = np.zeros((len(entries.indptr) - 1, config.factors), np.float32)
-    items = (random.random((n_items, config.factors), np.float32) - 0.5) * 0.1
+    items = (random.random((n_items, config.factors), np.float32) - 0.5) * 0.03
     if "iterations" not in config.model_fields_set and config.solver == "sgd":
         sweeps = 40
     if (previous := run.previous) and previous.state["users"].shape[1] == config.factors:
         old, known = previous.state, previous.items >= 0
         rows = previous.items[known]
         # A trace of the random start stays, since a direction that has died would never grow again.
-        items *= 0.01
+        items *= 0.03
         items[known] += old["index"].take(rows) * old["lengths"][rows, None] @ old["unwhite"]
         users[previous.users >= 0] = old["users"][previous.users[previous.users >= 0]]
         if "iterations" not in config.model_fields_set:

@@ -1,0 +1,73 @@
+"""Truncated singular value decomposition."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+
+from shortlist_engine.api import (
+    NO_SCORES,
+    Dataset,
+    Floats,
+    Generator,
+    IndexSettings,
+    Query,
+    Rows,
+    Run,
+    Scores,
+    Settings,
+    State,
+    VectorIndex,
+)
+from shortlist_plugins.generators.sampling import sample_queries
+
+
+class SVD(Generator):
+    """With M ≈ UΣVᵀ, a history h scores h·V·Vᵀ. With no known item in the history it proposes nothing."""
+
+    name = "svd"
+    space: ClassVar = {"factors": [8, 16, 32, 64, 128, 256]}
+
+    class Config(Settings):
+        factors: int = Field(64, ge=1, le=2048)
+        """How many singular vectors are kept, if the matrix has so many."""
+        iterations: int = Field(5, ge=0, le=1000)
+        """Power iterations of the randomised solver."""
+        index: IndexSettings = IndexSettings()
+
+    @classmethod
+    def unfit(cls, data: Dataset, config: Config) -> str | None:
+        return None if data.likes.nnz else "no event shows interest in an item"
+
+    @classmethod
+    def choices(cls, data: Dataset, config: Config) -> Mapping[str, Sequence[Any]]:
+        """At full rank every history would get only itself back, so small data takes few factors."""
+        factors = int(np.clip(min(data.likes.shape) ** 0.5, 2, 128))
+        return {"factors": [factors, max(factors // 3, 1)]}
+
+    @classmethod
+    def fit(cls, data: Dataset, config: Config, run: Run) -> State:
+        vectors = singular_vectors(data.likes, config.factors, config.iterations, run.seed)
+        queries = (query.weights @ vectors[query.items] for query in sample_queries(data, run.seed))
+        return {"index": VectorIndex.build(vectors, queries, config.index, run)}
+
+    def score(self, query: Query, params: Settings) -> Scores:
+        index: VectorIndex = self.state["index"]
+        user = query.weights @ index.take(query.items)
+        return index.scores(user) if user.any() else NO_SCORES
+
+    def explain(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
+        index: VectorIndex = self.state["index"]
+        return index.take(items) @ index.take(query.items).T * query.weights
+
+
+def singular_vectors(matrix: sp.csr_array, factors: int, iterations: int, seed: int) -> Floats:
+    """(columns, at most `factors`) the leading right singular vectors; zeros for an empty column."""
+    from sklearn.utils.extmath import randomized_svd
+
+    _, values, vectors = randomized_svd(matrix, factors, n_iter=iterations, random_state=seed)
+    filled = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
+    # Past the matrix's rank the vectors are arbitrary.
+    return np.ascontiguousarray(vectors[values > 1e-5 * values[0]].T * filled[:, None], np.float32)
