@@ -1,0 +1,216 @@
+"""Attributes of items or users as sparse vectors of length 1. Each attribute has a run of columns."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from shortlist_engine.api import Attributes, Column, Floats, InvalidInput, Rows, State, Strings
+
+_RESERVED = ("hidden", "available_from", "available_until")
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")  # Chinese and Japanese have no spaces
+_VOCABULARY = 200_000  # of one attribute: its commonest terms
+_KNOTS = 9
+_HUGE = 1e30
+
+_Entries = tuple[list[int], list[float]]
+
+
+def usable(attributes: Attributes) -> list[str]:
+    """The attributes that describe some row."""
+    return sorted(name for name, each in attributes.items() if name not in _RESERVED and each.present().any())
+
+
+def is_prose(column: Column) -> bool:
+    """Whether a column is read word by word, as titles are, and not as categories."""
+    if column.kind != "text":
+        return False
+    used = np.unique(column.values.indices)
+    sample = column.labels.take(used[:: len(used) // 200 + 1])
+    words = np.mean([len(_words(label)) for label in sample])
+    return bool(words > 6 or (words > 1.5 and len(used) > column.values.nnz / 2))
+
+
+def fit_features(attributes: Attributes, names: Collection[str] | None = None) -> State:
+    """The state of `Features`, for the named attributes or for all."""
+    valid = usable(attributes)
+    if unknown := sorted(set(names or ()) - set(valid)):
+        raise InvalidInput(f"nothing has the attribute {unknown[0]!r}; valid: {', '.join(valid) or 'none'}")
+    return {
+        name: {"kind": attributes[name].kind, **_ENCODERS[attributes[name].kind].fit(attributes[name])}
+        for name in valid
+        if names is None or name in names
+    }
+
+
+class Features:
+    """Names, labels and words that the fit did not see are left out, as are values of the wrong type."""
+
+    def __init__(self, state: State) -> None:
+        self._encoders = {name: _ENCODERS[part["kind"]](part) for name, part in state.items()}
+        bounds = [0, *accumulate(encoder.width for encoder in self._encoders.values())]
+        self.width = bounds[-1]
+        self.columns = {name: slice(bounds[at], bounds[at + 1]) for at, name in enumerate(state)}
+
+    def matrix(self, attributes: Attributes, rows: Rows | None = None) -> sp.csr_array:
+        """(rows, width) with sorted indices. A row with no attributes is empty."""
+        size = attributes.size if rows is None else len(rows)
+        blocks = [sp.csr_array((size, 0))]
+        for name, encoder in self._encoders.items():
+            column = attributes.get(name)
+            if column is None or column.kind != encoder.kind:
+                blocks.append(sp.csr_array((size, encoder.width)))
+                continue
+            values = column.values if rows is None else column.values[rows]
+            blocks.append(unit_rows(encoder.column(values, column.labels)) * encoder.weight)
+        return unit_rows(sp.hstack(blocks, format="csr"))
+
+    def row(self, record: Mapping[str, Any]) -> tuple[Rows, Floats]:
+        """The columns and values that `matrix` would give one row, quickly enough for a request."""
+        columns: list[int] = []
+        values: list[float] = []
+        total = 0.0
+        for name, encoder in self._encoders.items():
+            found, shares = encoder.cell(record.get(name))
+            if length := sum(share * share for share in shares) ** 0.5:
+                columns += [self.columns[name].start + at for at in found]
+                values += [share * encoder.weight / length for share in shares]
+                total += encoder.weight**2
+        return np.array(columns, np.int32), np.array(values, np.float32) / np.float32(total**0.5 or 1)
+
+
+def unit_rows(matrix: sp.csr_array) -> sp.csr_array:
+    """A copy with rows of length 1, sorted int32 indices, float32 data and no stored zeros."""
+    matrix = sp.csr_array(matrix, dtype=np.float64, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    lengths = np.sqrt(matrix.power(2).sum(axis=1))
+    data = (matrix.data / np.repeat(lengths, np.diff(matrix.indptr))).astype(np.float32)
+    return sp.csr_array((data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape)
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def _whole(label: str) -> list[str]:
+    return [label]
+
+
+class _Terms:
+    """Categories, tags, or the words of prose, by TF-IDF: (1 + log count) · log(1 + rows / rows with it)."""
+
+    def __init__(self, state: State) -> None:
+        self.kind, self.weight, self.width = state["kind"], state["weight"], len(state["terms"])
+        self._terms: Strings = state["terms"]
+        self._rarity: Floats = state["rarity"]
+        self._split = _words if state["prose"] else _whole
+
+    @classmethod
+    def fit(cls, column: Column) -> State:
+        prose = is_prose(column)
+        counts, terms = cls._counts(column.values, column.labels, _words if prose else _whole)
+        holders = np.bincount(counts.indices, minlength=len(terms))
+        kept = sorted(np.argsort(-holders, kind="stable")[:_VOCABULARY].tolist(), key=terms.__getitem__)
+        rarity = np.log1p(column.values.shape[0] / holders[kept]).astype(np.float32)
+        return {
+            "prose": prose,
+            "terms": Strings.of(terms[at] for at in kept),
+            "rarity": rarity,
+            # Sharing one of many brands says more than sharing one of two colours, up to a point.
+            "weight": float(np.clip(np.average(rarity, weights=holders[kept]), 1, 4) ** 0.5),
+        }
+
+    def column(self, values: sp.csr_array, labels: Strings) -> sp.csr_array:
+        counts, terms = self._counts(values, labels, self._split)
+        entries = counts.tocoo()
+        columns = self._terms.rows(terms)[entries.col]
+        known = columns >= 0
+        weights = (1 + np.log(entries.data[known])) * self._rarity[columns[known]]
+        return sp.csr_array((weights, (entries.row[known], columns[known])), (values.shape[0], self.width))
+
+    def cell(self, value: Any) -> _Entries:
+        labels = {each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)}
+        counts = Counter(self._terms.find(term) for label in labels for term in self._split(label))
+        columns = sorted(at for at in counts if at >= 0)
+        return columns, [float((1 + np.log(counts[at])) * self._rarity[at]) for at in columns]
+
+    @staticmethod
+    def _counts(
+        values: sp.csr_array, labels: Strings, split: Callable[[str], list[str]]
+    ) -> tuple[sp.csr_array, list[str]]:
+        """(rows, terms) and the terms. Each distinct label is read once."""
+        used, codes = np.unique(values.indices, return_inverse=True)
+        terms: dict[str, int] = {}
+        columns: list[int] = []
+        bounds = [0]
+        for label in labels.take(used):
+            columns += [terms.setdefault(term, len(terms)) for term in split(label)]
+            bounds.append(len(columns))
+        spelling = sp.csr_array((np.ones(len(columns), np.float32), columns, bounds), (len(used), len(terms)))
+        holding = sp.csr_array((values.data, codes, values.indptr), (values.shape[0], len(used)))
+        return holding @ spelling, list(terms)
+
+
+class _Scale:
+    """A number, date or boolean is shared between the two nearest quantiles, so outliers are harmless."""
+
+    weight = 0.7
+
+    def __init__(self, state: State) -> None:
+        self.kind, self._knots, self.width = state["kind"], state["knots"], len(state["knots"])
+        self._places = np.arange(self.width, dtype=float)
+
+    @staticmethod
+    def fit(column: Column) -> State:
+        values = column.values[column.present()].clip(-_HUGE, _HUGE)
+        return {"knots": np.unique(np.quantile(values, np.linspace(0, 1, _KNOTS), method="nearest"))}
+
+    def column(self, values: np.ndarray, labels: Strings) -> sp.csr_array:
+        places = np.where(np.isnan(values), -1, np.interp(values, self._knots, self._places))
+        return sp.csr_array((1 - np.abs(places[:, None] - self._places)).clip(0))
+
+    def cell(self, value: Any) -> _Entries:
+        if not isinstance(value, int | float) or value != value:
+            return [], []
+        low, beyond = divmod(float(np.interp(value, self._knots, self._places)), 1)
+        return ([int(low), int(low) + 1], [1 - beyond, beyond]) if beyond else ([int(low)], [1.0])
+
+
+class _Direction:
+    """A supplied vector counts by its direction."""
+
+    weight = 2.0
+
+    def __init__(self, state: State) -> None:
+        self.kind, self.width = state["kind"], state["width"]
+
+    @staticmethod
+    def fit(column: Column) -> State:
+        return {"width": column.values.shape[1]}
+
+    def column(self, values: np.ndarray, labels: Strings) -> sp.csr_array:
+        fits = values.shape[1] == self.width
+        return sp.csr_array(np.nan_to_num(values) if fits else (len(values), self.width))
+
+    def cell(self, value: Any) -> _Entries:
+        if not isinstance(value, list) or len(value) != self.width:
+            return [], []
+        columns = [
+            at for at, each in enumerate(value) if isinstance(each, int | float) and 0 < abs(each) < _HUGE
+        ]
+        return columns, [value[at] for at in columns]
+
+
+_ENCODERS: dict[str, type[_Terms | _Scale | _Direction]] = {
+    "text": _Terms,
+    "list": _Terms,
+    "number": _Scale,
+    "date": _Scale,
+    "boolean": _Scale,
+    "vector": _Direction,
+}
