@@ -1,0 +1,47 @@
+# Each target sets up what it needs in .venv. To choose a Python: make test PYTHON=python3.13
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint format stubs dev clean
+
+demo: $(VENV)/.installed
+	$(BIN)/shortlist demo
+
+test: dev
+	$(BIN)/pytest $(TESTS)
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python scripts/stubs.py --check
+
+format: dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+stubs: dev
+	$(BIN)/python scripts/stubs.py
+
+dev: $(VENV)/.installed-dev
+
+clean:
+	rm -rf $(VENV) .tools dist
+
+$(VENV)/.created:
+	@$(PYTHON) scripts/prerequisites.py
+	$(PYTHON) -m venv $(VENV)
+	@touch $@
+
+$(VENV)/.installed: pyproject.toml constraints.txt $(VENV)/.created
+	@echo "Installing Shortlist in $(VENV). The first time takes a few minutes."
+	@$(INSTALL) --editable .
+	@touch $@
+
+# The tools of an extra, such as dev or bench.
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(INSTALL) --editable '.[$*]'
+	@touch $@
