@@ -116,7 +116,7 @@ class Popular(Generator):
         return labels, np.ones(len(labels), np.float32)
 
     def _of_history(self, query: Query) -> tuple[Rows, Floats, Floats]:
-        """The history's labels, their shares of its weight, and (history, labels) each item's part of those."""
+        """The history's labels, their shares of its weight, and (history, labels) the items' parts."""
         labelled = self.state["labelled"]
         labels = np.unique(labelled[query.items[query.items < labelled.shape[0]]].indices).astype(np.int32)
         parts = entries(labelled, query.items, labels) * query.weights[:, None]

@@ -8,12 +8,13 @@ from pydantic import Field
 
 from shortlist_engine.api import Floats, Rows, Run, Settings, State, kernel, top_k
 
+Kind = Literal["rp3beta", "cosine", "dot", "jaccard", "pearson"]
 _COSINE, _DOT, _JACCARD, _PEARSON, _WALK = range(5)
 _KINDS = {"cosine": _COSINE, "dot": _DOT, "jaccard": _JACCARD, "pearson": _PEARSON, "rp3beta": _WALK}
 
 
 class Similarity(Settings):
-    similarity: Literal["rp3beta", "cosine", "dot", "jaccard", "pearson"] = "rp3beta"
+    similarity: Kind = "rp3beta"
     """How two items, or two users, are compared."""
     shrinkage: float = Field(0.0, ge=0, le=1e9)
     """Added to the divisor, so that a match on little evidence counts for less."""

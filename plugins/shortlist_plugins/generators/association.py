@@ -1,0 +1,158 @@
+"""What is taken together with, or soon after, the items of the history."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+
+from shortlist_engine.api import (
+    Catalogue,
+    Dataset,
+    Floats,
+    Generator,
+    Query,
+    Rows,
+    Run,
+    Scores,
+    Settings,
+    State,
+    entries,
+    sum_rows,
+)
+from shortlist_plugins.generators.basket_rules import BasketRules, Thresholds
+from shortlist_plugins.generators.similarity import Similarity, latest, most_similar
+from shortlist_plugins.generators.successors import Nearness, successors
+
+_LONGEST = 1000
+_LOG_AGES = np.log(np.arange(_LONGEST, 0, -1, dtype=np.float32))
+
+
+class AssociationParams(Settings):
+    latest: int | None = Field(None, ge=1, le=_LONGEST)
+    """How many of the history's latest items count. By default 30 in the ordered mode, else 1,000."""
+    fade: float = Field(1.3, ge=0, le=8)
+    """In the ordered mode, the i-th latest item weighs i^-fade. This replaces the events' own fade."""
+
+
+class AssociationConfig(Thresholds, Nearness, AssociationParams):
+    mode: Literal["basket", "ordered"] | None = None
+    """By default ordered where order matters, unless a threshold such as `support` is set."""
+    neighbours: int = Field(200, ge=1, le=2000)
+    """How many pairs each item keeps."""
+    alpha: float = Field(0.6, ge=0, le=2)
+    """The power of the history item's count that divides a pair's. With 1, and `beta` 0, that is confidence."""
+    beta: float = Field(0.2, ge=0, le=2)
+    """The power of the candidate's count that divides it. With both at 1, pairs rank as by lift."""
+
+
+class Association(Generator):
+    """score(j) = Σ weight(i) · count(i, j) / (count(i)^alpha · count(j)^beta) over the history.
+
+    A pair is counted when it shares a basket or, in the ordered mode, by how soon j follows i. One support for
+    all would leave rare items with no rule, so each item keeps its best pairs. With thresholds set, the mined
+    rules score instead. An empty history gets nothing.
+    """
+
+    name = "association"
+    default = True
+    reason = "Often chosen along with {items}."
+    Config = AssociationConfig
+    Params = AssociationParams
+    space: ClassVar = {
+        "alpha": (0.2, 1.2),
+        "beta": (0.0, 0.7),
+        "fade": (0.3, 2.5),
+        "window": (2, 50),
+        "distance_fade": (0.0, 1.5),
+        "backward": (0.0, 1.0),
+    }
+
+    def __init__(self, state: State, config: AssociationConfig) -> None:
+        super().__init__(state, config)
+        self._pairs, self._ordered = state.get("pairs"), state["mode"] == "ordered"
+        self._rules: Any = BasketRules(state["rules"]) if "rules" in state else None
+
+    @classmethod
+    def choices(cls, data: Dataset, config: AssociationConfig) -> Mapping[str, Sequence[Any]]:
+        if _mode(data, config) == "basket":
+            return {} if config.given else {"beta": [0.2, 0.0, 0.45]}
+        grouped = not config.given and (data.events.groups >= 0).any()
+        return {"fade": [1.3, 0.6], "backward": [0.2, 0.8]} | (
+            {"mode": ["ordered", "basket"]} if grouped else {}
+        )
+
+    @classmethod
+    def fit(cls, data: Dataset, config: AssociationConfig, run: Run) -> State:
+        mode = run.notes["mode"] = _mode(data, config)
+        state: State = {"mode": mode, "events_fade": data.recency.fade}
+        if mode == "ordered":
+            state["pairs"] = _ordered_pairs(data, config, run)
+        elif not config.given:
+            state["pairs"] = _basket_pairs(data, config, run)
+        # Rules that do not score are still mined, to be exported.
+        if "pairs" not in state or not run.trial:
+            state["rules"] = BasketRules.fit(_baskets(data, config), config, run)
+        return state
+
+    def score(self, query: Query, params: AssociationParams) -> Scores:
+        history, weights = self._weighed(query, params)
+        if self._pairs is None:
+            return self._rules.score(history, weights)
+        return sum_rows(self._pairs, history, weights)
+
+    def explain(self, query: Query, scores: Scores, items: Rows, params: AssociationParams) -> Floats:
+        history, weights = self._weighed(query, params)
+        credit = np.zeros((len(items), len(query.items)), np.float32)
+        credit[:, len(query.items) - len(history) :] = (
+            self._rules.explain(history, weights, items)
+            if self._pairs is None
+            else entries(self._pairs, history, items).T * weights
+        )
+        return credit
+
+    def table(self, name: str, catalogue: Catalogue) -> Mapping[str, Sequence[Any]] | None:
+        return self._rules and self._rules.table(name, catalogue)
+
+    def _weighed(self, query: Query, params: AssociationParams) -> tuple[Rows, Floats]:
+        count = params.latest or (30 if self._ordered else _LONGEST)
+        history, weights = query.items[-count:], query.weights[-count:]
+        if self._ordered:
+            log_ages = _LOG_AGES[_LONGEST - len(history) :]
+            weights = weights * np.exp(log_ages * (self.state["events_fade"] - params.fade))
+        return history, weights
+
+
+def _mode(data: Dataset, config: AssociationConfig) -> str:
+    # A file of baskets lists each in some order, such as by shelf, which is not the order of taking.
+    listed = np.isnan(data.now) and (data.events.groups >= 0).any()
+    return config.mode or ("ordered" if data.ordered and not listed and not config.given else "basket")
+
+
+def _ordered_pairs(data: Dataset, config: AssociationConfig, run: Run) -> sp.csr_array:
+    counts = np.maximum(data.catalogue.popularity, 1)
+    pairs = successors(data.sequences, config.curve(), counts**-config.beta, config.neighbours, run)
+    pairs.data *= np.repeat(counts**-config.alpha, np.diff(pairs.indptr))
+    return pairs
+
+
+def _basket_pairs(data: Dataset, config: AssociationConfig, run: Run) -> sp.csr_array:
+    holders = latest(_baskets(data, config), data.recency.longest).T.tocsr()
+    return most_similar(holders, Similarity(alpha=config.alpha, beta=config.beta), config.neighbours, run)
+
+
+def _baskets(data: Dataset, config: AssociationConfig) -> sp.csr_array:
+    """(baskets, items) ones. An event's basket is its group, else its user. No basket is empty."""
+    baskets = data.sequences
+    if (data.events.groups >= 0).any():
+        events = data.liked_events
+        rows = np.where(events.groups >= 0, events.groups + data.n_users, events.users)
+        shape = data.n_users + data.events.groups.max() + 1, data.n_items
+        grouped = sp.csr_array((np.ones(len(rows), np.float32), (rows, events.items)), shape)
+        # Groups of one item each, such as an order number for every line, show nothing.
+        if config.given or np.diff(grouped.indptr).max() > 1:
+            baskets = grouped
+    starts = np.unique(baskets.indptr).astype(np.int32)
+    ones = np.ones(baskets.nnz, np.float32)
+    return sp.csr_array((ones, baskets.indices.astype(np.int32), starts), (len(starts) - 1, data.n_items))

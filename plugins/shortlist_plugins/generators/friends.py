@@ -1,0 +1,77 @@
+"""What linked users took."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from shortlist_engine.api import (
+    Dataset,
+    Floats,
+    Generator,
+    Query,
+    Rows,
+    Run,
+    Scores,
+    Settings,
+    State,
+    sum_rows,
+    top_k,
+)
+from shortlist_plugins.generators.similarity import latest
+
+
+class FriendsParams(Settings):
+    friends: int = Field(300, ge=1, le=5000)
+    """How many of a user's links count: those that weigh most."""
+
+
+class FriendsConfig(FriendsParams):
+    damping: float = Field(0.3, ge=0, le=1)
+    """A friend who likes n items weighs n^-damping, so that the busiest does not drown the rest."""
+    discount: float = Field(0.0, ge=0, le=2)
+    """The power of an item's popularity that divides its score."""
+
+
+class Friends(Generator):
+    """score(j) = Σ link(v) · strength(v, j) / (likes(v)^damping · popularity(j)^discount), over linked users v.
+
+    It needs no history. A user with no links gets nothing.
+    """
+
+    name = "friends"
+    reason = "People you know liked this."
+    Config = FriendsConfig
+    Params = FriendsParams
+    space: ClassVar = {"damping": (0.0, 1.0), "discount": (0.0, 0.6)}
+
+    @classmethod
+    def unfit(cls, data: Dataset, config: FriendsConfig) -> str | None:
+        return (
+            None
+            if data.user_links.nnz
+            else "no user links to another; add some with `shortlist import links`"
+        )
+
+    @classmethod
+    def choices(cls, data: Dataset, config: FriendsConfig) -> Mapping[str, Sequence[Any]]:
+        return {"discount": [0.0, 0.2]}
+
+    @classmethod
+    def fit(cls, data: Dataset, config: FriendsConfig, run: Run) -> State:
+        likes = latest(data.sequences, data.recency.longest).copy()
+        lengths = np.diff(likes.indptr)
+        likes.data *= np.repeat(lengths, lengths).astype(np.float32) ** -config.damping
+        likes.data *= data.catalogue.popularity[likes.indices] ** -config.discount
+        return {"likes": likes}
+
+    def score(self, query: Query, params: FriendsParams) -> Scores:
+        others = query.link_weights * (query.links != query.user)
+        return sum_rows(
+            self.state["likes"], *top_k(query.links, others, np.empty(0, bool), params.friends, 0.0)
+        )
+
+    def explain(self, query: Query, scores: Scores, items: Rows, params: FriendsParams) -> Floats:
+        """The user's own history plays no part."""
+        return np.zeros((len(items), len(query.items)), np.float32)

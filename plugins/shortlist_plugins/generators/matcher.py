@@ -1,0 +1,58 @@
+"""The rows most like a vector, found at request time from an inverted index and with bounded work."""
+
+import threading
+
+import numpy as np
+import scipy.sparse as sp
+
+from shortlist_engine.api import Floats, Rows, State, entries, kernel, top_k
+from shortlist_plugins.generators.similarity import Index, Similarity, measured, nearest
+
+
+class Matcher:
+    def __init__(self, index: State, config: Similarity) -> None:
+        """`index` is what `similarity.indexed` made with the same config."""
+        self.index = Index(**index)
+        self.scratch = _Scratch(len(self.index.sizes))
+        self._measure = measured(config, self.index.weights)
+        shape = len(self.index.weights), len(self.index.sizes)
+        self._by_column = sp.csr_array((self.index.values, self.index.rows, self.index.starts), shape)
+
+    def nearest(self, columns: Rows, values: Floats, own: int, k: int, effort: int) -> tuple[Rows, Floats]:
+        """Up to k rows other than `own` and their similarities, from at most `effort` entries of the index."""
+        plan = _plan(columns, values, self.index.starts, self.index.weights, effort)
+        return nearest(*plan, int(own), self.index, self._measure, k, self.scratch.zeros)
+
+    def overlaps(self, columns: Rows, values: Floats, rows: Rows, effort: int) -> Floats:
+        """(columns, rows) what each column added to the vector's match with each row, before dividing."""
+        planned, _, reach = _plan(columns, values, self.index.starts, self.index.weights, effort)
+        read = np.isin(columns, planned[reach > 0], kind="sort")
+        overlaps = np.zeros((len(columns), len(rows)), np.float32)
+        weights = values[read] * self.index.weights[columns[read]]
+        overlaps[read] = entries(self._by_column, columns[read], rows) * weights[:, None]
+        return overlaps
+
+
+class _Scratch(threading.local):
+    """Each thread's zeros, one a row. Making them anew would cost every request as much as there are rows."""
+
+    def __init__(self, rows: int) -> None:
+        self.zeros = np.zeros(rows, np.float32)
+
+
+@kernel
+def _plan(
+    columns: Rows, values: Floats, starts: Rows, weights: Floats, effort: int
+) -> tuple[Rows, Floats, Rows]:
+    """The known columns, most telling first; their values; and how many entries of each to read."""
+    worth = np.zeros(len(columns), np.float32)
+    for i, column in enumerate(columns):
+        if column < len(weights) and starts[column + 1] > starts[column]:
+            worth[i] = values[i] * weights[column] / np.sqrt(np.sqrt(starts[column + 1] - starts[column]))
+    order, ordered_values = top_k(columns[:0], worth, np.empty(0, np.bool_), len(columns), 0.0)
+    reach = np.empty(len(order), np.int32)
+    for i, at in enumerate(order):
+        order[i], ordered_values[i] = columns[at], values[at]
+        reach[i] = min(starts[columns[at] + 1] - starts[columns[at]], effort)
+        effort -= reach[i]
+    return order, ordered_values, reach

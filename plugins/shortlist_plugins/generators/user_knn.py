@@ -1,0 +1,139 @@
+"""What the most similar users took."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+
+from shortlist_engine.api import (
+    NO_SCORES,
+    Dataset,
+    Floats,
+    Generator,
+    Query,
+    Rows,
+    Run,
+    Scores,
+    Settings,
+    State,
+    entries,
+    sum_rows,
+)
+from shortlist_plugins.generators.lookalikes import Lookalikes
+from shortlist_plugins.generators.matcher import Matcher
+from shortlist_plugins.generators.similarity import Kind, Similarity, indexed, latest
+from shortlist_plugins.generators.successors import Nearness, Votes, among, placed
+
+
+class UserKnnParams(Settings):
+    neighbours: int = Field(150, ge=1, le=2000)
+    """How many similar users vote."""
+    sharpness: float = Field(1.5, ge=0, le=8)
+    """A vote weighs the similarity to this power."""
+    anchors: int = Field(5, ge=0, le=50)
+    """Where order matters, neighbours vote for what they took near so many latest items. With 0, for all."""
+    effort: int = Field(10_000, ge=1, le=10_000_000)
+    """How many (item, user) pairs a search reads. Past that, it skips the history's least telling items."""
+
+
+class UserKnnConfig(Nearness, Similarity, UserKnnParams):
+    similarity: Kind = "cosine"
+    """How two users are compared."""
+    rarity: float = Field(0.3, ge=0, le=2)
+    """A shared item that n users took weighs n^-rarity."""
+    discount: float = Field(0.1, ge=0, le=2)
+    """The power of an item's popularity that divides its score."""
+    attributes: list[str] | None = None
+    """The attributes that match a user who has no history. By default all but vectors."""
+
+
+class UserKnn(Generator):
+    """score(j) = Σ similarity(v)^sharpness · strength(v, j) / popularity(j)^discount, over the neighbours v.
+
+    Where order matters, each term is also weighed by how soon after the query's latest items v took j.
+    With no history the neighbours are matched by attributes. With neither, there is nothing.
+    """
+
+    name = "user_knn"
+    default = True
+    reason = "People with tastes like yours, who also liked {items}, liked this."
+    Config = UserKnnConfig
+    Params = UserKnnParams
+    space: ClassVar = {
+        "neighbours": (20, 500),
+        "sharpness": (0.5, 3.0),
+        "rarity": (0.0, 1.0),
+        "discount": (0.0, 0.5),
+        "anchors": [0, 3, 5, 10],
+    }
+
+    def __init__(self, state: State, config: UserKnnConfig) -> None:
+        super().__init__(state, config)
+        self._matcher, self._lookalikes = Matcher(state["index"], config), Lookalikes(state["lookalikes"])
+        self._likes, self._curve = state["likes"], config.curve()
+
+    @classmethod
+    def unfit(cls, data: Dataset, config: UserKnnConfig) -> str | None:
+        missing = [name for name in config.attributes or () if name not in data.user_attributes]
+        return f"`attributes` names {missing[0]!r}, which no user has" if missing else None
+
+    @classmethod
+    def choices(cls, data: Dataset, config: UserKnnConfig) -> Mapping[str, Sequence[Any]]:
+        return {"anchors": [5, 0], "sharpness": [1.5, 1.0]} if data.ordered else {"neighbours": [150, 60]}
+
+    @classmethod
+    def fit(cls, data: Dataset, config: UserKnnConfig, run: Run) -> State:
+        likes = latest(data.sequences, data.recency.longest).copy()
+        index = indexed(likes, config)
+        likes.data *= data.catalogue.popularity[likes.indices] ** -config.discount
+        return {
+            "index": index,
+            "likes": likes,
+            "places": placed(likes).data if data.ordered else None,  # one for each entry of the index
+            "lookalikes": Lookalikes.fit(data, config.attributes),
+        }
+
+    def similar_users(self, query: Query, k: int) -> tuple[Rows, Floats]:
+        return self._neighbours(query, k, self.config.effort)
+
+    def score(self, query: Query, params: UserKnnParams) -> Scores:
+        users, weights, votes = self._vote(query, params)
+        if votes:
+            anchors = votes.shape[0]
+            return sum_rows(votes, np.arange(anchors, dtype=np.int32), query.weights[-anchors:])
+        return sum_rows(self._likes, users, weights) if len(users) else NO_SCORES
+
+    def explain(self, query: Query, scores: Scores, items: Rows, params: UserKnnParams) -> Floats:
+        """A vote goes to its anchor; with none, to the items that made the voter a neighbour."""
+        users, weights, votes = self._vote(query, params)
+        if votes:
+            credit = np.zeros((len(items), len(query.items)), np.float32)
+            by_anchor = sp.csr_array(votes[:3], votes.shape)
+            by_anchor.sum_duplicates()
+            anchors = np.arange(votes.shape[0], dtype=np.int32)
+            credit[:, -len(anchors) :] = entries(by_anchor, anchors, items).T * query.weights[-len(anchors) :]
+            return credit
+        overlaps = self._matcher.overlaps(query.items, query.weights, users, params.effort)
+        shares = overlaps / np.maximum(overlaps.sum(axis=0), 1e-30)
+        return (entries(self._likes, users, items).T * weights) @ shares.T
+
+    def _neighbours(self, query: Query, k: int, effort: int) -> tuple[Rows, Floats]:
+        found = self._matcher.nearest(query.items, query.weights, query.user, k, effort)
+        return found if len(found[0]) or not query.attributes else self._lookalikes.nearest(query, k, effort)
+
+    def _vote(self, query: Query, params: UserKnnParams) -> tuple[Rows, Floats, Votes | None]:
+        """The neighbours, their weights, and their votes by anchor if order matters and they have any."""
+        users, similarities = self._neighbours(query, params.neighbours, params.effort)
+        weights = similarities**params.sharpness
+        if self.state["places"] is None or not params.anchors:
+            return users, weights, None
+        index, likes, anchors = self._matcher.index, self._likes, query.items[-params.anchors :]
+        by_item, sequences = (
+            (index.starts, index.rows, self.state["places"]),
+            (likes.indptr, likes.indices, likes.data),
+        )
+        zeros = self._matcher.scratch.zeros
+        arrays = among(users, weights, anchors, by_item, sequences, self._curve, params.effort, zeros)
+        return users, weights, Votes(*arrays, (len(anchors), likes.shape[1])) if len(arrays[0]) else None
