@@ -1,6 +1,6 @@
 """All that a plugin may import from the engine. See docs/plugins.md."""
 
-from shortlist_engine.api.arrays import Floats, Mask, Rows, kernel, top_k
+from shortlist_engine.api.arrays import NO_ROWS, Floats, Mask, Rows, kernel, top_k
 from shortlist_engine.api.attributes import Attributes, Column
 from shortlist_engine.api.candidates import Breakdown, Candidates, Examples, Ruling
 from shortlist_engine.api.catalogue import Catalogue, CatalogueUpdate, Eligible
@@ -27,6 +27,7 @@ from shortlist_engine.settings import Settings
 
 __all__ = [
     "API_VERSION",
+    "NO_ROWS",
     "NO_SCORES",
     "Attributes",
     "Breakdown",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shortlist_engine.api.arrays import Floats, Rows
+from shortlist_engine.api.arrays import Floats, Mask, Rows
 from shortlist_engine.api.catalogue import Catalogue
 
 
@@ -20,6 +20,7 @@ class Candidates:
     catalogue: Catalogue
     features: Callable[[], Floats]  # gives (n, features) in the columns of `Examples`; made on first use
     k: int  # how many will be served, counting from the first
+    fixed: Mask | None = None  # (n,) those that an earlier rule has fixed in place, if any
 
 
 @dataclass(frozen=True)
@@ -50,3 +51,4 @@ class Ruling(NamedTuple):
 
     order: NDArray[np.integer]  # positions of the candidates to keep, in their new order
     boosts: Floats | None = None  # (n,) added to the scores, by the positions that the rule was given
+    fixed: NDArray[np.integer] | None = None  # positions of those that later rules may drop, but not move

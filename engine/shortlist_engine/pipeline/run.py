@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shortlist_engine import limits
-from shortlist_engine.api import Candidates, Eligible, Floats, Query, Ranker, Rows, Rule
+from shortlist_engine.api import Candidates, Eligible, Floats, Mask, Query, Ranker, Rows, Rule
 from shortlist_engine.api.arrays import NO_ROWS
 from shortlist_engine.errors import PluginFailed
 from shortlist_engine.instances import FALLBACK
@@ -46,6 +46,7 @@ class Outcome:
     order: Rows = field(default_factory=lambda: NO_ROWS)  # positions in the pool, best first, not cut to k
     ranked: list[Ranked] = field(default_factory=list)
     ruled: list[Ruled] = field(default_factory=list)
+    fixed: Mask | None = None  # (pool,) those that a rule has fixed in place
 
     def top(self, k: int) -> tuple[Rows, Floats]:
         return self.pool.items[self.order[:k]], self.scores[self.order[:k]]
@@ -133,6 +134,12 @@ def _rank(outcome: Outcome, ranker: Stage[Ranker], candidates: Candidates) -> No
     opinions.timings.append(("rank", ranker.name, perf_counter() - started))
 
 
+def _put_back(kept: Rows, fixed: Mask) -> Rows:
+    """A rule's order, with the fixed candidates in the places that they had."""
+    held, free = np.sort(kept[fixed[kept]]), kept[~fixed[kept]]
+    return np.insert(free, np.minimum(held - np.arange(len(held)), len(free)), held)
+
+
 def _apply(outcome: Outcome, rule: Stage[Rule], pool: Candidates) -> None:
     """A rule that fails ends the call, because it may enforce policy."""
     started, order, boosts = perf_counter(), outcome.order, None
@@ -141,9 +148,14 @@ def _apply(outcome: Outcome, rule: Stage[Rule], pool: Candidates) -> None:
     candidates = replace(
         pool, items=pool.items[order], scores=pool.scores[order], features=lambda: pool.features()[order]
     )
+    candidates.fixed = None if outcome.fixed is None else outcome.fixed[order]
     try:
         ruling = rule.component.apply(outcome.opinions.query, candidates, rule.params)
-        outcome.order = order[checked_rows(ruling.order, np.ones(len(order), bool), len(order))]
+        kept = checked_rows(ruling.order, np.ones(len(order), bool), len(order))
+        outcome.order = order[kept if candidates.fixed is None else _put_back(kept, candidates.fixed)]
+        if ruling.fixed is not None:
+            outcome.fixed = np.zeros(len(pool.items), bool) if outcome.fixed is None else outcome.fixed
+            outcome.fixed[order[ruling.fixed]] = True
         if ruling.boosts is not None:
             boosts = np.zeros_like(pool.scores)
             boosts[order] = checked_scores(ruling.boosts, len(order))
