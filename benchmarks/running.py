@@ -1,0 +1,38 @@
+"""`shortlist serve` in processes of its own, for benchmarks that call it. It reads /proc, so needs Linux."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass
+class Running:
+    address: str
+    pid: int
+
+    def _stats(self) -> list[list[str]]:
+        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
+        return [
+            Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in (self.pid, *children)
+        ]
+
+    def cpu_seconds(self) -> float:
+        return sum(int(stat[11]) + int(stat[12]) for stat in self._stats()) / os.sysconf("SC_CLK_TCK")
+
+    def resident_mb(self) -> float:
+        return sum(int(stat[21]) for stat in self._stats()) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+@contextmanager
+def running(directory: Path | str, *arguments: str) -> Iterator[Running]:
+    command = [sys.executable, "-m", "shortlist_engine.cli", "serve", f"--dir={directory}", "--port=0"]
+    with subprocess.Popen([*command, *arguments], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout
+            yield Running(process.stdout.readline().split()[-1], process.pid)
+        finally:
+            process.terminate()
