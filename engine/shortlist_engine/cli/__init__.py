@@ -1,4 +1,4 @@
-"""The command line. Commands only translate, and import the engine when they run, so that `--help` is instant."""
+"""The command line. Commands only translate. They import the engine when run, so `--help` is instant."""
 
 import sys
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from shortlist_engine.cli import asking, demo, exporting, importing, inspecting, serving, training
+from shortlist_engine.cli import asking, demo, evaluating, exporting, importing, inspecting, serving, training
 from shortlist_engine.cli.printing import complain, say
 from shortlist_engine.errors import ShortlistError
 
@@ -23,6 +23,7 @@ app.add_typer(exporting.app, name="export")
 app.add_typer(inspecting.plugins, name="plugins")
 for command in (demo.demo, training.train, asking.recommend, asking.explain, inspecting.status):
     app.command()(command)
+app.command()(evaluating.evaluate)
 app.command()(serving.serve)
 
 

@@ -1,0 +1,63 @@
+"""`shortlist evaluate` and `shortlist tune`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from shortlist_engine.cli.options import DEFAULT_DIRECTORY, AsJson, Directory, names
+from shortlist_engine.cli.printing import say, show_json, show_table
+from shortlist_engine.cli.training import Shown
+
+Only = Annotated[str | None, typer.Option(metavar="A,B", help="Just these components.")]
+
+
+def evaluate(
+    split: Annotated[
+        Literal["time", "last", "random"] | None,
+        typer.Option(help="Which events to hold out. Default: the way that suits the data."),
+    ] = None,
+    share: Annotated[
+        float | None, typer.Option(help="How much to hold out by time or at random. Default: 0.2.")
+    ] = None,
+    test: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Train on everything stored, and test on these events."),
+    ] = None,
+    columns: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="The test file's columns, as for import.")
+    ] = None,
+    lines: Annotated[
+        bool, typer.Option("--sequences", help="Each line of the test file is a user, then their items.")
+    ] = False,
+    k: Annotated[int, typer.Option("-k", help="How many items of each slate count.")] = 10,
+    only: Only = None,
+    users: Annotated[int, typer.Option(help="Score a sample of so many users; 0 for all.")] = 5000,
+    as_json: AsJson = False,
+    directory: Directory = DEFAULT_DIRECTORY,
+) -> None:
+    """Train on a part of the events, and compare pipelines on the rest. What is served does not change."""
+    from shortlist_engine.config import parse
+    from shortlist_engine.errors import InvalidInput
+    from shortlist_engine.evaluation.evaluate import evaluate as run
+    from shortlist_engine.evaluation.options import EvaluationOptions
+    from shortlist_engine.files import ImportOptions, read_events
+    from shortlist_engine.workspace import Workspace
+
+    given = {"split": split, "share": share, "k": k, "only": only and names(only), "users": users}
+    options = parse(EvaluationOptions, given, "evaluate")
+    if (columns or lines) and not test:
+        raise InvalidInput("--columns and --sequences describe a test file; give one with --test")
+    layout = ImportOptions(columns=names(columns) if columns else None, lines="sequences" if lines else None)
+    events = read_events(test, layout)[0] if test else None
+    with Workspace(directory) as workspace:
+        evaluation = run(workspace, options, events, reporter=None if as_json else Shown())
+    if as_json:
+        show_json(evaluation.model_dump())
+        return
+    header, cells = evaluation.table()
+    say()
+    show_table(header, cells, header[2:])
+    say()
+    for line in evaluation.summary():
+        say(line)

@@ -1,0 +1,1 @@
+"""Measures pipelines on held-out events. See docs/evaluation.md."""
