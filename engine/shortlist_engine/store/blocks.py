@@ -21,7 +21,8 @@ LINE_END = "\r\n"
 # The blocks of user ?1 after sequence number ?2. The `+ 0` keeps the planner on the index by owner.
 OF_USER = f"""
     FROM eras CROSS JOIN blocks
-    WHERE eras.era >= CAST(?2 AS BIGINT) / {ERA} AND blocks.era = eras.era AND owner = ?1 AND sequence + 0 > ?2
+    WHERE eras.era >= CAST(?2 AS BIGINT) / {ERA} AND blocks.era = eras.era
+    AND owner = ?1 AND sequence + 0 > ?2
 """
 
 

@@ -2,10 +2,12 @@
 
 import json
 import threading
+from collections.abc import Iterable
+from itertools import takewhile
 
-from shortlist_engine.store import attributes, blocks, tombstones
+from shortlist_engine.store import attributes, blocks, tombstones, validation
 from shortlist_engine.store.database import Database, Session
-from shortlist_engine.store.records import CatalogueChanges, Fresh, Item, Link
+from shortlist_engine.store.records import CatalogueChanges, Fresh, Item, Kind, Link
 
 FIRST_USERS = 50
 
@@ -20,6 +22,15 @@ _FRESH = f"""
         WHERE digest = ?3 AND change = 'links' AND sequence > ?2 AND side = 'user' AND source = ?1
 """
 
+# Whether any item changed after ?1, and the blocks after ?2 and up to ?3.
+_GLANCE = """
+    SELECT 'state', '', '', sequence FROM state
+    UNION ALL SELECT 'kind', name, kind, 0 FROM kinds WHERE side = 'item'
+    UNION ALL SELECT 'events', lines, '', 0 FROM blocks WHERE sequence > ?2 AND sequence <= ?3
+    UNION ALL SELECT 'items', '', '', 0 WHERE (SELECT max(sequence) FROM items) > ?1
+"""
+_GLANCE_EVENTS = 10_000
+
 
 class UserChanges:
     """Answers `Store.fresh`. What it remembers only picks the cheaper query, and is never the answer."""
@@ -29,9 +40,13 @@ class UserChanges:
         [(self._identity, self._newest)] = self._query("SELECT identity, sequence FROM state")
 
     def after(self, user: str | None, since: int) -> Fresh:
-        if not user or "\0" in user or self._newest <= since:
+        try:
+            user = validation.identifier(user)
+        except ValueError:  # no write can have named this user
+            user = None
+        if user is None or self._newest <= since:
             self._newest = sequence = self._query("SELECT sequence FROM state")[0][0]
-            if not user or "\0" in user or sequence <= since:
+            if user is None or sequence <= since:
                 return Fresh(sequence, [], False, None, None)
         salt = self._identity
         texts, values, links, changes = [], None, [], set()
@@ -71,47 +86,68 @@ class ItemChanges:
         self._lock = threading.Lock()
         self._read = snapshot
         self._first: dict[str, dict[str, int]] = {}  # new item → user → their first event on it
-        self._latest: dict[str, int] = {}  # new item → its latest event
+        self._latest: dict[str, int] = {}  # new item → its latest event, kept in that order
 
     def after(self, database: Database, since: int) -> CatalogueChanges:
-        with self._lock, database.reading() as session:
-            sequence = session.value("SELECT sequence FROM state")
-            rows = session.run("SELECT id, attributes, deleted FROM items WHERE sequence > ?1", since)
-            self._catch_up(session, sequence)
-            touched = [item for item, latest in self._latest.items() if latest > since]
+        with self._lock:
+            items: list[Item] = []
+            kinds = self._glance(database, since)
+            if kinds is None:
+                with database.reading() as session:
+                    items, kinds = _items_after(session, since), attributes.kinds(session, "item")
+                    self._catch_up(session)
+            touched = list(takewhile(lambda item: self._latest[item] > since, reversed(self._latest)))
             if touched:
-                self._drop_departed(session, touched)
-            return CatalogueChanges(
-                sequence,
-                [Item(id_, json.loads(text), bool(deleted)) for id_, text, deleted in sorted(rows)],
-                attributes.kinds(session, "item"),
-                {item: list(_earliest(self._first[item])) for item in touched if self._first[item]},
-            )
+                with database.reading() as session:
+                    self._drop_departed(session, touched)
+            first_users = {item: list(_earliest(self._first[item])) for item in touched if self._first[item]}
+            return CatalogueChanges(self._read, items, kinds, first_users)
 
-    def _catch_up(self, session: Session, sequence: int) -> None:
+    def _glance(self, database: Database, since: int) -> dict[str, Kind] | None:
+        """Catch up in one round trip and return the kinds, unless items changed or many events came."""
+        reach = self._read + (_GLANCE_EVENTS if self._first else 0)
+        rows = database.query(_GLANCE, min(since, self._read), self._read, reach)
+        sequence = max(row[3] for row in rows)
+        if any(row[0] == "items" for row in rows) or (self._first and sequence > reach):
+            return None
+        self._meet([[text for what, text, _, _ in rows if what == "events"]])
+        self._read = sequence
+        return {name: kind for what, name, kind, _ in rows if what == "kind"}
+
+    def _catch_up(self, session: Session) -> None:
+        sequence = session.value("SELECT sequence FROM state")
         new = session.run("SELECT id, created FROM items WHERE sequence > ?1 AND created > ?1", self._read)
-        if not self._first:
-            self._read = min((created - 1 for _, created in new), default=sequence)
+        start = self._read if self._first else min((created - 1 for _, created in new), default=sequence)
         self._first.update((item, {}) for item, _ in new)
-        if self._read < sequence:
-            for rows in session.stream("SELECT lines FROM blocks WHERE sequence > ?1", self._read):
-                for line in blocks.parse(row[0] for row in rows):
-                    if line[2] in self._first:
-                        self._meet(int(line[0]), line[1], line[2])
+        chunks = session.stream("SELECT lines FROM blocks WHERE sequence > ?1", start)
+        self._meet([text for (text,) in rows] for rows in chunks)
         self._read = sequence
 
-    def _meet(self, number: int, user: str, item: str) -> None:
-        self._latest[item] = max(number, self._latest.get(item, 0))
-        users = self._first[item]
-        users[user] = min(number, users.get(user, number))
-        if len(users) > 2 * FIRST_USERS:  # an import's blocks are in no order of time
-            self._first[item] = _earliest(users)
+    def _meet(self, chunks: Iterable[list[str]]) -> None:
+        """Note the events on new items in some blocks. Those of an import are in no order of time."""
+        latest: dict[str, int] = {}
+        for texts in chunks:
+            for line in blocks.parse(texts):
+                if (users := self._first.get(item := line[2])) is not None:
+                    number, user = int(line[0]), line[1]
+                    latest[item] = max(number, latest.get(item, 0))
+                    users[user] = min(number, users.get(user, number))
+                    if len(users) > 2 * FIRST_USERS:
+                        self._first[item] = _earliest(users)
+        for item in sorted(latest, key=latest.__getitem__):
+            self._latest.pop(item, None)
+            self._latest[item] = latest[item]
 
     def _drop_departed(self, session: Session, items: list[str]) -> None:
         """Leave out the users who were forgotten, deleted or merged away after their event was read."""
         resets = tombstones.resets(session, {user for item in items for user in self._first[item]})
         for item in items if resets else []:
             self._first[item] = {u: n for u, n in self._first[item].items() if n > resets.get(u, 0)}
+
+
+def _items_after(session: Session, since: int) -> list[Item]:
+    rows = session.run("SELECT id, attributes, deleted FROM items WHERE sequence > ?1", since)
+    return [Item(id_, json.loads(text), bool(deleted)) for id_, text, deleted in sorted(rows)]
 
 
 def _earliest(users: dict[str, int]) -> dict[str, int]:

@@ -3,12 +3,18 @@
 Statements number their parameters as `?1`, `?2`, and `IN ?1` takes a list of strings.
 """
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 Row = Sequence[Any]
+
+
+def bound(parameters: Row) -> list[Any]:
+    """The parameters with lists as JSON, which both databases unpack far faster than Python binds values."""
+    return [json.dumps(p, ensure_ascii=False) if type(p) is list else p for p in parameters]
 
 
 class Session(ABC):

@@ -130,12 +130,18 @@ def _without_stored_content(session: Session, frame: pl.DataFrame) -> pl.DataFra
     as_guests = stored.filter(pl.col("guest").is_not_null()).with_columns(user="guest")
     stored = pl.concat([stored, as_guests]).drop("guest")
     content = sorted({*_filled(stored), *_filled(frame)})
-    copies = stored.group_by(content).len("copies")
-    matched = frame.join(
-        copies.with_row_index("content"), content, "left", nulls_equal=True, maintain_order="left"
-    )
-    occurrence = pl.col("content").cum_count().over("content")
-    return matched.filter(pl.col("copies").is_null() | (occurrence > pl.col("copies"))).select(*_EVENT)
+    keys = [*content, "occurrence"]
+    frame, stored = _with_occurrence(frame, content), _with_occurrence(stored, content)
+    return frame.join(stored, keys, "anti", nulls_equal=True, maintain_order="left").drop("occurrence")
+
+
+def _with_occurrence(frame: pl.DataFrame, content: list[str]) -> pl.DataFrame:
+    """The frame with a count of the equal rows before each row."""
+    # Counting within groups is slow, so it is kept for the few rows whose hash says that they may repeat.
+    suspects = frame.with_row_index().filter(frame.select(content).hash_rows().is_duplicated())
+    counts = suspects.select(pl.col("index").cum_count().over(content) - 1).to_series()
+    occurrence = pl.zeros(frame.height, counts.dtype, eager=True).scatter(suspects["index"], counts)
+    return frame.with_columns(occurrence=occurrence)
 
 
 def _insert_blocks(session: Session, frame: pl.DataFrame, first: int) -> None:

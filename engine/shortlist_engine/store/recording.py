@@ -27,7 +27,7 @@ class Recorder:
         if not events:
             return Written(0)
         columns = validation.event_columns(events)
-        now = round(time.time(), 6)
+        now = f"{time.time():.6f}"  # as text, so that it is formatted once
         columns["time"] = [now if given is None else given for given in columns["time"]]
         outcome: Future[Written] = Future()
         self._waiting.append((list(zip(*columns.values(), repeat(None))), outcome))
@@ -66,7 +66,7 @@ def _write(session: Session, batches: list[list[Row]]) -> list[Written]:
         duplicates = forgotten = 0
         for row in batch:
             event_id, tombstone = row[_ID], erased.get(row[_USER])
-            if tombstone and (event_id in erased_ids or row[_TIME] < tombstone.erased - CLOCK_SKEW_SECONDS):
+            if tombstone and (event_id in erased_ids or _predates(row, tombstone)):
                 forgotten += 1
             elif event_id in seen:
                 duplicates += 1
@@ -82,3 +82,7 @@ def _write(session: Session, batches: list[list[Row]]) -> list[Written]:
         session.insert("event_ids", zip(new_ids))
         entities.name_items(session, {row[_ITEM] for row in new}, first)
     return results
+
+
+def _predates(row: Row, tombstone: tombstones.Tombstone) -> bool:
+    return float(row[_TIME]) < tombstone.erased - CLOCK_SKEW_SECONDS

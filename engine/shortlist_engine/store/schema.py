@@ -34,8 +34,12 @@ MIGRATIONS = [
     ) {keyed};
     CREATE INDEX links_by_target ON links (side, target);
     CREATE TABLE merges (owner {text}, guest {text}, PRIMARY KEY (owner, guest)) {keyed};
-    CREATE TABLE marks (digest {text}, change {text}, sequence {integer}, PRIMARY KEY (digest, change)) {keyed};
-    CREATE TABLE tombstones (digest {text} PRIMARY KEY, sequence {integer}, erased {real}, horizon {real}) {keyed}
+    CREATE TABLE marks (
+        digest {text}, change {text}, sequence {integer}, PRIMARY KEY (digest, change)
+    ) {keyed};
+    CREATE TABLE tombstones (
+        digest {text} PRIMARY KEY, sequence {integer}, erased {real}, horizon {real}
+    ) {keyed}
     """
 ]
 VERSION = len(MIGRATIONS)

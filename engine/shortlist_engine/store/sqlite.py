@@ -2,9 +2,10 @@
 
 import errno
 import fcntl
-import json
 import re
 import sqlite3
+import subprocess
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,9 +16,10 @@ from typing import Any, ClassVar
 from urllib.parse import quote
 
 from shortlist_engine.errors import OutOfSpace, ShortlistError, Unavailable
-from shortlist_engine.store.database import Database, Row, Session
+from shortlist_engine.store import slack
+from shortlist_engine.store.database import Database, Row, Session, bound
 
-_ROWS_A_STATEMENT = 250
+_ROWS_A_STATEMENT = 50
 _ROWS_A_FETCH = 10_000
 _BUSY_SECONDS = 60
 _WRITER_SETTINGS = (
@@ -42,8 +44,7 @@ class SqliteSession(Session):
         self.connection.execute("PRAGMA temp_store = MEMORY")  # users' data stays out of temporary files
 
     def _execute(self, sql: str, parameters: Row) -> sqlite3.Cursor:
-        bound = [json.dumps(p, ensure_ascii=False) if type(p) is list else p for p in parameters]
-        return self.connection.execute(_translate(sql), bound)
+        return self.connection.execute(_translate(sql), bound(parameters))
 
     def run(self, sql: str, *parameters: Any) -> list[Any]:
         return self._execute(sql, parameters).fetchall()
@@ -59,6 +60,7 @@ class SqliteSession(Session):
             row = f"({','.join('?' * len(chunk[0]))})"
             # Two statements serve for every length, which keeps the statement cache small.
             if len(chunk) == _ROWS_A_STATEMENT:
+                # OR FAIL spares a statement journal: the whole transaction is rolled back anyway.
                 sql = f"INSERT OR FAIL INTO {table} VALUES {','.join([row] * len(chunk))} {on_conflict}"
                 self.connection.execute(sql, list(chain.from_iterable(chunk)))
             else:
@@ -129,10 +131,16 @@ class SqliteDatabase(Database):
 
     def scrub(self) -> None:
         with self._sole_writer() as session:
-            if session.value("PRAGMA wal_checkpoint(TRUNCATE)"):
-                raise Unavailable(
-                    "the rows are deleted, but a long read keeps them in the store's log; try again"
-                )
+            self._empty_log(session)
+            command = [sys.executable, "-I", "-S", slack.__file__, str(self._path)]
+            with session.transaction("BEGIN IMMEDIATE"):
+                # Only a program that ignores our lock file can have written since the checkpoint.
+                settled = Path(f"{self._path.resolve()}-wal").stat().st_size == 0
+                zeroed = settled and subprocess.run(command, capture_output=True).returncode == 0
+            session.run("PRAGMA shrink_memory")  # or cached pages would bring their slack back
+            if not zeroed:
+                session.run("VACUUM")  # as thorough, and far slower
+                self._empty_log(session)
 
     def seal(self) -> None:
         """Fold the log into the file for good, so that the file alone is the store and opens read-only."""
@@ -147,6 +155,12 @@ class SqliteDatabase(Database):
             if self._writer:
                 self._writer.connection.close()
                 self._writer = None
+
+    def _empty_log(self, session: Session) -> None:
+        if session.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise Unavailable(
+                "the rows are deleted, but a long read keeps them in the store's log; try again"
+            )
 
     def _reader(self) -> SqliteSession:
         try:
@@ -186,5 +200,6 @@ def _explain(path: Path, error: sqlite3.DatabaseError | OSError) -> ShortlistErr
     if full:
         return OutOfSpace(f"the disk that holds {path} is full, so nothing was stored; free some space")
     return Unavailable(
-        f"{path} cannot be used ({error}); check its disk and permissions, or restore a backup if it is damaged"
+        f"{path} cannot be used ({error}); check its disk and permissions, "
+        "or if it is damaged, restore a backup"
     )

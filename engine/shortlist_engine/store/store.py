@@ -1,7 +1,8 @@
-"""The store's methods. Each checks its input, opens one transaction, and hands over to the module that does the job."""
+"""The store's methods. Each checks its input, opens a transaction, and calls the module that does the job."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -91,7 +92,7 @@ class Store:
     # Items, users and links
 
     def upsert(self, side: Side, rows: Rows, kinds: dict[str, Kind] | None = None) -> int:
-        """Replace items or users, and return how many. `kinds` settles those of attributes not seen before."""
+        """Replace items or users, and return how many. `kinds` is for attributes not seen before."""
         return self._write_rows(entities.upsert, side, rows, kinds)
 
     def patch(self, side: Side, rows: Rows, kinds: dict[str, Kind] | None = None) -> int:
@@ -102,7 +103,7 @@ class Store:
         return self._write_rows(entities.patch, side, rows, kinds)
 
     def delete(self, side: Side, ids: Iterable[str]) -> int:
-        """Delete items until their next upsert, or users with their events and links. Counts those that existed."""
+        """Delete items until their next upsert, or users with their events and links. Returns how many."""
         ids = _checked_ids(side, ids)
         with self._database.writing() as session:
             if side == "item":
@@ -146,7 +147,7 @@ class Store:
         """Erase a user and their merged guests for good, and return how many events went."""
         validation.check_id("user", user)
         with self._database.writing() as session:
-            erased = users.forget(session, user)
+            erased = users.forget(session, user, time.time())
         self._database.scrub()
         return erased
 
@@ -162,14 +163,14 @@ class Store:
     # Training and serving
 
     def read(self) -> Tables:
-        """All that training needs, at one sequence number. `items` has those that only events name, too."""
+        """All that training needs, at one sequence number. `items` includes those only named by events."""
         from shortlist_engine.store import frames
 
         with self._database.reading() as session:
             return frames.tables(session)
 
     def fresh(self, user_id: str | None, since: int) -> Fresh:
-        """What was written about a user after `since`. With None, it gives just the newest sequence number."""
+        """What was written about a user after `since`. For None, just the newest sequence number."""
         return self._user_changes.after(user_id, since)
 
     def catalogue_changes(self, snapshot: int, since: int) -> CatalogueChanges:
@@ -189,7 +190,8 @@ class Store:
     def counts(self) -> dict[str, int]:
         """The sizes of the tables, which takes a pass over them."""
         names = ("events", "users", "items", "links", "sequence")
-        return dict(zip(names, map(int, self._database.query(_COUNTS)[0]), strict=True))
+        with self._database.reading() as session:
+            return dict(zip(names, map(int, session.run(_COUNTS)[0]), strict=True))
 
     def backup(self, path: Path) -> None:
         """Write the store as of one moment to one file, while reads and writes go on."""
@@ -204,7 +206,7 @@ class Store:
         transfer.restore(Path(path), self._database, after)
 
     def copy_to(self, other: Store) -> None:
-        """Copy everything into an empty store, with the identity and sequence numbers that snapshots rely on."""
+        """Copy everything into an empty store, with the identity and sequence numbers that snapshots need."""
         transfer.copy(self._database, other._database)
 
     def exclusive(self, name: str) -> AbstractContextManager[bool]:

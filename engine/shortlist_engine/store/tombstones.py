@@ -1,4 +1,4 @@
-"""What the store remembers of users without naming them: erasures, and the changes that void a snapshot's row."""
+"""What the store remembers of users without naming them: erasures, and changes that leave no row."""
 
 from collections.abc import Iterable
 from hashlib import blake2b
@@ -8,10 +8,10 @@ from shortlist_engine.store.database import Session
 
 Subject = Literal["user", "event"]
 
-KEEP_LATEST = """
-    ON CONFLICT (digest) DO UPDATE SET sequence = excluded.sequence, erased = excluded.erased,
-    horizon = CASE WHEN excluded.horizon > tombstones.horizon THEN excluded.horizon ELSE tombstones.horizon END
-"""
+KEEP_LATEST = "ON CONFLICT (digest) DO UPDATE SET " + ", ".join(
+    f"{name} = CASE WHEN excluded.{name} > tombstones.{name} THEN excluded.{name} ELSE tombstones.{name} END"
+    for name in ("sequence", "erased", "horizon")
+)
 
 
 class Tombstone(NamedTuple):

@@ -52,11 +52,11 @@ def restore(path: Path, target: Database, after: int) -> None:
         # A tombstone that the backup holds too has done its work there, and the events beside it are new.
         names = reader.column(_NAMED_USERS) if erasure else []
         done = tombstones.find(reader, names)
-        due = [
-            name
+        due = {
+            name: tombstone.erased
             for name, tombstone in tombstones.find(writer, names).items()
             if name not in done or done[name].erased < tombstone.erased
-        ]
+        }
         kept = writer.run("SELECT * FROM tombstones")
         _replace(reader, writer)
         writer.insert("tombstones", kept, tombstones.KEEP_LATEST)
@@ -73,8 +73,8 @@ def restore(path: Path, target: Database, after: int) -> None:
         if max(present, after) > restored:  # servers may hold later versions of these rows
             writer.run("UPDATE items SET sequence = ?1", sequence)
             writer.run("UPDATE users SET sequence = ?1", sequence)
-        for name in due:
-            users.forget(writer, name)
+        for name, erased in due.items():
+            users.forget(writer, name, erased)
     target.scrub()
 
 

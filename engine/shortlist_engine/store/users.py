@@ -1,7 +1,6 @@
 """The writes that move or remove all that is known of a user: merge, delete and forget."""
 
 import json
-import time
 from typing import NamedTuple
 
 from shortlist_engine.store import blocks, entities, tombstones
@@ -47,13 +46,12 @@ def delete(session: Session, user: str) -> bool:
     return taken.exist()
 
 
-def forget(session: Session, user: str) -> int:
+def forget(session: Session, user: str, now: float) -> int:
     """Delete a user and the guests merged into them, and leave tombstones. Returns how many events went."""
     names = [user, *_guests(session, user)]
     events = [event for name in names for event in _take(session, name).events]
     session.run("DELETE FROM merges WHERE owner IN ?1", names)
     _forget_as_guest(session, user)
-    now = time.time()
     tombstone = tombstones.Tombstone(session.advance(), now, max([now, *(e.time or 0.0 for e in events)]))
     tombstones.add(session, names, "user", tombstone)
     tombstones.add(session, _release_ids(session, events), "event", tombstone)

@@ -1,0 +1,241 @@
+"""The store's database on PostgreSQL, in a schema of its own."""
+
+import re
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from itertools import count, islice
+from typing import Any, ClassVar
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+
+from shortlist_engine.errors import InvalidInput, OutOfSpace, Unavailable
+from shortlist_engine.store.database import Database, Row, Session, bound
+
+ANSWER_SECONDS = 2  # for a connection, a request's query, or the start of a transaction
+RETRY_SECONDS = 0.5  # after a failure to connect, calls fail at once for this long
+
+_ROWS_A_TRIP = 10_000
+_DEFAULTS = {  # the URL may override these
+    "application_name": "shortlist",
+    "connect_timeout": ANSWER_SECONDS,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 15_000,
+}
+# Plans are made once and must stay good while tables grow from nothing, hence no sequential scans by choice.
+# The keepalives free the write lock when its holder's machine dies.
+_SETTINGS = """
+    SET search_path = shortlist; SET client_encoding = 'UTF8'; SET extra_float_digits = 3;
+    SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off;
+    SET cursor_tuple_fraction = 1;
+    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+"""
+
+
+@lru_cache
+def _translate(sql: str) -> str:
+    return re.sub(r"IN (\?\d+)", r"IN (SELECT json_array_elements_text(\1::json))", sql).replace("?", "$")
+
+
+class _Connection(psycopg.Connection[Any]):
+    """A connection that can give up on a server that is reachable but does not answer."""
+
+    patience: float | None = None
+
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        return super().wait(gen, interval, self.patience if timeout is None else timeout)
+
+
+class PostgresSession(Session):
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.connection = _Connection.connect(autocommit=True, prepare_threshold=1, **settings)
+        self._cursor = psycopg.RawCursor(self.connection)
+        self._streams = count()
+        try:
+            self.run_promptly(_SETTINGS)
+        except BaseException:
+            self.connection.close()
+            raise
+
+    def run(self, sql: str, *parameters: Any) -> list[Any]:
+        cursor = self._cursor.execute(_translate(sql), bound(parameters) or None)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+    def run_promptly(self, sql: str, *parameters: Any) -> list[Any]:
+        self.connection.patience = ANSWER_SECONDS
+        try:
+            return self.run(sql, *parameters)
+        finally:
+            self.connection.patience = None
+
+    def stream(self, sql: str, *parameters: Any) -> Iterator[list[Any]]:
+        # The cursor ends with the transaction.
+        name = f"stream_{next(self._streams)}"
+        declare = f"DECLARE {name} NO SCROLL CURSOR FOR {_translate(sql)}"
+        self._cursor.execute(declare, bound(parameters), prepare=False)
+        while rows := self._cursor.execute(f"FETCH {_ROWS_A_TRIP} FROM {name}", prepare=False).fetchall():
+            yield rows
+
+    def insert(self, table: str, rows: Iterable[Row], on_conflict: str = "") -> None:
+        remaining = iter(rows)
+        while chunk := list(islice(remaining, _ROWS_A_TRIP)):
+            if on_conflict:
+                cells = ", ".join(f"(cells ->> {n})::{_type(value)}" for n, value in enumerate(chunk[0]))
+                source = f"SELECT {cells} FROM jsonb_array_elements(?1::jsonb) AS cells"
+                self.run(f"INSERT INTO {table} {source} {on_conflict}", chunk)
+            else:
+                with self._cursor.copy(f"COPY {table} FROM STDIN") as copy:
+                    for row in chunk:
+                        copy.write_row(row)
+
+    def has_table(self, name: str) -> bool:
+        return bool(
+            self.run("SELECT 1 FROM pg_tables WHERE schemaname = 'shortlist' AND tablename = ?1", name)
+        )
+
+
+class PostgresDatabase(Database):
+    """The pool is a stack of idle sessions, as many as there have been threads at once.
+
+    psycopg_pool would make each call wait out its timeout while the server is down, and then back off for
+    minutes. Here calls fail at once, and one of them tries to connect every RETRY_SECONDS.
+    """
+
+    dialect: ClassVar = {
+        "integer": "BIGINT NOT NULL",
+        "real": "DOUBLE PRECISION NOT NULL",
+        "text": 'TEXT COLLATE "C" NOT NULL',
+        "appended": "",
+        "keyed": "",
+        "blocks_by_owner": "owner, era",
+    }
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._settings = _DEFAULTS | conninfo_to_dict(url)
+        except psycopg.ProgrammingError:
+            # Its message would quote the password.
+            raise InvalidInput("the store's URL is not of the form postgresql://user@host/database") from None
+        self._idle: list[PostgresSession] = []
+        self._turn = threading.Lock()
+        self._retry_at = 0.0
+        self._outage = ""
+        if not self.query("SELECT 1 FROM pg_namespace WHERE nspname = 'shortlist'"):
+            with self.writing() as session:
+                session.run("CREATE SCHEMA IF NOT EXISTS shortlist")
+
+    def query(self, sql: str, *parameters: Any) -> list[Any]:
+        with self._session(sql, *parameters) as (_, rows):
+            return rows
+
+    def reading(self) -> AbstractContextManager[Session]:
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        # Threads queue here, so that a process spends one connection on waiting for the lock.
+        with self._turn, self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED") as session:
+            session.run("SELECT pg_advisory_xact_lock(hashtextextended('shortlist', 0))")
+            yield session
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[bool]:
+        key = "hashtextextended('shortlist ' || ?1, 0)"
+        with self._failures():
+            session, [(held,)] = self._start(f"SELECT pg_try_advisory_lock({key})", name)
+        try:
+            yield held
+        finally:
+            try:
+                if held:  # closing would free it too, but only some time after this returns
+                    session.run_promptly(f"SELECT pg_advisory_unlock({key})", name)
+            except psycopg.Error:
+                pass  # the lock went with the connection
+            session.connection.close()
+
+    def scrub(self) -> None:
+        """The server's files are its own: deleted rows leave them with its vacuuming and log recycling."""
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, []
+        for session in idle:
+            session.connection.close()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Session]:
+        with self._session(begin) as (session, _):
+            yield session
+            session.run("COMMIT")
+
+    @contextmanager
+    def _session(self, sql: str, *parameters: Any) -> Iterator[tuple[PostgresSession, list[Any]]]:
+        """A session that has run its first statement, and that statement's rows."""
+        with self._failures():
+            session, rows = self._start(sql, *parameters)
+            try:
+                yield session, rows
+            except BaseException:
+                session.connection.close()  # which rolls back
+                raise
+        self._idle.append(session)
+
+    def _start(self, sql: str, *parameters: Any) -> tuple[PostgresSession, list[Any]]:
+        while True:
+            try:
+                session, pooled = self._idle.pop(), True
+            except IndexError:
+                session, pooled = self._connect(), False
+            try:
+                return session, session.run_promptly(sql, *parameters)
+            except BaseException as error:
+                broken = session.connection.broken
+                unanswered = isinstance(error, psycopg.OperationalError) and not (broken or error.sqlstate)
+                session.connection.close()
+                if unanswered:
+                    self.close()
+                    raise self._down("it did not answer in time") from None
+                if not (pooled and broken):  # else the server restarted while the session lay idle
+                    raise
+
+    def _connect(self) -> PostgresSession:
+        if self._outage:
+            if time.monotonic() < self._retry_at:
+                raise Unavailable(self._outage)
+            self._retry_at = time.monotonic() + ANSWER_SECONDS + RETRY_SECONDS  # one caller waits, not all
+        try:
+            session = PostgresSession(self._settings)
+        except psycopg.OperationalError as error:
+            raise self._down(str(error).partition("\n")[0] or "it did not answer in time") from None
+        self._outage = ""
+        return session
+
+    def _down(self, cause: str) -> Unavailable:
+        self._retry_at = time.monotonic() + RETRY_SECONDS
+        self._outage = f"PostgreSQL cannot be reached ({cause}); check the server and the store's URL"
+        return Unavailable(self._outage)
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except errors.DiskFull as error:
+            raise OutOfSpace("PostgreSQL's disk is full, so nothing was stored; free some space") from error
+        except errors.ProgramLimitExceeded as error:
+            raise InvalidInput("the ids are too long for PostgreSQL's indexes; nothing was stored") from error
+        except (
+            psycopg.OperationalError,
+            errors.ReadOnlySqlTransaction,
+            errors.InsufficientPrivilege,
+        ) as error:
+            cause = str(error).partition("\n")[0]
+            raise Unavailable(f"PostgreSQL failed ({cause}); check the server and try again") from error
+
+
+def _type(value: str | int | float) -> str:
+    return "text" if isinstance(value, str) else "bigint" if isinstance(value, int) else "float8"

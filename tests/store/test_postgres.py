@@ -1,0 +1,73 @@
+"""Outages, staged with a relay on loopback between the store and the real server."""
+
+import select
+import socket
+import socketserver
+import threading
+import time
+
+import pytest
+
+from shortlist_engine.errors import InvalidInput, Unavailable
+from shortlist_engine.store import Event, open_store
+
+psycopg = pytest.importorskip("psycopg", reason="the extra `postgres` is not installed")
+pytestmark = pytest.mark.parametrize("new_place", ["postgres"], indirect=True)
+
+
+class Relay(socketserver.BaseRequestHandler):
+    def handle(self):
+        with socket.create_connection(self.server.upstream) as upstream:
+            other = {self.request: upstream, upstream: self.request}
+            while self.server.state != "down":
+                for source in select.select(list(other), [], [], 0.01)[0]:
+                    if not (data := source.recv(65_536)):
+                        return
+                    if self.server.state == "up":
+                        other[source].sendall(data)
+
+
+@pytest.fixture
+def relay(place):
+    with psycopg.connect(place[1]) as direct:
+        upstream = direct.info.host, direct.info.port
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        server.upstream, server.state = upstream, "up"
+        server.url = psycopg.conninfo.make_conninfo(place[1], host="127.0.0.1", port=server.server_address[1])
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.state = "down"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("outage", ["down", "silent"])
+def test_an_outage_is_unavailable_and_ends_by_itself(place, relay, outage):
+    from shortlist_engine.store.postgres import RETRY_SECONDS
+
+    with open_store(place[0], relay.url) as store:
+        store.record([Event("u", "a")])
+        relay.state = outage
+        time.sleep(0.1)
+        with pytest.raises(Unavailable, match="PostgreSQL"):
+            store.fresh("u", 0)
+        with pytest.raises(Unavailable, match="PostgreSQL"):
+            store.record([Event("u", "b")])
+        relay.state = "up"
+        time.sleep(RETRY_SECONDS)
+        store.record([Event("u", "c")])
+        assert [event.item for event in store.fresh("u", 0).events] == ["a", "c"]
+
+
+def test_connections_that_died_while_idle_fail_no_call(store, place):
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'shortlist'"
+    with psycopg.connect(place[1], autocommit=True) as admin:
+        for call in (lambda: store.record([Event("u", "a")]), lambda: store.fresh("u", 0)):
+            assert admin.execute(f"SELECT pg_terminate_backend(pid, 5000) {others}").fetchall()
+            call()
+    assert store.counts()["events"] == 1
+
+
+def test_a_malformed_url_is_refused_without_showing_its_password(place):
+    with pytest.raises(InvalidInput) as raised:
+        open_store(place[0], "mysql://user:hunter2@127.0.0.1/shop")
+    assert "hunter2" not in str(raised.value)
