@@ -70,7 +70,7 @@ def test_forgetting_removes_events_attributes_and_links_both_ways(store):
     assert (tables.links["user"].rows(), tables.links["item"].height) == ([("v", "w", 1)], 1)
     assert store.fresh("u", snapshot).reset
     assert store.fresh("v", snapshot).links == [Link("v", "w")]
-    assert store.forgotten(["u", "v"]) == {"u"}
+    assert (store.forgotten(["u", "v"]), store.user_ids()) == ({"u"}, ["v", "w"])
     assert store.last_erasure() == tables.sequence > snapshot
     assert not store.fresh("u", tables.sequence).reset
 
@@ -121,8 +121,8 @@ def test_no_byte_of_a_forgotten_user_is_left_in_the_files(tmp_path):
             store.upsert("user", [(user, {"name": user * chance.randint(1, 20)}) for user in some[:100]])
             store.add_links("user", [Link(*chance.sample(users, 2)) for _ in range(100)])
             reader.fresh(some[0], 0)
-        for guest in users[1:500]:
-            store.merge(guest, users[0])
+        store.delete("user", users[2:500])
+        store.merge(users[1], users[0])
         store.forget(users[0])
         assert {found.decode() for found in re.findall(rb"<[0-9a-f]{12}>", file_bytes(tmp_path))} == set(
             users[500:]

@@ -201,5 +201,5 @@ def _explain(path: Path, error: sqlite3.DatabaseError | OSError) -> ShortlistErr
         return OutOfSpace(f"the disk that holds {path} is full, so nothing was stored; free some space")
     return Unavailable(
         f"{path} cannot be used ({error}); check its disk and permissions, "
-        "or if it is damaged, restore a backup"
+        "or if it is damaged, move it away and restore a backup"
     )

@@ -116,6 +116,11 @@ class Store:
         with self._database.reading() as session:
             return entities.get(session, side, ids)
 
+    def user_ids(self) -> list[str]:
+        """Every user who has events, attributes or links, sorted."""
+        with self._database.reading() as session:
+            return users.ids(session)
+
     def kinds(self, side: Side) -> dict[str, Kind]:
         with self._database.reading() as session:
             return attributes.kinds(session, side)

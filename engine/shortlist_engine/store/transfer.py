@@ -12,12 +12,6 @@ from shortlist_engine.store import schema, tombstones, users
 from shortlist_engine.store.database import Database, Session
 from shortlist_engine.store.sqlite import SqliteDatabase, disk_failures
 
-_NAMED_USERS = """
-    SELECT owner FROM blocks UNION SELECT id FROM users
-    UNION SELECT source FROM links WHERE side = 'user' UNION SELECT target FROM links WHERE side = 'user'
-    UNION SELECT owner FROM merges UNION SELECT guest FROM merges
-"""
-
 
 def copy(source: Database, target: Database) -> None:
     with source.reading() as reader, target.writing() as writer:
@@ -50,7 +44,7 @@ def restore(path: Path, target: Database, after: int) -> None:
     with _opened(path) as source, source.reading() as reader, target.writing() as writer:
         [(present, erasure, salts)] = writer.run("SELECT sequence, erasure, salts FROM state")
         # A tombstone that the backup holds too has done its work there, and the events beside it are new.
-        names = reader.column(_NAMED_USERS) if erasure else []
+        names = [*users.ids(reader), *users.ids_in_merges(reader)] if erasure else []
         done = tombstones.find(reader, names)
         due = {
             name: tombstone.erased

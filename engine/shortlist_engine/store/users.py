@@ -1,4 +1,4 @@
-"""The writes that move or remove all that is known of a user: merge, delete and forget."""
+"""Users as wholes: who they are, and the writes that move or remove all that is known of one."""
 
 import json
 from typing import NamedTuple
@@ -17,6 +17,18 @@ class _Belongings(NamedTuple):
 
     def exist(self) -> bool:
         return bool(self.events or self.links) or self.attributes is not None
+
+
+def ids(session: Session) -> list[str]:
+    return session.column("""
+        SELECT owner FROM blocks UNION SELECT id FROM users
+        UNION SELECT source FROM links WHERE side = 'user' UNION SELECT target FROM links WHERE side = 'user'
+        ORDER BY 1
+    """)
+
+
+def ids_in_merges(session: Session) -> list[str]:
+    return session.column("SELECT owner FROM merges UNION SELECT guest FROM merges")
 
 
 def merge(session: Session, guest: str, user: str) -> int:
@@ -84,6 +96,6 @@ def _take(session: Session, user: str) -> _Belongings:
 
 
 def _release_ids(session: Session, events: list[Event]) -> list[str]:
-    ids = [event.event_id for event in events if event.event_id]
-    session.run("DELETE FROM event_ids WHERE id IN ?1", ids)
-    return ids
+    event_ids = [event.event_id for event in events if event.event_id]
+    session.run("DELETE FROM event_ids WHERE id IN ?1", event_ids)
+    return event_ids
