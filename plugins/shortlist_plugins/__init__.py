@@ -6,22 +6,30 @@ from shortlist_plugins.generators.clusters import Clusters
 from shortlist_plugins.generators.friends import Friends
 from shortlist_plugins.generators.item_knn import ItemKnn
 from shortlist_plugins.generators.popular import Popular
+from shortlist_plugins.generators.rating_mf import RatingMF
 from shortlist_plugins.generators.svd import SVD
 from shortlist_plugins.generators.user_knn import UserKnn
 from shortlist_plugins.generators.wmf import WMF
+from shortlist_plugins.rankers.hinge import Hinge
 from shortlist_plugins.rankers.logistic import Logistic
+from shortlist_plugins.rankers.pagerank import PageRank
+from shortlist_plugins.rules.diversity import Diversity
+from shortlist_plugins.rules.editorial import Editorial
+from shortlist_plugins.rules.exploration import Exploration
+from shortlist_plugins.rules.fatigue import Fatigue
+from shortlist_plugins.rules.freshness import Freshness
 
 
 @hookimpl
 def shortlist_generators() -> list[type[Generator]]:
-    return [WMF, Popular, ItemKnn, SVD, Clusters, UserKnn, Association, Friends]
+    return [WMF, Popular, ItemKnn, SVD, Clusters, UserKnn, Association, Friends, RatingMF]
 
 
 @hookimpl
 def shortlist_rankers() -> list[type[Ranker]]:
-    return [Logistic]
+    return [Logistic, Hinge, PageRank]
 
 
 @hookimpl
 def shortlist_rules() -> list[type[Rule]]:
-    return []
+    return [Diversity, Freshness, Exploration, Fatigue, Editorial]

@@ -70,7 +70,7 @@ class VectorIndex:
         test = RecallTest(built, present, sample, settings.recall, run.seed)
         cells, recall = test.tune(Cells.build(built, items, sample, run), slots)
         index = replace(index, _cells=cells)
-        scanned = float(np.mean([cells.walk(query, 100, present, slots)[1] for query in sample]))
+        scanned = float(np.mean([cells.walk(query, 100, present, slots)[1] for query in sample[:64]]))
         run.notes["index"] = f"scan of {scanned / len(items):.1%} of the items, recall {recall:.3f}"
         forced = settings.method == "graph"
         if not run.trial and (forced or (settings.method == "auto" and scanned > _GRAPH_FROM)):
@@ -140,11 +140,10 @@ class VectorIndex:
 
     def _candidates(self, query: Floats, k: int, eligible: Eligible) -> Rows:
         """Distinct items, among which the k best eligible ones should be."""
-        # A search passes over the items that a filter refuses, which takes longer than scoring a few.
-        if eligible.count <= len(self._slots) // 256:
-            return eligible.rows
         if self._cells is None:
-            return self._everything
+            return eligible.rows if eligible.count <= len(self._slots) // 8 else self._everything
+        if eligible.count <= 2 * k + 256:
+            return eligible.rows
         found = self._graph.search(query, k, eligible, self._slots) if self._graph else None
         if found is None:
             found = self._cells.search(query, k, eligible, self._slots)

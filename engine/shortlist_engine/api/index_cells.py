@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +15,7 @@ from shortlist_engine.api.catalogue import Eligible
 from shortlist_engine.api.run import Run
 
 _BLOCK = 8192  # rows that are handled at once while building
+_FEW = 1 / 32  # a filter that passes no more of the items gets its own copy of them
 _UNIT = 2.0**30  # scores lie within ±1, and are kept as integers
 
 
@@ -69,29 +71,41 @@ class Cells:
         )
 
     def efforts(self) -> Sequence[Cells]:
-        return [replace(self, effort=effort) for effort in np.geomspace(0.01, 200, 96).tolist()]
+        """Copies with rising efforts.
+
+        The least covers chance, two standard deviations of it, which is all that sets the winners apart when
+        a filter refuses every item near the query.
+        """
+        least = 2 / len(self.basis) ** 0.5
+        return [replace(self, effort=effort) for effort in np.geomspace(least, 200, 80).tolist()]
 
     def search(self, query: Floats, k: int, eligible: Eligible, slots: Rows) -> Rows:
-        return self.walk(query, k, eligible.mask, slots)[0]
+        """A few more than k eligible items, to make up for the rounding."""
+        whole, cells = eligible._wider or eligible, self
+        if whole.count <= len(self.items) * _FEW:
+            copies = _NARROWED.setdefault(whole, WeakKeyDictionary())
+            cells = copies.get(self) or copies.setdefault(self, self._narrowed(whole.mask))
+        return cells.walk(query, k, eligible.mask, slots)[0]
 
     def walk(self, query: Floats, k: int, allowed: Mask, slots: Rows) -> tuple[Rows, int]:
-        """A few more than k allowed items, to make up for the rounding; and how many were scored."""
-        spare = int((8 + k // 8) * max(1, self.effort))
-        return _walk(
-            self.basis,
-            self.centres,
-            self.spreads,
-            self.starts,
-            self.items,
-            self.lengths,
-            self.codes,
-            self.scales,
-            self.effort,
-            query,
-            min(k + spare, len(self.items)),
-            allowed,
-            slots,
-        )
+        """The search itself, and how many items it scored."""
+        k = min(k + int((8 + k // 8) * max(1, self.effort)), len(self.items))
+        cells = self.centres, self.spreads, self.starts, self.effort
+        items = self.items, self.lengths, self.codes, self.scales
+        return _walk(*cells, *items, *_encode(self.basis, query), max(k, 1), allowed, slots)
+
+    def _narrowed(self, mask: Mask) -> Cells:
+        """A copy with only some items, side by side in memory. They are few, so it can afford more effort."""
+        kept = np.flatnonzero(mask.take(self.items, mode="clip"))
+        starts = np.searchsorted(kept, self.starts).astype(np.int32)
+        filled = np.diff(starts) > 0
+        cells = self.centres[filled], self.spreads[filled], np.unique(starts)
+        items = self.items[kept], self.lengths[kept], self.codes[kept], self.scales[kept]
+        return Cells(self.basis, *cells, *items, 1.5 * self.effort)
+
+
+# A copy lives only as long as both the filter's items and the cells do.
+_NARROWED: WeakKeyDictionary[Eligible, WeakKeyDictionary[Cells, Cells]] = WeakKeyDictionary()
 
 
 def _unit(vectors: Floats) -> Floats:
@@ -134,36 +148,42 @@ def _times(matrix: Floats, vector: Floats) -> Floats:
 
 
 @kernel
+def _encode(basis: Floats, query: Floats) -> tuple[Floats, NDArray[np.int16], float]:
+    """The query in the cells' space at length 1, its 12-bit code, and the code's scale."""
+    unit = _times(basis, query)
+    square, peak = 1e-80, 1e-40
+    for value in unit:
+        square += np.float64(value) * value
+        peak = max(peak, abs(value))
+    code = np.empty(len(unit), np.int16)
+    for j in range(len(unit)):
+        code[j] = np.rint(unit[j] * (2047 / peak))
+        unit[j] *= 1 / square**0.5
+    return unit, code, peak / 2047 / square**0.5
+
+
+@kernel
 def _walk(
-    basis: Floats,
     centres: Floats,
     spreads: Floats,
     starts: Rows,
+    effort: float,
     items: Rows,
     lengths: Floats,
     codes: NDArray[np.int8],
     scales: Floats,
-    effort: float,
     query: Floats,
+    code: NDArray[np.int16],
+    scale: float,
     k: int,
     allowed: Mask,
     slots: Rows,
 ) -> tuple[Rows, int]:
-    query = _times(basis, query)
-    length, peak = 1e-60, 1e-30
-    for j in range(len(query)):
-        length += float(query[j]) ** 2
-        peak = max(peak, abs(query[j]))
-    length = length**0.5
-    code = np.empty(len(query), np.int16)
-    for j in range(len(query)):
-        code[j] = np.rint(query[j] / peak * 2047)
-    to_units = np.float32(peak / 2047 / length * _UNIT)
-
+    to_units = np.float32(scale * _UNIT)
     reach = _times(centres, query)
     promise = np.empty(len(reach), np.float32)
     for cell in range(len(reach)):
-        reach[cell] = max(reach[cell] / length + effort * spreads[cell], 0) * _UNIT
+        reach[cell] = max(reach[cell] + effort * spreads[cell], 0) * _UNIT
         promise[cell] = reach[cell] * lengths[starts[cell]]
     # The best cells go first, to raise the bar; after them the order hardly matters.
     first = top_k(NO_ROWS.copy(), promise, allowed[:0], np.int64(12), -np.inf)[0]
@@ -182,10 +202,11 @@ def _walk(
             item = items[at]
             if item >= len(allowed) or not allowed[item]:
                 continue
+            scored += 1
             total = np.int32(0)
             for j in range(len(code)):
+                # The casts keep the sum in 32 bits, which the processor does many at a time.
                 total = np.int32(total + np.int32(codes[at, j]) * np.int32(code[j]))
-            scored += 1
             score = np.float32(total) * scales[at] * to_units
             if score > bar and slots[item] == item:
                 _sift(heap, k, np.int64(score) << 32 | item)

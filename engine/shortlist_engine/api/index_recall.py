@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -18,7 +18,7 @@ _Search = TypeVar("_Search", Cells, Graph)
 _QUERIES = 256
 # (k, the share of the items that is eligible). The filters also stand for a user's history, which takes
 # away the items that are easiest to find.
-_CASES = ((10, 1.0), (20, 0.3), (100, 1.0), (100, 0.5), (100, 0.1), (100, 0.01))
+_RANDOM_FILTERS = ((10, 1.0), (20, 0.3), (100, 1.0), (100, 0.5), (100, 0.05), (100, 0.01))
 
 
 class RecallTest:
@@ -29,7 +29,9 @@ class RecallTest:
         self._target = target
         self._queries = random.permutation(queries)[:_QUERIES]
         draws = random.random(len(vectors))
-        self._cases = [(k, Eligible(draws < share)) for k, share in _CASES]
+        self._cases = [(k, Eligible(draws < share)) for k, share in _RANDOM_FILTERS]
+        squares = np.einsum("ij,ij->i", vectors, vectors)
+        self._cases.insert(0, (10, Eligible(squares <= np.median(squares[present]))))  # only the long tail
         masks = [(k, eligible.mask & present) for k, eligible in self._cases]
         self._answers = [
             [top_k(NO_ROWS, scores, mask, k, -np.inf) for k, mask in masks]
@@ -43,16 +45,19 @@ class RecallTest:
         ladder = search.efforts()
 
         @cache
-        def recalls(rung: int) -> Floats:
-            return np.array([self._recalls(ladder[rung], case, slots) for case in range(len(_CASES))])
+        def recalls(case: int, rung: int) -> list[float]:
+            return self._recalls(ladder[rung], case, slots)
 
-        def passes(rung: int) -> bool:
+        def passes(case: int, rung: int) -> bool:
             """With a margin for the luck of the sample, and for queries that differ from it."""
-            error = recalls(rung).std(axis=1) / len(self._queries) ** 0.5
-            return bool((recalls(rung).mean(axis=1) - 2 * error).min() >= 1 - 0.8 * (1 - self._target))
+            error = np.std(recalls(case, rung)) / len(self._queries) ** 0.5
+            return bool(np.mean(recalls(case, rung)) - 2 * error >= 1 - 0.8 * (1 - self._target))
 
-        rung = bisect_left(range(len(ladder) - 1), True, key=passes)
-        return ladder[rung], float(recalls(rung).mean(axis=1).min())
+        rung, cases = 0, range(len(self._cases))
+        for case in cases:
+            if not passes(case, rung):
+                rung = bisect_left(range(len(ladder) - 1), True, lo=rung, key=partial(passes, case))
+        return ladder[rung], float(min(np.mean(recalls(case, rung)) for case in cases))
 
     def _recalls(self, search: Cells | Graph, case: int, slots: Rows) -> list[float]:
         """For each query. An item that ties with the last of the exact answer is as good as it."""

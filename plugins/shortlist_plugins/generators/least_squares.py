@@ -63,6 +63,13 @@ def fold_in(vectors: Floats, a: Floats, b: Floats) -> Floats:
     return solved[0]
 
 
+def solve_rows(entries: Entries, vectors: Floats, start: Floats, descent: Descent, run: Run) -> Floats:
+    """Move each row of `start` towards the fold-in of its entries."""
+    blocks = [(entries.rows(block), start[block]) for block in _blocks(entries, start.shape[1])]
+    same, fixed = np.eye(start.shape[1], dtype=np.float32), np.ascontiguousarray(vectors, np.float32)
+    return np.concatenate([part for part, _ in run.map(_solve_block, blocks, same, fixed, descent)])
+
+
 def influence(vectors: Floats, a: Floats, targets: Floats) -> Floats:
     """(targets, vectors) t · (I + Σ a_j z_j z_jᵀ)⁻¹ z: what a unit of each b adds to each score."""
     z = vectors.astype(np.float64)
@@ -75,11 +82,7 @@ class _Side:
     """The users or the items. Their factors are `parts @ basis`, so changes of basis can be merged."""
 
     def __init__(self, entries: Entries, factors: Floats, run: Run) -> None:
-        # Blocks of equal work, where a row's changes of basis cost as much as factors / 10 entries.
-        work = entries.indptr + np.arange(len(entries.indptr)) * (factors.shape[1] // 10)
-        count = int(np.clip(work[-1] * factors.shape[1] // 2**21, 1, max(8, work[-1] // 2**19)))
-        cuts = np.unique([0, *np.searchsorted(work, np.linspace(0, work[-1], count + 1)[1:-1]), len(factors)])
-        blocks = [slice(start, stop) for start, stop in pairwise(cuts)]
+        blocks = _blocks(entries, factors.shape[1])
         self.entries = [entries.rows(block) for block in blocks]
         self.parts = [factors[block] for block in blocks]
         self.basis = np.eye(factors.shape[1])
@@ -115,6 +118,15 @@ def alternate(
         by_item.solve(by_user, w0, regularization, eager if sweep < sweeps - 1 else descent)
         run.progress((sweep + 1) / sweeps)
     return by_user.factors(), by_item.factors()
+
+
+def _blocks(entries: Entries, factors: int) -> list[slice]:
+    """Runs of rows with equal work, each worth a thread's while. They do not depend on the threads."""
+    # A row's changes of basis cost about as much as factors / 10 entries.
+    work = entries.indptr + np.arange(len(entries.indptr)) * (factors // 10)
+    count = int(np.clip(work[-1] * factors // 2**21, 1, max(8, work[-1] // 2**19)))
+    cuts = np.searchsorted(work, np.linspace(0, work[-1], count + 1)[1:-1]).tolist()
+    return [slice(start, stop) for start, stop in pairwise(sorted({0, *cuts, len(work) - 1}))]
 
 
 def _solve_block(

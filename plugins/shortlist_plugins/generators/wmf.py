@@ -50,7 +50,7 @@ class WMF(Generator):
     class Config(Settings):
         factors: int = Field(128, ge=1, le=2048)
         """The length of the vectors."""
-        iterations: int = Field(8, ge=1, le=10_000)
+        iterations: int = Field(6, ge=1, le=10_000)
         """Sweeps over the users and the items. Unless it is set, a warm start takes 3 and SGD 40."""
         regularization: float = Field(10.0, ge=1e-6, le=1e6)
         """λ."""
@@ -136,8 +136,12 @@ class WMF(Generator):
         }
 
     def score(self, query: Query, params: Settings) -> Scores:
-        user = fold_in(*self._history(query.items, query.weights))
+        user = self.embed(query)
         return self._index.scores(user * self._scale(user)) if np.count_nonzero(user) else NO_SCORES
+
+    def embed(self, query: Query) -> Floats:
+        """The user's vector, in the basis of the index."""
+        return fold_in(*self._history(query.items, query.weights))
 
     def explain(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
         """u = A⁻¹ Σ b_j v_j, so with A held fixed a score is exactly a sum over the history."""
@@ -172,7 +176,7 @@ class WMF(Generator):
         users, strengths = [], []
         for query in takers:
             trained = query.items < len(self.state["learned"])
-            users.append(fold_in(*self._history(query.items[trained], query.weights[trained])))
+            users.append(self.embed(query.with_items(query.items[trained], query.weights[trained])))
             strengths.append(query.history.strengths[query.history.items == item].max(initial=0) or 1)
         a, b = _weigh(np.array(strengths, np.float32), self._rarity[-1:], self.config)
         return fold_in(np.array(users) @ turn, a, b - a * (np.array(users) @ start))

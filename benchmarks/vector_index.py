@@ -1,0 +1,97 @@
+"""The vector index on `wmf`'s vectors: build time, and latency and recall under filters after a restart.
+
+    python -m benchmarks.vector_index [--data gowalla|million] [--methods auto graph exact]
+
+Recall is against exact search, for users whom the build did not see, with their own items left out.
+Latency is the thread's CPU time.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from benchmarks.datasets import gowalla
+from shortlist_engine.api import Dataset, Eligible, IndexSettings, Run, VectorIndex
+from shortlist_engine.testing import dataset
+from shortlist_plugins.generators.sampling import sample_queries
+from shortlist_plugins.generators.wmf import WMF
+
+SHARES = (1, 0.5, 0.1, 0.01, 0.0001)
+TARGETS = "recall 0.95, and under a filter at most twice the unfiltered latency"
+
+
+def million(items: int = 1_000_000, users: int = 200_000, tastes: int = 2_000) -> pl.DataFrame:
+    """A long tail in which every item is taken. A user has three tastes, and strays a fifth of the time."""
+    random = np.random.default_rng(0)
+    item = np.concatenate([np.arange(items), (random.random(4 * items) ** 4 * items).astype(int)])
+    taste = (item + random.integers(0, 3, len(item)) ** 2 * 37) % tastes
+    user = taste + tastes * random.integers(0, users // tastes, len(item))
+    user = np.where(random.random(len(item)) < 0.2, random.integers(0, users, len(item)), user)
+    return pl.DataFrame({"user": user, "item": item}).cast(pl.String)
+
+
+def embed(data: Dataset, factors: int) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
+    """Item vectors, and a thousand users' vectors and items."""
+    chosen = {name: values[0] for name, values in WMF.choices(data, WMF.Config()).items()}
+    config = WMF.Config(**chosen | {"factors": factors, "index": {"method": "exact"}})
+    model = WMF(WMF.fit(data, config, Run()), config)
+    queries = list(sample_queries(data, seed=0, count=1000))
+    return model.state["index"].vectors, list(map(model.embed, queries)), [each.items for each in queries]
+
+
+def measure(vectors: np.ndarray, users: list[np.ndarray], seen: list[np.ndarray], method: str) -> None:
+    run, started = Run(), time.perf_counter()
+    built = VectorIndex.build(vectors, users[:500], IndexSettings(method=method), run)
+    print(f"{method}: built in {time.perf_counter() - started:.1f} s; {run.notes['index']}")
+    with tempfile.TemporaryDirectory() as folder:
+        built.save(Path(folder))
+        index, draws = VectorIndex.load(Path(folder)), np.random.default_rng(1).random(len(vectors))
+        exact = np.array(users[500:700]) @ vectors.T
+        filters = {f"{share:.2%} at random": draws < share for share in SHARES}
+        # Like a category, these pass items that resemble each other, or that few users took.
+        lengths = np.linalg.norm(vectors, axis=1)
+        slant = vectors @ vectors[lengths.argmax()] / lengths.clip(1e-20)
+        filters |= {
+            f"{share:.0%} alike": slant > np.quantile(slant, 1 - share) for share in (0.5, 0.05, 0.01)
+        }
+        filters["50% long tail"] = lengths < np.median(lengths)
+        for name, mask in filters.items():
+            passing = Eligible(mask & (lengths > 0))
+            for k in (10, 100):
+                times, recalls = [], []
+                for user, items, scores in zip(users[500:], seen[500:], exact, strict=False):
+                    eligible = passing.without(items)
+                    started = time.thread_time()
+                    found = index.scores(user).top(k, eligible)[0]
+                    times.append(time.thread_time() - started)
+                    others = scores[eligible.mask & (scores >= scores[found].min(initial=np.inf))]
+                    assert len(found) == min(k, eligible.count)
+                    recalls.append(np.mean(scores[found] >= np.sort(others)[-len(found)]))
+                median, slow = 1e6 * np.percentile(times, [50, 99])
+                print(
+                    f"  {name:>17}  top {k:3}  median {median:6.0f} µs  p99 {slow:6.0f} µs"
+                    f"  recall {np.mean(recalls):.3f}"
+                )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", choices=["gowalla", "million"], default="gowalla")
+    parser.add_argument("--factors", type=int, default=128)
+    parser.add_argument("--methods", nargs="+", default=["auto"], choices=["auto", "exact", "scan", "graph"])
+    options = parser.parse_args()
+    data = dataset(million() if options.data == "million" else gowalla().train)
+    print(f"{data.n_items:,} items, {options.factors} factors. Targets: {TARGETS}")
+    with threadpool_limits(1, "blas"):
+        embedded = embed(data, options.factors)
+        for method in options.methods:
+            measure(*embedded, method)
+
+
+if __name__ == "__main__":
+    main()
