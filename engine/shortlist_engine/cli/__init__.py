@@ -6,7 +6,17 @@ from typing import Annotated
 
 import typer
 
-from shortlist_engine.cli import asking, demo, evaluating, exporting, importing, inspecting, serving, training
+from shortlist_engine.cli import (
+    asking,
+    console,
+    demo,
+    evaluating,
+    exporting,
+    importing,
+    inspecting,
+    serving,
+    training,
+)
 from shortlist_engine.cli.printing import complain, say
 from shortlist_engine.errors import ShortlistError
 
@@ -24,7 +34,9 @@ app.add_typer(inspecting.plugins, name="plugins")
 for command in (demo.demo, training.train, asking.recommend, asking.explain, inspecting.status):
     app.command()(command)
 app.command()(evaluating.evaluate)
+app.command()(evaluating.tune)
 app.command()(serving.serve)
+app.command()(console.console)
 
 
 def _show_version(wanted: bool) -> None:

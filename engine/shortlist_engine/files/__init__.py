@@ -10,7 +10,7 @@ from shortlist_engine.files.links import read_links
 from shortlist_engine.files.options import ImportOptions
 from shortlist_engine.files.report import Report
 from shortlist_engine.files.sources import Source
-from shortlist_engine.files.writing import write_csv
+from shortlist_engine.files.writing import replacing, write_csv
 
 __all__ = [
     "ImportOptions",
@@ -22,5 +22,6 @@ __all__ = [
     "read_attributes",
     "read_events",
     "read_links",
+    "replacing",
     "write_csv",
 ]

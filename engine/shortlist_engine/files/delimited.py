@@ -1,7 +1,7 @@
 """CSV and its kin: finds the separator and the header, and lays the cells out as columns of text."""
 
+import re
 from collections import Counter
-from itertools import zip_longest
 from typing import NamedTuple
 
 import polars as pl
@@ -9,14 +9,14 @@ import polars as pl
 from shortlist_engine import limits
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.files import records
-from shortlist_engine.files.headers import UNUSED, Layout, squeezed
+from shortlist_engine.files.headers import UNUSED, Layout, is_unnamed, squeezed, unnamed
 from shortlist_engine.files.options import ImportOptions
 from shortlist_engine.files.report import Report, counted
 from shortlist_engine.files.table import Table
 
-# Of two that fit equally well the first wins: a file with semicolons may hold decimal commas, and any may hold lists.
-_SEPARATORS = ("\t", "::", ";", ",", "|", " ")
-_SAMPLE_CHARACTERS = 1 << 18
+# Of two that fit equally well the first wins, since cells may hold decimal commas, lists and spaces.
+SEPARATORS = ("\t", "::", ";", ",", "|", " ")
+SAMPLE_CHARACTERS = 1 << 18
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 30
 
@@ -33,7 +33,7 @@ class _Shape(NamedTuple):
 
 def read_table(text: str, layout: Layout, options: ImportOptions, report: Report) -> Table:
     shape = _best_shape(text, layout, options)
-    rows = _rows(text, shape.separator, shape.header_line, report)
+    rows = rows_below(text, shape.separator, shape.header_line, report)
     names = _names(shape, options, report)
     cells = rows["cells"].list
     frame = pl.DataFrame(
@@ -46,25 +46,14 @@ def read_table(text: str, layout: Layout, options: ImportOptions, report: Report
         frame, rows = frame.filter(~repeats), rows.filter(~repeats)
 
     # A spreadsheet pads its export with columns that hold nothing.
-    padding = [name for name in names if name.startswith("column ") and frame[name].is_null().all()]
+    padding = [name for name in names if is_unnamed(name) and frame[name].is_null().all()]
     table = Table(frame.drop(padding), options, report, rows["line"])
     needed = max((i + 1 for i, name in enumerate(names) if name not in padding), default=0)
     _reject_ragged(table, rows["cells"], needed, len(names))
     return table
 
 
-def read_lists(text: str, layout: Layout, options: ImportOptions, report: Report) -> Table:
-    """A file with a list of ids on each line, as the one column `items`. Or a table, if it has such a header."""
-    shape = _best_shape(text, layout, options)
-    if options.columns or layout.named(shape.header, options.map) > 1:
-        return read_table(text, layout, options, report)
-    separator = options.separator or _list_separator(text, report.source)
-    rows = _rows(text, separator, options.header_line or 0, report).explode("cells")
-    rows = rows.with_columns(records.cleaned(rows["cells"])).group_by("line", maintain_order=True).all()
-    return Table(rows.select(items="cells"), options, report, rows["line"])
-
-
-def _rows(text: str, separator: str, header_line: int, report: Report) -> pl.DataFrame:
+def rows_below(text: str, separator: str, header_line: int, report: Report) -> pl.DataFrame:
     report.format, report.separator = "delimited text", separator
     rows = records.split(text, separator)
     if '"' in text:
@@ -74,21 +63,9 @@ def _rows(text: str, separator: str, header_line: int, report: Report) -> pl.Dat
     return rows.filter(pl.col("line") > header_line)
 
 
-def _list_separator(text: str, source: str) -> str:
-    """The one that most lines hold. Names hold spaces too, so a space separates only when nothing else does."""
-    lines = text[:_SAMPLE_CHARACTERS].splitlines()
-    holding = {mark: sum(mark in line for line in lines) for mark in _SEPARATORS if mark != " "}
-    best = max(holding, key=holding.__getitem__)
-    spaced = [line for line in lines if " " in line.strip()]
-    worded = source.lower().removesuffix(".gz").endswith((".csv", ".tsv")) and not all(
-        line.replace(" ", "").isdigit() for line in spaced
-    )
-    return best if holding[best] else "," if worded or not spaced else " "
-
-
 def _best_shape(text: str, layout: Layout, options: ImportOptions) -> _Shape:
-    separators = [options.separator] if options.separator else _SEPARATORS
-    top = text[:_SAMPLE_CHARACTERS]
+    separators = [options.separator] if options.separator else SEPARATORS
+    top = text[:SAMPLE_CHARACTERS]
     shapes = [_shape(top, mark, layout, options) for mark in separators if mark in top or mark == ","]
     return max(shapes or [_shape(top, separators[0], layout, options)], key=lambda shape: shape.merit)
 
@@ -124,7 +101,8 @@ def _header_line(rows: dict[int, list[str]], width: int, layout: Layout, options
     full = max((filled[line] for line, row in top.items() if len(row) == width), default=0)
     first_full = next(line for line in top if filled[line] >= full)
     if options.columns:
-        return next((line for line in top if line <= first_full and _heads(top[line], layout, options)), 0)
+        known = (line for line in top if line <= first_full and _heads(top[line], layout, options))
+        return next(known, first_full if _only_words(top, first_full) else 0)
     # Further down, one word such as `book` is more likely a value than a column's name.
     named = {
         line: layout.named(row, options.map) for line, row in top.items() if filled[line] >= min(full, 2)
@@ -148,6 +126,12 @@ def _heads(row: list[str], layout: Layout, options: ImportOptions) -> bool:
     )
 
 
+def _only_words(rows: dict[int, list[str]], line: int) -> bool:
+    """Whether a row has no digit at all, above rows that each start with a number."""
+    below = [row[0] for at, row in rows.items() if at > line]
+    return len(below) > 1 and all(map(str.isdigit, below)) and not re.search(r"\d", "".join(rows[line]))
+
+
 def _names(shape: _Shape, options: ImportOptions, report: Report) -> list[str]:
     given = options.columns or shape.header
     if not shape.width:
@@ -165,9 +149,9 @@ def _names(shape: _Shape, options: ImportOptions, report: Report) -> list[str]:
             else "Took the first line as data. If it is a header, pass --header-line 1."
         )
     names: list[str] = []
-    for position, name in zip_longest(range(1, shape.width + 1), given, fillvalue=""):
+    for position, name in enumerate(given + [""] * (shape.width - len(given)), 1):
         # A repeated name gets a suffix that its spelling ignores, so that two `user` columns are refused.
-        name = f"column {position}" if name in UNUSED else str(name)
+        name = unnamed(position) if name in UNUSED else name
         names.append(f"{name} ({position})" if name in names else name)
     return names
 
@@ -175,8 +159,10 @@ def _names(shape: _Shape, options: ImportOptions, report: Report) -> list[str]:
 def _reject_ragged(table: Table, cells: pl.Series, needed: int, width: int) -> None:
     """A missing or extra cell shifts the ones after it into the wrong columns."""
     widths = cells.list.len()
-    table.reject(widths < needed, f"the row has fewer cells than the {needed} columns")
+    table.reject(
+        widths < needed, f"the row has fewer than {needed} cells; give every column one, even if empty"
+    )
     if (widths > width).any():
         overflows = cells.list.slice(width).list.join("").str.contains(r'[^\s"]')
         mend = "put quotes around a cell that holds the separator"
-        table.reject(overflows, f"the row has more cells than the {width} columns; {mend}")
+        table.reject(overflows, f"the row has more than {counted(width, 'cells')}; {mend}")

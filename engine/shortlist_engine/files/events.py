@@ -35,13 +35,15 @@ def read_events(source: Source, options: ImportOptions = DEFAULTS) -> tuple[pl.D
     events = _with_guests(table.sound(events), table.report)
     if "type" not in roles:
         events = _with_returns(events, table.report)
-    events = events.with_columns(pl.col("type").fill_null(pl.lit(options.type, pl.String)).str.to_lowercase())
+    events = events.with_columns(pl.col("type").fill_null(pl.lit(options.type, pl.String)))
     return events, table.report
 
 
 def _labelled_lists(table: Table) -> pl.DataFrame:
     lists = table.frame.to_series()
     if table.options.lines == "sequences":
+        if (lists.list.len() < 2).all():
+            raise table.error("no line holds both a user and an item; pass the right --separator")
         return pl.DataFrame({"user": lists.list.first(), "item": lists.list.slice(1).list.drop_nulls()})
     # Named after the content: the same file again gives the same baskets, and another file gives others.
     lists = lists.cast(pl.List(pl.String)).list.drop_nulls()

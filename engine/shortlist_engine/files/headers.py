@@ -24,9 +24,18 @@ def squeezed(name: str) -> str:
     return re.sub(r"\(.*\)|[\W_]", "", name.lower())
 
 
+def unnamed(position: int) -> str:
+    """What a column with no name is called, counting from 1."""
+    return f"column {position}"
+
+
+def is_unnamed(name: str) -> bool:
+    return bool(re.fullmatch(r"column \d+", name))
+
+
 @dataclass(frozen=True)
 class Layout:
-    """The roles that columns can play. A role's own name is its best spelling; its patterns follow in order."""
+    """The roles that columns can play. A role's own name is its best spelling, then its patterns in turn."""
 
     spellings: dict[str, tuple[str, ...]]
     required: tuple[str, ...]
@@ -80,7 +89,7 @@ class Layout:
 
 def _listed(table: Table) -> str:
     names = table.frame.columns
-    return f"the columns {', '.join(map(quoted, names[:12]))}{', ...' if len(names) > 12 else ''}"
+    return f"the columns {', '.join(map(quoted, names[:12])) or '(none)'}{', ...' if len(names) > 12 else ''}"
 
 
 EVENTS = Layout(
@@ -100,7 +109,7 @@ EVENTS = Layout(
         "recommendation_id": (),
     },
     required=("item",),
-    example="user,item,rating,time (for a list on each line, pass --baskets or --sequences)",
+    example="user,item,rating,time (or see --baskets and --sequences)",
 )
 
 ATTRIBUTES: dict[Side, Layout] = {

@@ -33,14 +33,16 @@ def import_attributes(store: Store, side: Side, source: Source, options: ImportO
         cells = attributes.iter_rows(named=True) if kinds else repeat({}, len(ids))
         filled = ({name: value for name, value in row.items() if value is not None} for row in cells)
         write = store.patch if options.patch else store.upsert
-        write(side, zip(ids, filled, strict=True), kinds)
-        report.stored = len(ids)
+        gone = store.forgotten(ids) if side == "user" else set()
+        rows = (row for row in zip(ids, filled, strict=True) if row[0] not in gone)
+        report.stored, report.forgotten = write(side, rows, kinds), len(gone)
     return report
 
 
 def import_links(store: Store, source: Source, options: ImportOptions = DEFAULTS) -> Report:
     side, links, report = read_links(source, options)
     if not options.dry_run:
-        store.add_links(side, list(map(Link._make, links.iter_rows())))
-        report.stored = len(links)
+        gone = store.forgotten({*links["source"], *links["target"]}) if side == "user" else set()
+        kept = [Link(*row) for row in links.iter_rows() if gone.isdisjoint(row[:2])]
+        report.stored, report.forgotten = store.add_links(side, kept), len(links) - len(kept)
     return report

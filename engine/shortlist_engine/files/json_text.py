@@ -1,6 +1,5 @@
 """JSON Lines, and whole JSON documents: an array of objects, or an object from each id to its attributes."""
 
-import io
 import json
 from typing import Any
 
@@ -28,11 +27,13 @@ def read_json(text: str, options: ImportOptions, report: Report) -> Table:
     objects = rows["text"]
     whole = objects.str.starts_with("{") & objects.str.json_path_match("$").is_not_null()
     joined = objects.zip_with(whole, pl.Series(["{}"])).str.join("\n").cast(pl.Binary).item()
-    frame = pl.read_ndjson(io.BytesIO(joined), infer_schema_length=None)
-    if not frame.width:
+    schema = pl.scan_ndjson(joined, infer_schema_length=None).collect_schema()
+    if not schema:
         raise InvalidInput(
             f"{report.source}: {unit} {rows['place'][0]}: this is not a JSON object with fields"
         )
+    # Single values are read as text, so that one of the wrong type is a bad row and no id is rounded.
+    frame = pl.read_ndjson(joined, schema={n: t if t.is_nested() else pl.String for n, t in schema.items()})
     table = Table(frame, options, report, rows["place"], unit)
     table.reject(~whole, "this is not a valid JSON object")
     return table
@@ -49,9 +50,9 @@ def _entries(text: str, source: str) -> list[Any]:
         return document
     if not all(isinstance(value, list | dict) for value in document.values()):
         return [document]
-    if len(document) == 1 and isinstance(only := next(iter(document.values())), list):
-        if only and isinstance(only[0], dict):  # {"items": [{...}, {...}]}
-            return only
+    match list(document.values()):
+        case [[dict(), *_] as wrapped]:  # {"items": [{...}, {...}]}
+            return list(wrapped)
     return [
         {**value, "id": key} if isinstance(value, dict) else {"id": key, "tags": [*map(str, value)]}
         for key, value in document.items()

@@ -8,31 +8,62 @@ from shortlist_engine import limits
 from shortlist_engine.files.numbers import present, read_numbers, readable
 from shortlist_engine.files.table import Table, as_text
 from shortlist_engine.files.times import dated, read_times
+from shortlist_engine.store.attributes import SHORTEST_VECTOR
 from shortlist_engine.store.records import Kind
 
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 _TRUTHS = {**_WORDS, "1": True, "y": True, "t": True, "0": False, "n": False, "f": False}
-# A number would lose the zeros of 007, the end of a long code, the plus of a phone number, or the form of 1e5.
-_CODE = r"^(?:0\d+|\d{16,}|\+\d{7,}|\d+[eE]\d+)$"
+# A number would lose the zeros of 007, the end of a long code, or the plus of a phone number.
+_CODE = r"^(?:0\d+|\d{16,}|\+\d{7,})$"
+_CODE_NAME = re.compile(r"(id|no|number|code|zip|sku|isbn|size|model)$", re.IGNORECASE)  # 38, 40, XL
+_VERSION = r"^(?:\d\.\d\d?|\d\d\.\d)\.\d\d?$"  # 1.10.12 is no date
+_MEMBER = r'\s*(?:"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*)\s*'
+_ARRAY = rf"^\[(?:{_MEMBER}(?:,{_MEMBER})*)?\]$"
 _PROSE = re.compile(r"(title|name|description|summary)$", re.IGNORECASE)
-# So much of a column settles its kind. The rest are then slips to point out, not a reason to make it all text.
-_MOSTLY = 0.9
+_DATE_NAME = re.compile(r"(date|timestamp|released|(publish|creat|updat|add)ed_?(at|on)?)$", re.IGNORECASE)
 _SAMPLE = 2000
 
 
 def inferred(table: Table, column: str) -> Kind | None:
-    """None for a column that holds nothing, or nothing that an attribute can be."""
+    """None for a column that holds nothing, or nothing that an attribute can be.
+
+    Most of a column settles its kind. The rest are slips to point out, and no reason to make it all text.
+    """
     cells = table.frame[column].drop_nulls()
+    kind = _kind(cells)
+    # More digits than a year has: a count of days or seconds, or 20240131.
+    if kind == "number" and _DATE_NAME.search(column) and as_text(cells).str.contains(r"^\d{5}").all():
+        return "date"
+    return kind
+
+
+def _kind(cells: pl.Series) -> Kind | None:
     dtype = cells.dtype
     if cells.is_empty() or dtype in (pl.Object, pl.Binary, pl.Duration):
         return None
     if isinstance(dtype, pl.List):
-        return None if dtype.inner.is_nested() else "vector" if dtype.inner.is_float() else "list"
+        numeric = dtype.inner.is_float() and (cells.list.len() >= SHORTEST_VECTOR).any()
+        return None if dtype.inner.is_nested() else "vector" if numeric else "list"
     if dtype == pl.Boolean:
         return "boolean"
     if dtype.is_numeric():
         return "number"
     return "date" if dtype in (pl.Date, pl.Datetime) else _of_text(as_text(cells).drop_nulls())
+
+
+def decode_arrays(table: Table, column: str) -> None:
+    """Make lists of a column whose text holds JSON arrays, as a database's export does."""
+    cells = table.frame[column]
+    if cells.dtype != pl.String or _PROSE.search(column) or not cells.str.contains(_ARRAY).any():
+        return
+    arrays = cells.set(~cells.str.contains(_ARRAY).fill_null(False), None).str.json_path_match("$")
+    if arrays.count():
+        lists = arrays.str.json_decode(pl.List(pl.String)).fill_null(_members(table, column, r"[^|]+"))
+        members = lists.explode().drop_nulls()
+        floats = members.str.contains(".", literal=True).any() and members.cast(
+            pl.Float64, strict=False
+        ).count() == len(members)
+        table.frame = table.frame.with_columns(lists.cast(pl.List(pl.Float64)) if floats else lists)
 
 
 def read_cells(table: Table, column: str, kind: Kind, mend: str) -> pl.Series:
@@ -67,9 +98,15 @@ def _of_text(cells: pl.Series) -> Kind | None:
     sample = values.gather_every(len(values) // _SAMPLE + 1)
     if sample.str.to_lowercase().is_in(list(_WORDS)).all():
         return "boolean"
-    if _share(readable(sample)) >= _MOSTLY and not values.str.contains(_CODE).any():
+    coded = _CODE_NAME.search(cells.name)
+    numeric = (
+        values.str.contains(r"^[\d.,]+$").all() and readable(sample).all()
+        if coded
+        else _share(readable(sample)) > 0.5
+    )
+    if numeric and not values.str.contains(_CODE).any():
         return "number"
-    return "date" if _share(dated(sample)) >= _MOSTLY else "text"
+    return "date" if _share(dated(sample) & ~sample.str.contains(_VERSION)) > 0.5 else "text"
 
 
 def _share(mask: pl.Series) -> float:
@@ -87,13 +124,10 @@ def _members(table: Table, column: str, pattern: str) -> pl.Series:
 
 
 def _vectors(table: Table, column: str) -> pl.Series:
-    """From a list of numbers, or from text such as `0.1|0.2` or `[0.1, 0.2]`."""
+    """From a list of numbers, or from text such as `0.1|0.2`."""
     cells = table.frame[column]
     typed = isinstance(cells.dtype, pl.List) and cells.dtype.inner.is_numeric()
-    separators = (
-        r"[^|\s\[\]]+" if cells.dtype == pl.String and cells.str.contains(r"\|").any() else r"[^,\s\[\]]+"
-    )
-    vectors = (cells if typed else _members(table, column, separators)).cast(
+    vectors = (cells if typed else _members(table, column, r"[^|\s]+")).cast(
         pl.List(pl.Float64), strict=False
     )
     finite = vectors.list.eval(pl.element().is_finite().fill_null(False)).list.all()

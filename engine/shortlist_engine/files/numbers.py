@@ -59,12 +59,13 @@ def _written(table: Table, cells: pl.Series) -> pl.Series:
 
 
 def _bare(cells: pl.Series) -> pl.Series:
-    """Without a currency sign, and with a plain minus in front."""
-    return (
-        cells.str.replace(r"\s*\p{Sc}\s*", "")
-        .str.replace("−", "-", literal=True)
-        .str.replace(r"^\(([\d.,]+)\)$", "-${1}")
-    )
+    """Without a currency sign, and with plain digits and a plain minus in front."""
+    signs = cells.str.extract(r"(\p{Sc})").drop_nulls()
+    if len(signs):  # only one, since amounts in two currencies cannot be compared
+        cells = cells.str.replace(rf"\s*{pl.escape_regex(signs[0])}\s*", "")
+    return cells.str.replace_many(
+        dict(zip("−．，０１２３４５６７８９", "-.,0123456789", strict=True))
+    ).str.replace(r"^\(([\d.,]+)\)$", "-${1}")
 
 
 def _parsed(cells: pl.Series, style: str) -> pl.Series:

@@ -13,9 +13,9 @@ class ImportOptions(Settings):
     """The columns' names from left to right. One that is named `_`, or left off the end, is not used."""
     map: dict[str, str] = Field(default_factory=dict)
     """Which column holds what, such as user=CustomerID. `_` stands for none."""
-    header_line: int | None = Field(None, ge=0)
+    header_line: int | None = Field(default=None, ge=0)
     """The line that holds the header, or 0 for none. Found by default."""
-    separator: str | None = Field(None, pattern=r'^[^"\r\n]{1,8}$')
+    separator: str | None = Field(default=None, pattern=r'^[^"\r\n]{1,8}$')
     """Found by default."""
     encoding: str | None = None
     """Detected by default."""
@@ -30,7 +30,7 @@ class ImportOptions(Settings):
 
     lines: Literal["baskets", "sequences"] | None = None
     """Events: each line is a basket, or a user followed by their items in order."""
-    type: str | None = Field(None, min_length=1)
+    type: str | None = Field(default=None, min_length=1)
     """Events: the type of those that have none."""
 
     kinds: dict[str, Kind] = Field(default_factory=dict)

@@ -17,12 +17,9 @@ def split(text: str, separator: str) -> pl.DataFrame:
     """`line` and `cells` for each record that is not blank. The cells are as written: see `cleaned`."""
     mark = pl.escape_regex(separator)
     record = pl.col("record")
-    pattern = rf"(?: *{_QUOTED})?(?:{mark} *{_QUOTED}|[^\r\n])*(?:\r\n?|\n)"
     heights = record.str.count_matches("\n", literal=True).clip(lower_bound=1)
     records = (
-        pl.Series("record", [text + "\n"])
-        .str.extract_all(pattern)
-        .explode()
+        _records(text, mark)
         .to_frame()
         .select(record.str.strip_chars_end("\r\n"), line=heights.cum_sum() - heights + 1)
         .filter(~record.str.contains(rf'^\s*(?:"")?(?:\s*{mark}\s*(?:"")?)*\s*$'))
@@ -37,7 +34,20 @@ def split(text: str, separator: str) -> pl.DataFrame:
     rest = records.filter(quoted).select(
         "line", cells=cells.list.eval(pl.element().str.strip_suffix(separator))
     )
-    return plain.merge_sorted(rest, "line") if len(rest) else plain
+    return pl.concat([plain, rest]).sort("line") if len(rest) else plain
+
+
+def _records(text: str, mark: str) -> pl.Series:
+    """The lines, joined where a quoted cell spans several."""
+    whole = pl.Series("record", [text])
+    lines = whole.str.split("\n").explode()
+    if not lines.str.contains(rf'(?:^|{mark}) *"(?:[^"]|"")*$|\r.').any():
+        return lines
+    return (
+        (whole + "\n")
+        .str.extract_all(rf"(?: *{_QUOTED})?(?:{mark} *{_QUOTED}|[^\r\n])*(?:\r\n?|\n)")
+        .explode()
+    )
 
 
 def check_quotes(records: pl.DataFrame, source: str) -> None:
@@ -55,7 +65,7 @@ def check_quotes(records: pl.DataFrame, source: str) -> None:
 
 
 def cleaned(cells: pl.Series) -> pl.Series:
-    """Cells without the spaces and quotes around them. Spaces inside quotes are kept. An empty cell is null."""
+    """Cells without the spaces and quotes around them. Spaces inside quotes stay. An empty cell is null."""
     cells = cells.str.strip_chars()
     if cells.str.starts_with('"').any():
         inner = cells.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)

@@ -15,9 +15,10 @@ import polars as pl
 
 from shortlist_engine import limits
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.files.delimited import read_lists, read_table
-from shortlist_engine.files.headers import UNUSED, Layout
+from shortlist_engine.files.delimited import read_table
+from shortlist_engine.files.headers import UNUSED, Layout, unnamed
 from shortlist_engine.files.json_text import read_json
+from shortlist_engine.files.lists import read_lists
 from shortlist_engine.files.options import ImportOptions
 from shortlist_engine.files.report import Report
 from shortlist_engine.files.table import Table
@@ -27,8 +28,11 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "str | PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
 
+# Given more to choose from, a detector takes a lone `café` for Thai or Cyrillic. Windows-1252 covers Latin-1.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
+_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*(["{\[\]]|\d+\s*,))')
+_EXCEL_HINT = re.compile(r"sep=([^\r\n\"])(?=[\r\n])")
 
 
 def open_table(source: Source, layout: Layout, options: ImportOptions) -> Table:
@@ -44,6 +48,9 @@ def open_table(source: Source, layout: Layout, options: ImportOptions) -> Table:
     except (gzip.BadGzipFile, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
         cause = str(error).partition("\n")[0][:200]
         raise InvalidInput(f"{source} is damaged, cut short or inconsistent: {cause}") from None
+    if hint := _EXCEL_HINT.match(content):
+        options = options.model_copy(update={"separator": options.separator or hint[1]})
+        content = content[hint.end() :]
     return (read_lists if options.lines else read_table)(content, layout, options, report)
 
 
@@ -71,8 +78,7 @@ def _content(path: Path, options: ImportOptions, report: Report) -> str | pl.Dat
 
 
 def _encoding(data: bytes) -> str:
-    # Left to all its encodings, chardet takes a few accents in a short file for DOS or mainframe text.
-    guess = chardet.detect(data, max_bytes=len(data) or 1, encoding_era=chardet.EncodingEra.MODERN_WEB)
+    guess = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)
     return (guess["encoding"] or "utf-8").lower()
 
 
@@ -108,7 +114,7 @@ def _renamed(table: Table) -> Table:
     if given:
         given = given + ["_"] * (frame.width - len(given))
         frame = pl.DataFrame(
-            {f"column {i + 1}" if name in UNUSED else name: frame[:, i] for i, name in enumerate(given)}
+            {unnamed(i + 1) if name in UNUSED else name: frame[:, i] for i, name in enumerate(given)}
         )
     while nested := [name for name, dtype in frame.schema.items() if dtype == pl.Struct]:
         frame = frame.unnest(nested, separator=".")

@@ -1,6 +1,7 @@
 """A source's rows while they are being read, with the place of each and what is wrong with it."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 import polars as pl
 
@@ -53,8 +54,10 @@ class Table:
     def text(self, column: str, limit: int = limits.ID_LENGTH) -> pl.Series:
         """A column as text, with null for an empty cell."""
         cells = self.frame[column]
-        if cells.dtype.is_nested() or cells.dtype == pl.Object:
-            raise self.error(f"{quoted(column)} holds {cells.dtype}, where single values are needed")
+        if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+            raise self.error(f"{quoted(column)} holds {cells.dtype}, where text or numbers are needed")
+        if cells.dtype.is_float():
+            self.reject(cells.fill_nan(None).abs() >= 2**53, "is a float too large to be exact", cells)
         cells = as_text(cells)
         if (cells.str.len_bytes() > limit).any():
             self.reject(cells.str.len_chars() > limit, f"is over the limit of {limit:,} characters", cells)
@@ -69,9 +72,11 @@ class Table:
 
     def used(self, column: str, meaning: str, values: pl.Series, *, times: bool = False) -> pl.Series:
         """Tell the report how a column was understood, and hand its values on."""
-        example = next(iter(values.filter(values.is_not_null() & ~self._bad).head(1).to_list()), "")
+        example: Any = next(iter(values.filter(values.is_not_null() & ~self._bad).head(1).to_list()), "")
         if times and example != "":
             example = f"{datetime.fromtimestamp(example, UTC):%Y-%m-%d %H:%M:%S} UTC"
+        elif isinstance(example, float):
+            example = f"{example:.15g}"
         self.report.columns.append(Reading(column, meaning, str(example)[:60]))
         return values
 

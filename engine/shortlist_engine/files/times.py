@@ -23,6 +23,8 @@ def read_times(table: Table, column: str, mend: str = "") -> pl.Series:
     cells = table.frame[column]
     if cells.dtype in (pl.Date, pl.Datetime):
         seconds = cells.dt.epoch("us") / 1e6
+    elif cells.dtype.is_float():
+        seconds = _from_numbers(table, cells.cast(pl.Float64), cells)
     else:
         text = table.text(column)
         if table.options.dates not in ("seconds", "milliseconds") and text.str.contains(_COMPACT).all():

@@ -12,7 +12,7 @@ import polars as pl
 
 from shortlist_engine.files import formulas
 
-# Any of the separators, since a spreadsheet may split on another than ours; and spaces that reading would trim.
+# Any separator, since a spreadsheet may split on another than ours; and spaces that reading would trim.
 _NEEDS_QUOTES = r'[",;\t\r\n]|^\s|\s$'
 _BLOCK_ROWS = 250_000
 
@@ -23,7 +23,7 @@ def write_csv(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Path | str) -
     The file appears whole or not at all. A list becomes `a|b|c`. A name that ends in `.gz` is gzipped.
     """
     path, rows, started = Path(path), 0, False
-    with _replacing(path) as file:
+    with replacing(path) as file:
         for frame in [frames] if isinstance(frames, pl.DataFrame) else frames:
             blocks = [] if started else [pl.DataFrame({name: [name] for name in frame.columns})]
             for block in (*blocks, *frame.iter_slices(_BLOCK_ROWS)):
@@ -49,7 +49,8 @@ def _cell(cell: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is whole."""
     if path.exists() and not path.is_file():  # a pipe or a terminal cannot be replaced
         with path.open("wb") as file:
             yield file
@@ -70,3 +71,6 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+_replacing = replacing

@@ -1,0 +1,95 @@
+import pytest
+
+from shortlist_engine.errors import InvalidInput
+from shortlist_engine.files import ImportOptions, import_events
+
+BASKETS = ImportOptions(lines="baskets")
+
+
+def test_events_on_unknown_items_are_stored(store, saved):
+    report = import_events(store, saved("user,item\nu,a\nu,b\nv,c\n"))
+    assert report.stored == store.counts()["events"] == 3
+
+
+def test_one_bad_row_stops_an_import_unless_it_is_to_be_skipped(store, saved):
+    path = saved("user,item,type,time\nu,a,a/b,1\nu,b,view,soon\nu,c,view,3\n")
+    with pytest.raises(InvalidInput, match=r"line 3: time 'soon'.*--skip-bad-rows"):
+        import_events(store, path)
+    assert store.counts()["events"] == 0
+    report = import_events(store, path, ImportOptions(skip_bad_rows=True))
+    assert (report.stored, report.skipped) == (2, 1)
+    assert report.faults[0].startswith("line 3")
+    assert store.export_events()["type"].to_list() == ["a/b", "view"]
+
+
+def test_the_earliest_fault_is_the_one_named(events):
+    with pytest.raises(InvalidInput, match=r"line 2: time.*2 bad rows"):
+        events("user,item,rating,time\nu,a,1,soon\nu,b,high,1\nu,c,1,1\n")
+
+
+def test_overlapping_files_do_not_double_and_repeated_lines_are_kept(store, saved):
+    import_events(store, saved("user,item\nu,a\nu,a\nu,b\n"))
+    report = import_events(store, saved("Item;User\r\na;u\r\na;u\r\nc;u\r\n"))
+    assert (report.stored, report.duplicates) == (1, 2)
+    assert store.export_events()["item"].to_list() == ["a", "a", "b", "c"]
+
+
+def test_a_dry_run_stores_nothing(store, saved):
+    report = import_events(store, saved("user,item\nu,a\n"), ImportOptions(dry_run=True))
+    assert (report.read, report.stored, store.counts()["events"]) == (1, 0, 0)
+
+
+def test_a_given_type_fills_only_the_gaps(events):
+    assert events("user,item,type\nu,a,View\nu,b,\n", type="Cart") == [("u", "a", "View"), ("u", "b", "Cart")]
+
+
+def test_an_invoice_with_no_customer_is_a_guest_and_a_negative_quantity_a_return(events):
+    text = "InvoiceNo,StockCode,Quantity,CustomerID\n1,a,2,u\nC2,a,-1,u\n3,b,1,\n"
+    assert events(text) == [("u", "a", 2, "1"), ("u", "a", "return", -1, "C2"), ("guest-3", "b", 1, "3")]
+
+
+def test_a_row_with_neither_user_nor_group_is_bad(events):
+    with pytest.raises(InvalidInput, match="line 3: the user is empty"):
+        events("user,item\nu,a\n,b\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("b.csv", "book,cart\n\nmilk\n"),
+        ("b.dat", "book cart \nmilk \n"),
+        ("b.csv", "Item 1;Item 2\nbook;cart\nmilk;\n"),
+        ("b.csv", "order_id,product_id\n1,book\n1,cart\n2,milk\n"),
+        ("b.jsonl", '{"items":["book","cart"]}\n{"items":["milk"]}\n'),
+    ],
+)
+def test_each_basket_is_its_own_user_and_group(events, name, text):
+    users, items, groups = zip(*events(text, name, lines="baskets"), strict=True)
+    assert items == ("book", "cart", "milk")
+    assert users[0] == users[1] != users[2] and groups[0] == groups[1] != groups[2]
+
+
+def test_a_space_in_a_csv_basket_is_part_of_the_name(events):
+    assert [row[1] for row in events("whole milk\nrye bread\n", lines="baskets")] == [
+        "whole milk",
+        "rye bread",
+    ]
+
+
+def test_baskets_do_not_double_and_another_files_do_not_collide(store, saved):
+    assert import_events(store, saved("a,b\nc\n"), BASKETS).stored == 3
+    assert import_events(store, saved("a,b\r\nc\r\n", "copy.csv"), BASKETS).stored == 0
+    assert import_events(store, saved("a,b\nd\n"), BASKETS).stored == 3
+    assert store.counts()["users"] == 4
+
+
+def test_sequences_keep_their_order(store, saved):
+    import_events(store, saved("2 9 3 7\n5\n1 8 007\n", "s.txt"), ImportOptions(lines="sequences"))
+    stored = store.export_events().select("user", "item").rows()
+    assert stored == [("2", "9"), ("2", "3"), ("2", "7"), ("1", "8"), ("1", "007")]
+
+
+def test_sequences_with_two_separators_are_refused_until_settled(events):
+    with pytest.raises(InvalidInput, match="--separator"):
+        events("1\t2 3\n", lines="sequences")
+    assert events("1\t2 3\n", lines="sequences", separator="space") == [("1", "2"), ("1", "3")]
