@@ -61,3 +61,36 @@ def evaluate(
     say()
     for line in evaluation.summary():
         say(line)
+
+
+def tune(
+    budget: Annotated[str, typer.Option(metavar="TIME", help="Such as 90s, 10m or 2h.")] = "10m",
+    only: Only = None,
+    trials: Annotated[int, typer.Option(min=1, help="At most so many for each component.")] = 200,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Search, but write nothing.")] = False,
+    directory: Directory = DEFAULT_DIRECTORY,
+) -> None:
+    """Search for better settings, and write those that beat the defaults to shortlist.toml."""
+    from shortlist_engine.config import FILE
+    from shortlist_engine.tuning.budget import Budget, seconds_in
+
+    clock = Budget(seconds_in(budget))  # before the slow imports, which count too
+
+    from shortlist_engine.tuning.tune import tune as search
+    from shortlist_engine.tuning.writing import write_settings
+    from shortlist_engine.workspace import Workspace
+
+    improved = False
+    with Workspace(directory) as workspace:
+        say(f"Searching for up to {budget}. Scores are NDCG@20, for users whom the search did not see.")
+        for finding in search(workspace, clock, None if only is None else names(only), trials):
+            say(finding)
+            if not dry_run:
+                write_settings(directory, finding)
+            improved |= bool(finding.settings)
+    if not improved:
+        say("Nothing clearly beat the defaults, so nothing was written.")
+    elif dry_run:
+        say("Dry run: nothing was written.")
+    else:
+        say(f"Wrote these settings to {directory / FILE}. Run `shortlist train` to serve with them.")

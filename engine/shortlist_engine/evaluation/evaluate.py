@@ -70,6 +70,12 @@ def evaluate(
     return evaluation
 
 
+def ranker_chain(model: Model, name: str) -> list[str]:
+    """The chain to try a ranker in. One that learns nothing adjusts the scores of the usual ones."""
+    usual = [] if model.rankers[name].component.learned else model.defaults.rankers
+    return list(dict.fromkeys([*usual, name]))
+
+
 def _rows(judge: Judge, planner: Planner, config: Config, notes: list[str], reporter: Reporter) -> list[Row]:
     model, rows = judge.model, []
     contenders = list(_contenders(model, config))
@@ -88,12 +94,10 @@ def _rows(judge: Judge, planner: Planner, config: Config, notes: list[str], repo
 
 
 def _contenders(model: Model, config: Config) -> Iterator[tuple[str, Kind, str, dict[str, Any]]]:
-    """A label and a kind for each row, then the pipeline and the choices of the request that it stands for."""
+    """Each row's label and kind, then the pipeline and the choices of the request that it stands for."""
     for name in dict.fromkeys(["default", *config.pipelines]):
         yield name, "pipeline", name, {}
-    # A ranker that learns nothing adjusts the scores before it, so it follows the usual ones.
-    usual = model.defaults.rankers
-    chains = [[name] if each.component.learned else [*usual, name] for name, each in model.rankers.items()]
+    chains = [ranker_chain(model, name) for name in model.rankers]
     for chain in [*chains, []] if len(model.generators) > 1 else chains:
         yield ",".join(chain) or "none", "rankers", "default", {"rankers": chain, "rules": []}
     for name in model.generators:

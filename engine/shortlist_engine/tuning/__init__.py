@@ -1,0 +1,1 @@
+"""Searches for better settings than training's own. See docs/evaluation.md."""
