@@ -1,0 +1,1 @@
+"""A read-only web console. See docs/console.md."""
