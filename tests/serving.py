@@ -22,7 +22,7 @@ from shortlist_engine.workspace import Workspace
 
 __all__ = ["address", "any_client", "client", "directory", "engine", "start"]
 
-COMPONENTS = ["item_knn", "popular"]
+COMPONENTS = ["item_knn", "user_knn", "rating_mf", "popular"]
 
 
 @cache

@@ -19,6 +19,9 @@ _OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.max_receive_message_length", -1),
     ("grpc.enable_retries", 0),
+    # A machine that vanishes closes no connection. This gives up on one that acknowledges nothing for 5 s.
+    ("grpc.keepalive_time_ms", 600_000),
+    ("grpc.keepalive_timeout_ms", 5000),
     # Find a restarted server soon. The "min backoff" is how long an attempt to connect may take.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),

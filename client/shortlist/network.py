@@ -13,6 +13,7 @@ from shortlist.errors import DeadlineExceeded, InvalidArgument, ResourceExhauste
 from shortlist.rpcs import Rpc
 
 _DEADLINES = {"Recommender": 10.0, "Data": 60.0, "Admin": 60.0}
+_LONGEST_TIMEOUT = 1e7  # gRPC takes an infinite one to have passed already
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.0
 # As many as a worker always lets in, so that a large asyncio.gather waits here and is not refused there.
@@ -40,8 +41,9 @@ class _Network:
         self._retries = retries
 
     def _deadline(self, rpc: Rpc, timeout: float | None) -> float:
-        timeout = self._timeout if timeout is None else timeout
-        return time.monotonic() + (_DEADLINES[rpc.service] if timeout is None else timeout)
+        if timeout is None:
+            timeout = _DEADLINES[rpc.service] if self._timeout is None else self._timeout
+        return time.monotonic() + min(timeout, _LONGEST_TIMEOUT)
 
     def _pause_or_raise(self, failure: Any, rpc: Rpc, channel: Channel, tries: int, deadline: float) -> float:
         """How long to wait before another try, if one is safe and worth making."""

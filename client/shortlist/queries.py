@@ -130,5 +130,5 @@ def build(request: _Request, **options: Any) -> _Request:
         except InvalidArgument:
             raise
         except (TypeError, ValueError, OverflowError) as error:
-            raise InvalidArgument(f"{name}: {error}") from None
+            raise InvalidArgument(f"{name} cannot be {value!r:.80}: {error}") from None
     return request

@@ -1,6 +1,6 @@
 """What calls return. An answer wraps its response, so that only what is read is converted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, TypeVar, overload
 
@@ -101,6 +101,7 @@ class Answer(Sequence[_Row]):
     """Rows, and how they came about. `proto` is the response itself."""
 
     _field: str
+    _columns: Collection[str]
     _unprinted: tuple[str, ...] = ()
 
     def __init__(self, proto: Any) -> None:
@@ -167,12 +168,15 @@ class Answer(Sequence[_Row]):
     def to_pandas(self) -> Any:
         import pandas
 
-        return pandas.DataFrame(self.to_dicts())
+        return pandas.DataFrame(self._table())
 
     def to_polars(self) -> Any:
         import polars
 
-        return polars.DataFrame(self.to_dicts(), infer_schema_length=None)
+        return polars.DataFrame(self._table(), infer_schema_length=None)
+
+    def _table(self) -> Any:
+        return self.to_dicts() or {name: [] for name in self._columns}
 
     def __repr__(self) -> str:
         rows = self.to_dicts()[:_PRINTED_ROWS]
@@ -198,6 +202,7 @@ class Slate(Answer[Item]):
     """Recommended items, in the order to show them."""
 
     _field = "items"
+    _columns = ("id", "score", "probability", "sources")
     _row = staticmethod(Item)  # type: ignore[assignment]
 
     @property
@@ -207,7 +212,7 @@ class Slate(Answer[Item]):
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """Attributes stand beside the item's own fields, after "item_" where a name would clash."""
-        own = ("id", "score", "probability", "sources")
+        own = self._columns
         return [
             {name: getattr(item, name) for name in own}
             | {f"item_{name}" if name in own else name: value for name, value in item.attributes.items()}
@@ -217,6 +222,7 @@ class Slate(Answer[Item]):
 
 class Explanations(Answer[Explanation]):
     _field = "explanations"
+    _columns = Explanation.__match_args__
     _unprinted = ("baseline", "contributions", "causes", "absence")
 
     @staticmethod
@@ -237,6 +243,7 @@ class Explanations(Answer[Explanation]):
 
 class Ratings(Answer[Rating]):
     _field = "ratings"
+    _columns = Rating.__match_args__
 
     @staticmethod
     def _row(message: pb.PredictedRating) -> Rating:
@@ -245,6 +252,7 @@ class Ratings(Answer[Rating]):
 
 class SimilarUsers(Answer[SimilarUser]):
     _field = "users"
+    _columns = SimilarUser.__match_args__
 
     @staticmethod
     def _row(message: pb.SimilarUser) -> SimilarUser:

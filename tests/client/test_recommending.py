@@ -69,10 +69,10 @@ def test_rank_many_takes_more_queries_than_fit_a_call(any_client):
         ({"user": ["1"]}, "user must be a string"),
         ({"filter": "price<3"}, "filter must be a dict"),
         ({"filter": {"price": object()}}, r"filter\['price'\] cannot be object"),
-        ({"history": [{"item": "a", "stars": 5}]}, "history: .*stars"),
-        ({"k": "3"}, "k: "),
-        ({"k": 2**40}, "k: "),
-        ({"user": "\ud800"}, "user: "),
+        ({"history": [{"item": "a", "stars": 5}]}, 'history .* no "stars" field'),
+        ({"k": "3"}, "k cannot be"),
+        ({"k": 2**40}, "k cannot be"),
+        ({"user": "\ud800"}, "user cannot be"),
         ({"limit": 3}, "unknown argument 'limit'; valid: .*history"),
         ({"k": 0}, "k"),
         ({"generators": ["nonesuch"]}, "valid: .*item_knn"),
@@ -90,6 +90,7 @@ def test_answers_print_as_tables_and_turn_into_frames(client):
     assert "wok" in repr(slate) and "\x1b" not in repr(slate)
     for frame in (slate.to_pandas(), slate.to_polars()):
         assert (frame["id"][0], frame["score"][0], frame["item_score"][0]) == ("pan1", slate[0].score, 7)
+    assert list(client.rank(0, allow=[]).to_pandas()["id"]) == []
     assert list(client.explain(0, k=2).to_polars()["rank"]) == [1, 2]
 
 

@@ -40,21 +40,21 @@ class Gate(grpc.GenericRpcHandler):
             "Recommender": Lane("recommender", config.threads, config.queue, config.wait_ms / 1000),
             # Writes that wait together share one sync of the disk.
             "Data": Lane("data", threads=16, queue=128),
+            # A stream keeps its thread for as long as the caller likes.
+            "streams": Lane("stream", threads=16, queue=16),
             "Admin": Lane("admin", threads=4, queue=32),
         }
-        self._routes = {
-            rpc.path: (
-                rpc,
-                _method(partial(self._answer, rpc, handlers[name]), self._lanes[rpc.service], rpc.streams),
-            )
-            for name, rpc in RPCS.items()
-        }
+        self._routes: dict[str, tuple[Rpc, Lane, grpc.RpcMethodHandler]] = {}
+        for name, rpc in RPCS.items():
+            lane = self._lanes["streams" if rpc.streams else rpc.service]
+            answer = partial(self._answer, rpc, handlers[name])
+            self._routes[rpc.path] = rpc, lane, _method(answer, lane, rpc.streams)
 
     def service(self, details: Any) -> grpc.RpcMethodHandler | None:
         """Choose how a new call is answered. This runs on gRPC's one dispatch thread, so it must be brief."""
         if details.method not in self._routes:
             return None
-        rpc, answer = self._routes[details.method]
+        rpc, lane, answer = self._routes[details.method]
         if self._keys:
             scopes = self._keys.scopes(dict(details.invocation_metadata).get("authorization", ""))
             if not scopes:
@@ -62,7 +62,7 @@ class Gate(grpc.GenericRpcHandler):
             if NEEDED[rpc.service] not in scopes:
                 message = f"{rpc.name} needs a key with the scope {NEEDED[rpc.service]}"
                 return self._refusal(rpc, StatusCode.PERMISSION_DENIED, message)
-        if self._lanes[rpc.service].full:
+        if lane.full:
             return self._refusal(rpc, StatusCode.RESOURCE_EXHAUSTED, _OVERLOADED)
         return answer
 

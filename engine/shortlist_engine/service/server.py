@@ -28,7 +28,10 @@ if TYPE_CHECKING:
 
 DRAIN_SECONDS = 30.0
 _LOOK_SECONDS = 0.2
-_LARGEST_REQUEST = 32 << 20
+_OPTIONS = [
+    ("grpc.max_receive_message_length", 32 << 20),
+    ("grpc.keepalive_time_ms", 60_000),  # or a caller that vanished in mid-call would keep its thread
+]
 
 
 class Server:
@@ -39,9 +42,9 @@ class Server:
         if metrics:
             engine.observer, self.data.observer = metrics.count_answer, metrics.count_events
         self._gate = Gate(handlers(engine, self.data, self._admin), engine.workspace.config.server, metrics)
-        options = {"grpc.so_reuseport": int(shares_port), "grpc.max_receive_message_length": _LARGEST_REQUEST}
+        options = [("grpc.so_reuseport", int(shares_port)), *_OPTIONS]
         # This pool is left to health and reflection, which so answer however long the other queues are.
-        self._grpc = grpc.server(ThreadPoolExecutor(16), [self._gate], options=list(options.items()))
+        self._grpc = grpc.server(ThreadPoolExecutor(16), [self._gate], options=options)
         self._health = health.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
         names = [*(service.full_name for service in SERVICES), health.SERVICE_NAME, reflection.SERVICE_NAME]

@@ -39,6 +39,12 @@ class Worker:
         if error:
             raise error
 
+    def last_words(self) -> str | None:
+        """Why a worker that has ended could not start, if it said."""
+        with suppress(EOFError):
+            return str(self._news.recv() or "") or None
+        return None
+
 
 def serve(
     workspace: Workspace,
@@ -68,7 +74,8 @@ def serve(
             wait([worker.process.sentinel for worker in workers])
             for place, dead in enumerate(worker.process for worker in workers):
                 if not dead.is_alive():
-                    log("worker died", ERROR, worker=dead.pid, exit_code=dead.exitcode)
+                    cause = workers[place].last_words()
+                    log("worker died", ERROR, worker=dead.pid, exit_code=dead.exitcode, cause=cause)
                     if retire:
                         retire(dead.pid)
                     workers[place] = Worker(workspace, port, bool(retire))
