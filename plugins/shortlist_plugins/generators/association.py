@@ -42,7 +42,7 @@ class AssociationConfig(Thresholds, Nearness, AssociationParams):
     neighbours: int = Field(200, ge=1, le=2000)
     """How many pairs each item keeps."""
     alpha: float = Field(0.6, ge=0, le=2)
-    """The power of the history item's count that divides a pair's. With 1, and `beta` 0, that is confidence."""
+    """The power of the history item's count that divides a pair's. 1 with `beta` 0 gives confidence."""
     beta: float = Field(0.2, ge=0, le=2)
     """The power of the candidate's count that divides it. With both at 1, pairs rank as by lift."""
 
@@ -50,9 +50,9 @@ class AssociationConfig(Thresholds, Nearness, AssociationParams):
 class Association(Generator):
     """score(j) = Σ weight(i) · count(i, j) / (count(i)^alpha · count(j)^beta) over the history.
 
-    A pair is counted when it shares a basket or, in the ordered mode, by how soon j follows i. One support for
-    all would leave rare items with no rule, so each item keeps its best pairs. With thresholds set, the mined
-    rules score instead. An empty history gets nothing.
+    A pair is counted when it shares a basket or, in the ordered mode, by how soon j follows i. One support
+    for all would leave rare items with no rule, so each item keeps its best pairs. With thresholds set, the
+    mined rules score instead. An empty history gets nothing.
     """
 
     name = "association"

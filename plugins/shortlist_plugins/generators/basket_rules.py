@@ -31,7 +31,7 @@ _USUAL_CONFIDENCE = 0.1
 
 class Thresholds(Settings):
     support: float | None = Field(None, gt=0, le=1)
-    """The least share of baskets that hold an itemset. By default about 0.001, moved to give a useful number."""
+    """The least share of baskets that hold an itemset. By default about 0.001, moved to suit the data."""
     confidence: float | None = Field(None, ge=0, le=1)
     """The least P(T | S) of a rule S ⇒ T. By default 0.1, or 0 if no rule reaches that."""
     max_antecedent: int | None = Field(None, ge=1, le=_ANY_SIZE)

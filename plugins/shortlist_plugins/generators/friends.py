@@ -35,7 +35,7 @@ class FriendsConfig(FriendsParams):
 
 
 class Friends(Generator):
-    """score(j) = Σ link(v) · strength(v, j) / (likes(v)^damping · popularity(j)^discount), over linked users v.
+    """score(j) = Σ link(v) · strength(v, j) / (likes(v)^damping · popularity(j)^discount), over friends v.
 
     It needs no history. A user with no links gets nothing.
     """

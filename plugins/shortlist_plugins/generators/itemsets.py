@@ -20,12 +20,10 @@ _MATCH_EFFORT = 20_000
 
 
 class Tree(NamedTuple):
-    """Itemsets as nodes. Node 0 is the empty set; every other is its parent plus one item. All are (nodes,)."""
+    """Itemsets as nodes. Node 0 is the empty set; any other is its parent and one item. All are (nodes,)."""
 
     parents: Rows
-    ranks: (
-        Rows  # the added item's place among the frequent items, rarest first; the item alone is node 1 + rank
-    )
+    ranks: Rows  # the added item's place among frequent ones, rarest first; alone it is node 1 + rank
     counts: Rows  # of baskets
     firsts: Rows  # a node's children are firsts..ends, by rank
     ends: Rows

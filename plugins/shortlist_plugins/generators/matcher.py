@@ -19,7 +19,7 @@ class Matcher:
         self._by_column = sp.csr_array((self.index.values, self.index.rows, self.index.starts), shape)
 
     def nearest(self, columns: Rows, values: Floats, own: int, k: int, effort: int) -> tuple[Rows, Floats]:
-        """Up to k rows other than `own` and their similarities, from at most `effort` entries of the index."""
+        """Up to k rows other than `own` and their similarities, from at most `effort` index entries."""
         plan = _plan(columns, values, self.index.starts, self.index.weights, effort)
         return nearest(*plan, int(own), self.index, self._measure, k, self.scratch.zeros)
 

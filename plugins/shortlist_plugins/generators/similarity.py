@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from pydantic import Field
 
-from shortlist_engine.api import Floats, Rows, Run, Settings, State, kernel, top_k
+from shortlist_engine.api import Floats, Rows, Run, Settings, State, kernel
+from shortlist_plugins.generators.selection import strongest
 
 Kind = Literal["rp3beta", "cosine", "dot", "jaccard", "pearson"]
 _COSINE, _DOT, _JACCARD, _PEARSON, _WALK = range(5)
@@ -64,7 +65,7 @@ def measured(config: Similarity, weights: Floats) -> Measure:
 
 
 def most_similar(matrix: sp.csr_array, config: Similarity, k: int, run: Run) -> sp.csr_array:
-    """(rows, rows) each row's k highest similarities to other rows, best first."""
+    """(rows, rows) each row's k highest similarities to other rows, in no set order."""
     index = Index(**indexed(matrix, config))
     blocks = [(matrix[rows], rows.start) for rows in run.blocks(matrix)]
     return stacked(run.map(_block, blocks, index, measured(config, index.weights), k), matrix.shape[0])
@@ -138,7 +139,7 @@ def nearest(
     k: int,
     sums: Floats,
 ) -> tuple[Rows, Floats]:
-    """The k rows other than `own` that are most like a vector, best first. Only positive matches count.
+    """The k rows other than `own` that are most like a vector, unsorted. Only positive matches count.
 
     `reach` is how many entries of each of its columns to read. `sums` is (rows,) of zeros, and is left so.
     """
@@ -172,7 +173,7 @@ def nearest(
             found[j] = (overlap - mean * index.means[row]) / (spread + shrinkage) if spread > 0 else 0
         else:
             found[j] = overlap / (size * index.sizes[row] + shrinkage)
-    return top_k(touched[:n], found, np.empty(0, np.bool_), k, 0.0)
+    return strongest(touched[:n], found, k)
 
 
 @kernel

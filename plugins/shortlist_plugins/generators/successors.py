@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from pydantic import Field
 
-from shortlist_engine.api import Floats, Rows, Run, Settings, kernel, top_k
+from shortlist_engine.api import Floats, Rows, Run, Settings, kernel
+from shortlist_plugins.generators.selection import strongest
 from shortlist_plugins.generators.similarity import stacked
 
 
@@ -71,7 +72,7 @@ def _block(
         found = np.empty(n, np.float32)
         for j in range(n):
             found[j], sums[touched[j]] = sums[touched[j]] * scales[touched[j]], 0
-        best, weights = top_k(touched[:n], found, np.empty(0, np.bool_), k, 0.0)
+        best, weights = strongest(touched[:n], found, k)
         lengths[row] = len(best)
         for j in range(len(best)):
             columns[end], values[end] = best[j], weights[j]
@@ -90,7 +91,7 @@ def among(
     effort: int,
     zeros: Floats,
 ) -> tuple[Floats, Rows, Rows]:
-    """The arrays of `Votes` (anchors, items): weights[v] · curve(steps from the anchor to j) · sequences[v, j].
+    """`Votes` (anchors, items) of Σ weights[v] · curve(steps from the anchor to j) · sequences[v, j].
 
     The matrices come as (indptr, indices, data), `by_item` from `placed`. Only the first `effort` users of an
     anchor are looked at. `zeros` is (users,), and is left so.

@@ -20,6 +20,7 @@ from shortlist_engine.api import (
     State,
     entries,
     sum_rows,
+    top_k,
 )
 from shortlist_plugins.generators.lookalikes import Lookalikes
 from shortlist_plugins.generators.matcher import Matcher
@@ -75,11 +76,6 @@ class UserKnn(Generator):
         self._likes, self._curve = state["likes"], config.curve()
 
     @classmethod
-    def unfit(cls, data: Dataset, config: UserKnnConfig) -> str | None:
-        missing = [name for name in config.attributes or () if name not in data.user_attributes]
-        return f"`attributes` names {missing[0]!r}, which no user has" if missing else None
-
-    @classmethod
     def choices(cls, data: Dataset, config: UserKnnConfig) -> Mapping[str, Sequence[Any]]:
         return {"anchors": [5, 0], "sharpness": [1.5, 1.0]} if data.ordered else {"neighbours": [150, 60]}
 
@@ -96,7 +92,7 @@ class UserKnn(Generator):
         }
 
     def similar_users(self, query: Query, k: int) -> tuple[Rows, Floats]:
-        return self._neighbours(query, k, self.config.effort)
+        return top_k(*self._neighbours(query, k, self.config.effort), np.empty(0, bool), k, 0.0)
 
     def score(self, query: Query, params: UserKnnParams) -> Scores:
         users, weights, votes = self._vote(query, params)
