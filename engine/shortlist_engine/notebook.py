@@ -92,7 +92,7 @@ class Shortlist(Client):
         self._engine.refresh(warm=False)
         return manifest
 
-    def start_training(self, only: Iterable[str] = ()) -> Any:  # type: ignore[override]
+    def start_training(self, only: Iterable[str] = ()) -> Any:
         """Train in another process, which knows only the directory's config and the installed plugins."""
         with _as_sdk_errors():
             if self._private:

@@ -52,7 +52,7 @@ class Judge:
 
     def popularity(self, plan: Plan) -> dict[str, Measure]:
         """The most liked of the items that `plan` may give, whichever generators were trained."""
-        order = np.argsort(-self.model.catalogue.popularity, kind="stable")
+        order = np.argsort(-self.model.catalogue.popularity, kind="stable").astype(np.int32)
         return self._measures(plan, lambda _, eligible: order[eligible.mask[order]][: self.k].copy())
 
     def ratings(self, stage: Stage) -> dict[str, Measure]:

@@ -11,12 +11,12 @@ from shortlist_engine.settings import Settings
 class EvaluationOptions(Settings):
     split: Literal["time", "last", "random"] | None = None
     """By default, the way that suits the data."""
-    share: float | None = Field(None, gt=0, lt=1)
+    share: float | None = Field(default=None, gt=0, lt=1)
     """How much a split by time or at random holds out. By default, 0.2."""
-    k: int = Field(10, ge=1, le=limits.K)
+    k: int = Field(default=10, ge=1, le=limits.K)
     only: list[str] | None = None
     """Train just these components."""
-    users: int = Field(5000, ge=0)
+    users: int = Field(default=5000, ge=0)
     """Score a sample of so many users; 0 for all."""
 
     @model_validator(mode="after")

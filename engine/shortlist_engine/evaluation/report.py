@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
-from shortlist_engine.files.writing import _replacing
+from shortlist_engine.files import replacing
 
 FILE = "evaluation.json"
 
@@ -84,7 +84,7 @@ class Evaluation(BaseModel):
     __repr__ = __str__
 
     def save(self, directory: Path) -> None:
-        with _replacing(directory / FILE) as file:
+        with replacing(directory / FILE) as file:
             file.write(self.model_dump_json(indent=1).encode())
 
     @classmethod

@@ -47,7 +47,8 @@ def from_file(tables: Tables, config: Config, test: pl.DataFrame) -> Trial:
         times=test["time"].to_numpy(),
         groups=np.full(len(test), -1, np.int32),
     )
-    both = Events._make(map(np.concatenate, zip(data.events, added.select(added.users >= 0), strict=True)))
+    columns = zip(data.events, added.select(added.users >= 0), strict=True)
+    both = Events._make(np.concatenate(pair) for pair in columns)  # type: ignore[arg-type]
     order = np.lexsort((np.nan_to_num(both.times, nan=-np.inf), both.users))
     whole = replace(data, events=both.select(order), types=tuple(types))
     split = splits.split(whole, order >= len(data.events.users), config.events)

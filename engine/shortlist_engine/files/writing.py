@@ -71,6 +71,3 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise
     finally:
         draft.unlink(missing_ok=True)
-
-
-_replacing = replacing

@@ -62,7 +62,7 @@ class Study:
         start = {name: defaults[name] for name in space}
         with suppress(ValueError, TypeError):  # A default may lie outside the space.
             study.add_trial(optuna.trial.create_trial(params=start, distributions=space, value=best))
-        scores: dict[str, float | None] = {repr(start): best}
+        scores = {repr(start): best}
 
         with suppress(OutOfTime):
             for _ in range(self.most_trials):
@@ -72,14 +72,14 @@ class Study:
                 settings = {name: _rounded(value) for name, value in trial.params.items()}
                 if (key := repr(settings)) not in scores:
                     fit = _unless_refused(refit, {**usual.job.chosen, **settings})
-                    scores[key] = score = fit and float(gains(fit, self.searching).mean())
+                    scores[key] = score = float(gains(fit, self.searching).mean()) if fit else 0.0
                     finding.trials += 1
-                    if fit and score and score > best:
+                    if fit and score > best:
                         best, after = score, gains(fit, self.confirming)
                         changed = {name: value for name, value in settings.items() if value != start[name]}
                         finding.after = float(after.mean())
                         finding.settings = changed if clearly_better(after, before) else {}
-                study.tell(trial, scores[key] or 0)
+                study.tell(trial, scores[key])
         return finding
 
 

@@ -55,7 +55,7 @@ def tune(
     ]
     if not generators or not (rankers or any(map(open_space, generators))):
         raise InvalidInput(
-            "there is nothing to tune: what shortlist.toml sets is left alone, so remove the settings to search"
+            "there is nothing to tune; what shortlist.toml sets is left alone, so remove settings from it"
         )
 
     cut = min(_JUDGING_USERS, len(lessons) // (3 if rankers else 2))

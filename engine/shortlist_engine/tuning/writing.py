@@ -9,7 +9,7 @@ from tomlkit.items import InlineTable, Table
 
 from shortlist_engine.config import FILE, load_config
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.files.writing import _replacing
+from shortlist_engine.files import replacing
 from shortlist_engine.tuning.study import Finding
 
 
@@ -25,7 +25,7 @@ def write_settings(directory: Path, finding: Finding) -> None:
     wanted.setdefault(role, {})[finding.name] = given | settings
     if tomllib.loads(edited) != wanted:
         raise InvalidInput(f"{path} cannot be edited safely as it is laid out; add these settings by hand")
-    with _replacing(path) as file:
+    with replacing(path) as file:
         file.write(edited.encode())
 
 
@@ -38,7 +38,6 @@ def _edited(text: str, role: str, name: str, settings: dict[str, Any]) -> str:
         document = tomlkit.parse(f"{text.rstrip()}\n\n[{role}.{name}]\n".lstrip())
     section = document[role][name]
     for key, value in settings.items():
-        section[key] = value
-        if isinstance(section, Table):
-            section.item(key).comment("tuned")
+        item = tomlkit.item(value)
+        section[key] = item.comment("tuned") if isinstance(section, Table) else item
     return tomlkit.dumps(document)
