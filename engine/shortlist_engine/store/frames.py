@@ -60,7 +60,9 @@ def import_events(session: Session, frame: pl.DataFrame) -> Written:
 def events(session: Session, fields: Sequence[str] = Event._fields) -> pl.DataFrame:
     """All events, in the order they arrived."""
     stored = _parse(session.stream("SELECT lines FROM blocks"), ["sequence", *fields])
-    return stored.sort("sequence").drop("sequence")
+    order = stored.drop_in_place("sequence").arg_sort()
+    # A column at a time, since sorting the frame would hold three copies of it.
+    return pl.DataFrame([stored.drop_in_place(name).rechunk().gather(order) for name in fields])
 
 
 def tables(session: Session) -> Tables:

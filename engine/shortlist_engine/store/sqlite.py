@@ -130,6 +130,15 @@ class SqliteDatabase(Database):
             yield held
 
     def scrub(self) -> None:
+        try:
+            self._scrub()
+        except OutOfSpace as error:
+            raise OutOfSpace(
+                f"the rows are deleted, but clearing them from {self._path} needs room on its disk; "
+                "free some space and try again"
+            ) from error
+
+    def _scrub(self) -> None:
         with self._sole_writer() as session:
             self._empty_log(session)
             command = [sys.executable, "-I", "-S", slack.__file__, str(self._path)]
