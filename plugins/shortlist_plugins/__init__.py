@@ -3,11 +3,13 @@
 from shortlist_engine.api import Generator, Ranker, Rule, hookimpl
 from shortlist_plugins.generators.association import Association
 from shortlist_plugins.generators.clusters import Clusters
+from shortlist_plugins.generators.content import Content
 from shortlist_plugins.generators.friends import Friends
 from shortlist_plugins.generators.item_knn import ItemKnn
 from shortlist_plugins.generators.popular import Popular
 from shortlist_plugins.generators.rating_mf import RatingMF
 from shortlist_plugins.generators.svd import SVD
+from shortlist_plugins.generators.two_tower import TwoTower
 from shortlist_plugins.generators.user_knn import UserKnn
 from shortlist_plugins.generators.wmf import WMF
 from shortlist_plugins.rankers.hinge import Hinge
@@ -22,7 +24,7 @@ from shortlist_plugins.rules.freshness import Freshness
 
 @hookimpl
 def shortlist_generators() -> list[type[Generator]]:
-    return [WMF, Popular, ItemKnn, SVD, Clusters, UserKnn, Association, Friends, RatingMF]
+    return [WMF, Popular, ItemKnn, SVD, Clusters, UserKnn, Association, Friends, RatingMF, Content, TwoTower]
 
 
 @hookimpl

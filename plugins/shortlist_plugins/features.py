@@ -55,6 +55,9 @@ class Features:
         bounds = [0, *accumulate(encoder.width for encoder in self._encoders.values())]
         self.width = bounds[-1]
         self.columns = {name: slice(bounds[at], bounds[at + 1]) for at, name in enumerate(state)}
+        self.prose = [name for name, part in state.items() if part.get("prose")]
+        self.categories = [name for name, part in state.items() if part.get("prose") is False]
+        self.vectors = [name for name, part in state.items() if part["kind"] == "vector"]
 
     def matrix(self, attributes: Attributes, rows: Rows | None = None) -> sp.csr_array:
         """(rows, width) with sorted indices. A row with no attributes is empty."""
@@ -82,6 +85,20 @@ class Features:
                 total += encoder.weight**2
         return np.array(columns, np.int32), np.array(values, np.float32) / np.float32(total**0.5 or 1)
 
+    def columns_in(self, other: "Features") -> Rows:
+        """(width,) each column's place among those of another fit, or -1."""
+        places = np.full(self.width, -1, np.int32)
+        for name, encoder in self._encoders.items():
+            match encoder, other._encoders.get(name):
+                case _Terms() as new, _Terms() as old:
+                    found = old.terms.rows(list(new.terms))
+                case new, old if old and (old.kind, old.width) == (new.kind, new.width):
+                    found = np.arange(new.width, dtype=np.int32)
+                case _:
+                    continue
+            places[self.columns[name]] = np.where(found < 0, -1, found + other.columns[name].start)
+        return places
+
 
 def unit_rows(matrix: sp.csr_array) -> sp.csr_array:
     """A copy with rows of length 1, sorted int32 indices, float32 data and no stored zeros."""
@@ -106,7 +123,7 @@ class _Terms:
 
     def __init__(self, state: State) -> None:
         self.kind, self.weight, self.width = state["kind"], state["weight"], len(state["terms"])
-        self._terms: Strings = state["terms"]
+        self.terms: Strings = state["terms"]
         self._rarity: Floats = state["rarity"]
         self._split = _words if state["prose"] else _whole
 
@@ -128,14 +145,14 @@ class _Terms:
     def column(self, values: sp.csr_array, labels: Strings) -> sp.csr_array:
         counts, terms = self._counts(values, labels, self._split)
         entries = counts.tocoo()
-        columns = self._terms.rows(terms)[entries.col]
+        columns = self.terms.rows(terms)[entries.col]
         known = columns >= 0
         weights = (1 + np.log(entries.data[known])) * self._rarity[columns[known]]
         return sp.csr_array((weights, (entries.row[known], columns[known])), (values.shape[0], self.width))
 
     def cell(self, value: Any) -> _Entries:
         labels = {each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)}
-        counts = Counter(self._terms.find(term) for label in labels for term in self._split(label))
+        counts = Counter(self.terms.find(term) for label in labels for term in self._split(label))
         columns = sorted(at for at in counts if at >= 0)
         return columns, [float((1 + np.log(counts[at])) * self._rarity[at]) for at in columns]
 

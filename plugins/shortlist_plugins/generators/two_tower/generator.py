@@ -1,0 +1,137 @@
+"""The plugin: it serves a pair of ONNX towers, trained here or supplied."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from shortlist_engine.api import (
+    NO_SCORES,
+    CatalogueUpdate,
+    Dataset,
+    Floats,
+    Generator,
+    InvalidInput,
+    Query,
+    Rows,
+    Run,
+    Scores,
+    State,
+    VectorIndex,
+    kernel,
+)
+from shortlist_plugins.generators.two_tower import budget
+from shortlist_plugins.generators.two_tower.settings import Config, Params
+from shortlist_plugins.generators.two_tower.supplied import SuppliedTowers
+from shortlist_plugins.generators.two_tower.trained import TrainedTowers
+
+_ITEMS_AT_ONCE = 256
+
+
+class TwoTower(Generator):
+    """A network that predicts the next item from the latest ones, the user's attributes and the item's own.
+
+    A score is Σ_heads weight · query vector · item vector. With no known item in the history and no known
+    attribute of the user, it proposes nothing.
+    """
+
+    name = "two_tower"
+    default = True
+    space: ClassVar = {"dimensions": [32, 64, 128], "temperature": (0.04, 0.2), "dropout": (0.02, 0.5)}
+    Config = Config
+    Params = Params
+
+    def __init__(self, state: State, config: Any) -> None:
+        super().__init__(state, config)
+        self._towers = _kind(config)(state)
+        self._index: VectorIndex = state["index"]
+
+    @classmethod
+    def unfit(cls, data: Dataset, config: Any) -> str | None:
+        return None if data.sequences.nnz else "no event shows interest in an item"
+
+    @classmethod
+    def choices(cls, data: Dataset, config: Any) -> Mapping[str, Sequence[Any]]:
+        return {} if config.query_tower else {name: [value] for name, value in budget.sizes(data).items()}
+
+    @classmethod
+    def fit(cls, data: Dataset, config: Any, run: Run) -> State:
+        state, vectors = _kind(config).fit(data, config, run)
+        heads = state["heads"]
+        weights = np.array([max(data.meaning.weights.get(name, 1), 0) for name in heads], np.float32)
+        state["blend"] = weights / (weights.sum() or 1)
+        if len(heads) > 1:
+            run.notes["heads"] = ", ".join(heads)
+
+        # The index is tuned on real queries, and they need an index from which to read the history.
+        exact = cls(state | {"index": VectorIndex.build(vectors, [], config.index, run)}, config)
+        exact._blend(config)
+        users = np.random.default_rng(run.seed).permutation(np.flatnonzero(np.diff(data.sequences.indptr)))
+        queries = (exact._vector(data.query(user), config) for user in users[:512].tolist())
+        sample = (query for query in queries if query is not None)
+        return state | {"index": VectorIndex.build(vectors, sample, config.index, run)}
+
+    def score(self, query: Query, params: Any) -> Scores:
+        vector = self._vector(query, params)
+        return NO_SCORES if vector is None else self._index.scores(vector)
+
+    def explain(self, query: Query, scores: Scores, items: Rows, params: Any) -> Floats:
+        """Exact for the trained towers; the rest of a score is due to the biases and the user's attributes."""
+        if not isinstance(self._towers, TrainedTowers):
+            return super().explain(query, scores, items, params)
+        credit = np.zeros((len(items), len(query.items)), np.float32)
+        latest, history, weights = self._history(query)
+        if len(latest):
+            shares = self._towers.shares(history, weights, query.attributes, self._blend(params))
+            credit[:, -len(latest) :] = self._index.take(items) @ shares.T
+        return credit
+
+    def update(self, change: CatalogueUpdate) -> Self:
+        """New and changed items go through the item tower."""
+        if not len(change.items):
+            return self
+        blocks = np.array_split(change.items, len(change.items) // _ITEMS_AT_ONCE + 1)
+        vectors = np.concatenate([self._towers.item_vectors(change.catalogue, block) for block in blocks])
+        vectors[~np.isfinite(vectors).all(axis=1)] = 0
+        # Most writes, such as hiding an item, leave its vector as it was, and so in its place in the index.
+        moved = ~np.isclose(vectors, self._index.take(change.items), atol=1e-6).all(axis=1)
+        if not moved.any():
+            return self
+        updated = copy.copy(self)
+        updated._index = self._index.with_vectors(change.items[moved], vectors[moved])
+        return updated
+
+    def _vector(self, query: Query, params: Any) -> Floats | None:
+        blend, heads = self._blend(params), self._towers.queries(*self._history(query), query.attributes)
+        return None if heads is None else blend.dot(heads)
+
+    def _history(self, query: Query) -> tuple[Rows, Floats, Floats]:
+        items, history = query.items[-self.config.history :], query.history
+        weights = _unfaded(items, query.weights[-self.config.history :], history.items, history.strengths)
+        return items, self._index.take(items), weights
+
+    def _blend(self, params: Any) -> Floats:
+        if not params.blend:
+            return self.state["blend"]  # type: ignore[no-any-return]
+        heads, given = self.state["heads"], {name.lower(): weight for name, weight in params.blend.items()}
+        if unknown := sorted(given.keys() - set(heads)):
+            raise InvalidInput(f"blend: there is no head {unknown[0]!r}; valid: {heads}")
+        if not any(given.values()):
+            raise InvalidInput("blend: give some head a weight other than 0")
+        return np.array([given.get(name, 0) for name in heads], np.float32)
+
+
+def _kind(config: Config) -> type[TrainedTowers | SuppliedTowers]:
+    return SuppliedTowers if config.query_tower else TrainedTowers
+
+
+@kernel
+def _unfaded(items: Rows, weights: Floats, past: Rows, strengths: Floats) -> Floats:
+    """The items' strengths in the history, since a tower learns its own fading; or failing that, their weights."""
+    found, at = np.empty(len(items), np.float32), len(past) - 1
+    for i in range(len(items) - 1, -1, -1):
+        while at >= 0 and past[at] != items[i]:
+            at -= 1
+        found[i] = strengths[at] if at >= 0 else weights[i]
+    return found

@@ -1,0 +1,133 @@
+"""The built-in towers: how they are fitted, and what they are fed in service.
+
+One table holds a row for each item, then for each item feature, then for each user feature.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from shortlist_engine.api import Catalogue, Dataset, Floats, Previous, Rows, Run, State
+from shortlist_plugins.features import Features, fit_features
+from shortlist_plugins.generators.two_tower import budget
+from shortlist_plugins.generators.two_tower.batches import Examples, head_names
+from shortlist_plugins.generators.two_tower.network import Network, Units
+from shortlist_plugins.generators.two_tower.settings import Config
+from shortlist_plugins.generators.two_tower.towers import Tower
+from shortlist_plugins.generators.two_tower.trainer import Trainer
+
+_START_LENGTH = 0.3  # of a fresh row of the table
+_START_SQUARE = 0.01  # Adagrad's, so that a faint first slope does not make a full step
+
+
+class TrainedTowers:
+    def __init__(self, state: State) -> None:
+        self._state, self._table = state, state["table"]
+        self._items, self._users = Features(state["item_features"]), Features(state["user_features"])
+        self._first_user_row = len(self._table) - self._users.width
+        self._first_feature_row = self._first_user_row - self._items.width
+        self._query_tower = Tower(state["query_tower"], "query")
+        self._item_tower = Tower(state["item_tower"], "vectors")
+
+    @staticmethod
+    def fit(data: Dataset, config: Config, run: Run) -> tuple[State, Floats]:
+        """The state, and every item's vector."""
+        from shortlist_plugins.generators.two_tower import export  # serving has no use for onnx
+
+        state: State = {
+            "heads": head_names(data, config),
+            "item_features": fit_features(data.catalogue.attributes, config.item_attributes),
+            "user_features": fit_features(data.user_attributes, config.user_attributes),
+        }
+        trainer, items = prepare(data, config, state, run.seed)
+        warm = run.previous is not None and _resume(trainer, state, run.previous)
+        count = budget.examples(trainer, items, warm)
+        loss = trainer.train(count, run)
+        run.notes |= {"epochs": round(count / max(len(trainer.examples), 1), 1), "loss": round(loss, 3)}
+        state |= {
+            "table": trainer.table,
+            "squares": trainer.squares,
+            "network": trainer.network.weights,
+            "spans": trainer.examples.spans,
+            "temperature": config.temperature,
+            "query_tower": export.query_tower(trainer.network, trainer.examples.spans, config.temperature),
+            "item_tower": export.item_tower(config.dimensions),
+        }
+        return state, Units.of(items @ trainer.table).vectors
+
+    def item_vectors(self, catalogue: Catalogue, items: Rows) -> Floats:
+        features = self._items.matrix(catalogue.attributes, items)
+        lengths = np.diff(features.indptr)
+        filled = np.arange(lengths.max()) < lengths[:, None]
+        rows, values = np.zeros(filled.shape, np.int32), np.zeros(filled.shape, np.float32)
+        rows[filled], values[filled] = features.indices + self._first_feature_row, features.data
+        trained = items < self._first_feature_row
+        rows, values = np.column_stack([items * trained, rows]), np.column_stack([trained, values])
+        return self._item_tower({"table": self._table, "rows": rows, "values": values})
+
+    def queries(
+        self, items: Rows, history: Floats, weights: Floats, user: Mapping[str, Any]
+    ) -> Floats | None:
+        """(heads, dimensions), or None if there is nothing to go on."""
+        offered: dict[str, Any] = {"history": history, "weights": weights}
+        known = len(items) and (history[-1, 0] or history.any())
+        if self._users.width:
+            columns, values = self._users.row(user)
+            offered |= {
+                "table": self._table,
+                "rows": columns[None] + self._first_user_row,
+                "values": values[None],
+            }
+            known = known or len(columns)
+        return self._query_tower(offered) if known else None
+
+    def shares(self, history: Floats, weights: Floats, user: Mapping[str, Any], blend: Floats) -> Floats:
+        """(history, dimensions) what each item adds to the blended query."""
+        state, (columns, values) = self._state, self._users.row(user)
+        return Network(state["network"]).shares(
+            history * weights[:, None],
+            state["spans"][: len(history)][::-1],
+            values @ self._table[columns + self._first_user_row],
+            blend / state["temperature"],
+        )
+
+
+def prepare(data: Dataset, config: Config, state: State, seed: int) -> tuple[Trainer, sp.csr_array]:
+    """An untrained network for the heads and features in `state`, and the items as bags of the table's rows."""
+    features = Features(state["item_features"]).matrix(data.catalogue.attributes)
+    people = Features(state["user_features"]).matrix(data.user_attributes)
+    ids = sp.eye_array(data.n_items, dtype=np.float32, format="csr")
+    bags = sp.block_diag([sp.hstack([ids, features], format="csr"), people], format="csr")
+    bags.indices, bags.indptr = bags.indices.astype(np.int32), bags.indptr.astype(np.int32)
+    items = bags[: data.n_items]
+    examples = Examples(data, config, state["heads"], items, bags[data.n_items :])
+
+    random = np.random.default_rng(seed)
+    network = Network.fresh(config, examples.spans, len(state["heads"]), people.shape[1] > 0, random)
+    table = random.standard_normal((bags.shape[1], config.dimensions), np.float32)
+    table *= _START_LENGTH / config.dimensions**0.5
+    table[: data.n_items][data.catalogue.popularity == 0] = 0
+    return Trainer(network, table, np.full(len(table), _START_SQUARE, np.float32), examples, config), items
+
+
+def _resume(trainer: Trainer, state: State, previous: Previous) -> bool:
+    """Take over what an earlier fit learned, unless its network has another shape."""
+    old, weights = previous.state, trainer.network.weights
+    shapes = [{name: each.shape for name, each in w.items()} for w in (weights, old.get("network", {}))]
+    if old["heads"] != state["heads"] or shapes[0] != shapes[1]:
+        return False
+    weights |= {name: each.copy() for name, each in old["network"].items()}
+    origins, end = [], len(old["table"])
+    for part in ("user_features", "item_features"):
+        before = Features(old[part])
+        columns, end = Features(state[part]).columns_in(before), end - before.width
+        origins.append(np.where(columns < 0, -1, columns + end))
+    rows = np.concatenate([previous.items, *origins[::-1]])
+    # An item whose events have all been erased starts again from nothing, as in a fresh fit.
+    kept = np.flatnonzero((rows >= 0) & trainer.table.any(axis=1))
+    trainer.table[kept] = old["table"][rows[kept]]
+    # Halved, so that a long line of warm starts does not bring the steps to a halt.
+    trainer.squares[kept] += old["squares"][rows[kept]] / 2
+    return True
