@@ -35,6 +35,7 @@ class Examples:
     labels: Floats  # (n,) 0: not taken; else the strength with which it was (a purchase beats a view)
     weights: Floats  # (n,) how many candidates the row stands for
     starts: Rows  # (queries + 1,) where each query's rows begin
+    reach: float = 1.0  # the share of queries that had a positive among their candidates, and so are here
 
 
 class Breakdown(NamedTuple):

@@ -57,6 +57,7 @@ class Generator(Component):
     """Proposes candidates, and scores any item."""
 
     personal: ClassVar[bool] = True  # False if everyone gets the same answer
+    cold_start: ClassVar[bool] = False  # True if it finds items with no events, so the default always asks it
     # How a shop would put it. {items} becomes the history items that led to the recommendation.
     reason: ClassVar[str] = "Because you were interested in {items}."
 

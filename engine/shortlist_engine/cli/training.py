@@ -74,7 +74,7 @@ def show_manifest(manifest: Manifest) -> None:
     say(
         f"Data: {', '.join(f'{count:,} {what}' for what, count in manifest.counts.items())}; {_pairs(manifest.choices)}."
     )
-    draws = ", ".join(f"{count} from {name}" for name, count in defaults.candidates.items())
+    draws = ", ".join(f"{count} from {name}" for name, count in defaults.candidates.items() if count)
     ranked = f", ranked by {' then '.join(defaults.rankers)}" if defaults.rankers else ""
     say(
         f"Default pipeline: {draws}{ranked}."

@@ -12,7 +12,7 @@ from shortlist_engine.api import Dataset, Floats, Rows, kernel
 from shortlist_engine.api.arrays import empty_slots, find_slot
 from shortlist_engine.pipeline.opinions import Opinions
 
-_FORMS = ("", ":relative", ":standard")
+_FORMS = ("", ":standard")  # as it is, and in standard deviations from the candidates' mean
 _OF_THE_ITEM = ("popularity", "trend", "item_age", "rating")
 _OF_THE_PAIR = (
     "popularity:against_history",
@@ -85,7 +85,7 @@ def _assemble(
     ignored: Rows,
 ) -> Floats:
     signals, n = scores.shape
-    out = np.zeros((n, 3 * signals + 10), np.float32)
+    out = np.zeros((n, 2 * signals + 10), np.float32)
     newest = len(table) - 1
     popularity, age, mass = 0.0, 0.0, 1e-12
     for i, item in enumerate(liked):
@@ -101,7 +101,7 @@ def _assemble(
     # A score for an item that is in the history says only that, so repeats have features of their own.
     new = np.ones(n, np.float32)
     for i, item in enumerate(items):
-        row, known = out[i, 3 * signals :], table[min(item, newest)]
+        row, known = out[i, 2 * signals :], table[min(item, newest)]
         for column in range(4):
             row[column] = known[column]
         row[4], row[5], row[6] = known[0] - popularity / mass, known[2] - age / mass, np.log1p(len(liked))
@@ -119,9 +119,8 @@ def _assemble(
             value = np.float64(values[i] * new[i])
             top, mean, square = max(top, abs(value)), mean + value, square + value * value
         mean /= count
-        scale, spread = 1 / top, 1 / (np.sqrt(max(square / count - mean * mean, 0)) + 1e-6 * top)
+        spread = 1 / (np.sqrt(max(square / count - mean * mean, 0)) + 1e-6 * top)
         for i in range(n):
-            out[i, 3 * signal] = values[i] * new[i]
-            out[i, 3 * signal + 1] = values[i] * new[i] * scale
-            out[i, 3 * signal + 2] = (values[i] - mean) * new[i] * spread
+            out[i, 2 * signal] = values[i] * new[i]
+            out[i, 2 * signal + 1] = (values[i] - mean) * new[i] * spread
     return out

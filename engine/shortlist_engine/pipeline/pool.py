@@ -12,6 +12,7 @@ from shortlist_engine.instances import FALLBACK
 from shortlist_engine.pipeline.opinions import Opinions
 
 _DAMPING = 20  # an item at rank r of a generator gets 1 / (_DAMPING + r)
+_FEW = 50
 
 
 class Pool(NamedTuple):
@@ -26,13 +27,20 @@ class Pool(NamedTuple):
         names = {each: [name for i, name in enumerate(self.names) if each >> i & 1] for each in set(bits)}
         return [names[each] for each in bits]
 
+    def ranks(self, items: Rows, absent: float) -> Floats:
+        """(items, lists) each item's place in each generator's list, from 0."""
+        ranks = np.full((len(items), len(self.lists)), absent, np.float32)
+        for column, proposed in enumerate(self.lists.values()):
+            rows, places = np.nonzero(items[:, None] == proposed)
+            ranks[rows, column] = places
+        return ranks
+
     def parts(self, positions: Rows) -> Floats:
         """(positions, names) each source's part of the score."""
         parts = np.zeros((len(positions), len(self.names)), np.float32)
         items = self.items[positions]
-        for column, proposed in enumerate(self.lists.values() if len(self.lists) > 1 else ()):
-            rows, ranks = np.nonzero(items[:, None] == proposed)
-            parts[rows, column] = 1 / (_DAMPING + 1 + ranks)
+        if len(self.lists) > 1:
+            parts[:, : len(self.lists)] = 1 / (_DAMPING + 1 + self.ranks(items, np.inf))
         # The rest belongs to the item's first source: a lone generator, the fallback or a rule.
         first = np.log2(np.maximum(self.sources[positions] & -self.sources[positions], 1)).astype(int)
         parts[np.arange(len(items)), first] += self.scores[positions] - parts.sum(axis=1)
@@ -53,8 +61,13 @@ class Pool(NamedTuple):
 
 
 def draw(opinions: Opinions, depths: Mapping[str, int], eligible: Eligible) -> Pool:
-    """Fuse by reciprocal rank, since generators' scores have unrelated scales."""
-    tops = {name: opinions.top(name, depth, eligible) for name, depth in depths.items()}
+    """Fuse by reciprocal rank, since generators' scores have unrelated scales.
+
+    A generator of depth 0 is a reserve: it is asked only when the others find next to nothing.
+    """
+    tops = {name: opinions.top(name, depth, eligible) for name, depth in depths.items() if depth}
+    if len(tops) < len(depths) and sum(len(items) for items, _ in tops.values()) < min(_FEW, eligible.count):
+        tops |= {name: opinions.top(name, _FEW, eligible) for name, depth in depths.items() if not depth}
     lists = {name: items for name, (items, _) in tops.items()}
     if len(tops) == 1:
         [(items, scores)] = tops.values()

@@ -27,7 +27,7 @@ class Fitted(BaseModel):
 class Defaults(BaseModel):
     """The default pipeline, as training chose it."""
 
-    candidates: dict[str, int]  # how many each generator gives
+    candidates: dict[str, int]  # how many each generator gives; 0 makes it a reserve
     rankers: list[str] = []
     signals: list[str] = []  # the scores that the rankers read: "wmf", "wmf.recent", ...
     fast: str  # the generator of the `fast` pipeline

@@ -1,5 +1,6 @@
 """What rankers learn from: candidates and features from the earlier events, labels from the later ones."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from shortlist_engine.training.lessons import Lessons, row
 
 _ROWS = 500_000
 _MOST_POSITIVES = 20  # a query
-_REPEATS = 20
+_REPEATS = 10
 
 
 class Drawn(NamedTuple):
@@ -22,11 +23,11 @@ class Drawn(NamedTuple):
 
 
 def drawn(model: Model, plan: Plan, query: Query, eligible: Eligible) -> Drawn:
-    """The pool that a request would get, and a few items of the history. No held-out event has a say in it."""
+    """The pool that a request would get, and a few history items. No held-out event has a say in it."""
     opinions = Opinions(plan.generators, model.horizons, query)
     pool = draw(opinions, plan.depths, eligible)
     pool = fill(pool, max(plan.depths.values()), opinions, model.catalogue, eligible)
-    # Requests may allow repeats or bring their own candidates, so the rankers must learn what these are worth.
+    # Requests may allow repeats or bring their own candidates, so rankers must learn what these are worth.
     repeats = np.random.default_rng(query.user).permutation(query.items)[:_REPEATS]
     items = np.concatenate([pool.items[np.argsort(-pool.scores, kind="stable")], repeats])
     return Drawn(items, model.features.of(opinions, items))
@@ -35,7 +36,7 @@ def drawn(model: Model, plan: Plan, query: Query, eligible: Eligible) -> Drawn:
 def examples(model: Model, plan: Plan, lessons: Lessons, seed: int) -> Examples:
     later = lessons.split.later
     likes, histories = later.likes, later.histories
-    negatives = int(np.clip(_ROWS // max(len(lessons), 1), 40, 200))
+    negatives = int(np.clip(_ROWS // max(len(lessons), 1), 40, 100))
 
     def one(query: Query, eligible: Eligible) -> tuple[Floats, Floats, Floats] | None:
         items, features = drawn(model, plan, query, eligible)
@@ -53,7 +54,8 @@ def examples(model: Model, plan: Plan, lessons: Lessons, seed: int) -> Examples:
         kept[labels.argmax()] = True
         return features[kept], labels[kept], 1 / np.minimum(chances[kept], 1).astype(np.float32)
 
-    return joined([each for each in lessons.each(model, one) if each], model.features.names)
+    found = [each for each in lessons.each(model, one) if each]
+    return replace(joined(found, model.features.names), reach=(len(found) + 1) / (len(lessons) + 1))
 
 
 def joined(found: list[tuple[Floats, Floats, Floats]], names: tuple[str, ...]) -> Examples:

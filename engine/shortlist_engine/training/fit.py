@@ -51,7 +51,7 @@ def fit_snapshot(
     validate: bool = True,
     last: Snapshot | None = None,
 ) -> Snapshot:
-    """Without `validate`, and with no ranker to teach, each generator is fitted once. `last` is a warm start."""
+    """With no `validate` and no ranker to teach, each generator is fitted once. `last` is a warm start."""
     if not data.sequences.nnz:
         raise NotReady(
             "no event shows that a user likes an item; add some with `shortlist import events FILE`"
@@ -129,13 +129,13 @@ def _rehearse(
 
     components = {fit.job.instance.name: fit.component() for fit in fits}
     if learned := [search.rule_of_thumb(each, earlier) for each in rankers if each.plugin.cls.learned]:
-        with stage("fit the rankers"):
-            result.defaults = trim(earlier, components, taught, fitter.seed) if fits else result.defaults
+        with stage("draw examples"):
+            result.defaults = trim(earlier, components, taught) if fits else result.defaults
             model = Model.of(earlier, components, result.defaults)
             plan = Plan(result.defaults.candidates, model.generators)
-            result.rankers = fitter.fit(
-                learned, earlier, examples(model, plan, taught if fits else taught[:0], fitter.seed)
-            )
+            drawn = examples(model, plan, taught if fits else taught[:0], fitter.seed)
+        with stage("fit the rankers"):
+            result.rankers = fitter.fit(learned, earlier, drawn)
             names = [job.instance.name for job in learned]
             result.defaults.rankers = ["logistic" if "logistic" in names else names[0]]
 

@@ -38,6 +38,7 @@ class Content(Generator):
 
     name = "content"
     default = True
+    cold_start = True
     reason = "Because it is like {items}."
     space: ClassVar = {"mode": ["similarity", "ridge"], "regularization": (0.1, 30.0)}
 

@@ -17,8 +17,7 @@ def place_knots(examples: Examples, count: int) -> Floats:
     Knots split the positives and the negatives alike, so a curve has detail where the good items are.
     """
     features, positive = examples.features, examples.labels > 0
-    knots = np.zeros((features.shape[1], count), np.float32)
-    knots[:, 1:] = 1
+    knots = np.tile(np.linspace(-10, 10, count, dtype=np.float32), (features.shape[1], 1))
     if positive.all() or not positive.any():
         return knots
     size = min(positive.sum(), (~positive).sum(), 20_000)
@@ -40,8 +39,9 @@ def design(features: Floats, knots: Floats) -> sp.csr_array:
 
 
 def prior(names: tuple[str, ...], knots: Floats) -> Floats:
-    """(features, knots) the heights to lean on when examples are few: the sum of the generators' relative scores."""
-    return (knots * np.array([name.endswith(":relative") for name in names])[:, None]).astype(np.float32)
+    """(features, knots) heights to lean on when examples are few: the mean of the standardised scores."""
+    standard = np.array([name.endswith(":standard") for name in names])
+    return (knots * standard[:, None] / max(standard.sum(), 1)).astype(np.float32)
 
 
 class Curves:

@@ -34,7 +34,7 @@ class Logistic(Ranker):
 
     class Config(Settings):
         regularization: float = Field(20.0, gt=0)
-        """The L2 penalty. It pulls towards the plain sum of the generators' relative scores."""
+        """The L2 penalty. It pulls towards the plain mean of the generators' standardised scores."""
         knots: int = Field(6, ge=2, le=32)
         """The points of each feature's curve; 2 makes it a straight line."""
 
@@ -48,7 +48,7 @@ class Logistic(Ranker):
         start = prior(examples.names, knots).ravel()
         x = design(examples.features, knots)
         heights, bias = solve(x, examples.labels > 0, examples.weights, config.regularization, start, run)
-        return Curves.centred(examples, knots, heights, bias).state()
+        return Curves.centred(examples, knots, heights, bias + np.log(examples.reach)).state()
 
     def rank(self, query: Query, candidates: Candidates, params: Settings) -> Floats:
         return self._curves.scores(candidates.features())
