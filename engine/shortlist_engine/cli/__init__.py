@@ -14,6 +14,7 @@ from shortlist_engine.cli import (
     exporting,
     importing,
     inspecting,
+    scaffolding,
     serving,
     training,
 )
@@ -31,6 +32,7 @@ app = typer.Typer(
 app.add_typer(importing.app, name="import")
 app.add_typer(exporting.app, name="export")
 app.add_typer(inspecting.plugins, name="plugins")
+inspecting.plugins.command()(scaffolding.new)
 for command in (demo.demo, training.train, asking.recommend, asking.explain, inspecting.status):
     app.command()(command)
 app.command()(evaluating.evaluate)

@@ -107,7 +107,7 @@ def contests_for(examples: Examples, config: HingeConfig) -> tuple[Contests, Flo
         make = pairwise_contests if config.loss == "pairwise" else pointwise_contests
         return make(examples), np.ones(1, np.float32)
     classes = relevance_classes(examples.labels, config.classes)
-    # How far the relevant classes lead class 0, each by its mean label. Unlike an argmax, this is still a sum.
+    # How far the relevant classes lead class 0, each by its mean label. Unlike an argmax, it stays a sum.
     grades = np.bincount(classes, examples.labels) / np.bincount(classes)
     blend = np.append(-1, grades[1:] / grades.sum()).astype(np.float32)
     return class_contests(classes, examples.weights, config.loss == "classes_worst"), blend

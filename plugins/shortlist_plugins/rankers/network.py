@@ -12,7 +12,7 @@ _SOFTNESS = 0.1
 
 
 class Network:
-    """score = Σ over units of output · relu(z · input + bias), where z is each feature's place among its knots."""
+    """score = Σ output · relu(z · input + bias) over units; z is each feature's place among its knots."""
 
     def __init__(self, state: State) -> None:
         self._state, self._places = state, Curves(state["places"])
@@ -32,7 +32,7 @@ class Network:
         l2: float,
         run: Run,
     ) -> Self:
-        """Learn what to add to the `linear` scores, (rows, classes). `blend` makes one score of the classes'."""
+        """Learn what to add to the `linear` scores, (rows, classes). `blend` makes them one score."""
         from scipy.optimize import minimize
 
         steps = np.cumsum(np.diff(knots, prepend=knots[:, :1]) > 0, axis=1)

@@ -11,7 +11,7 @@ _Result = TypeVar("_Result")
 
 
 def per_catalogue(function: Callable[..., _Result]) -> Callable[..., _Result]:
-    """Keep the latest results of `function(catalogue, *arguments)`, for only as long as the catalogue lives."""
+    """Keep the latest results of `function(catalogue, *arguments)`, for as long as the catalogue lives."""
     caches: WeakKeyDictionary[Catalogue, Callable[..., _Result]] = WeakKeyDictionary()
 
     @wraps(function)

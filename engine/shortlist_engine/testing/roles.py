@@ -1,0 +1,117 @@
+"""The conformance suite of each kind of plugin. A test subclasses one and sets `plugin`."""
+
+import pickle
+from dataclasses import replace
+from typing import Any, ClassVar
+from unittest import SkipTest
+
+import numpy as np
+
+from shortlist_engine.api import Dataset, Eligible, Run
+from shortlist_engine.pipeline.run import run
+from shortlist_engine.testing.conformance import Conformance
+from shortlist_engine.testing.data import dataset
+from shortlist_engine.testing.world import World
+
+
+class _Trained(Conformance):
+    def test_a_refit_with_the_same_seed_is_the_same_whatever_was_fitted_in_between(self) -> None:
+        self.trained_on(self.planted(seed=1, users=60)).close()
+        with self.trained_on(self.world) as again:
+            self.assert_same_answers(again, "after training again")
+
+    def test_the_search_space_names_settings(self) -> None:
+        strays = self.plugin.space.keys() - self.plugin.Config.model_fields.keys()
+        assert not strays, f"{strays} are in `space` and not in `Config`"
+
+
+class GeneratorConformance(_Trained):
+    role = "generator"
+    learns: ClassVar[bool] = True  # False if it is personal, and yet not meant to find a user's taste
+
+    def test_it_finds_the_planted_tastes(self) -> None:
+        if not (self.learns and self.plugin.personal):
+            raise SkipTest("it is not meant to learn tastes")
+        right = [
+            self.world.items[item.id]["category"] == attributes["club"] and self.plugin.name in item.sources
+            for user, attributes in list(self.world.users.items())[:30]
+            for item in self.bench.rank(user=user, k=5)
+        ]
+        assert np.mean(right) > 0.33, f"{np.mean(right):.0%} of its items suit the user; chance gives 11%"
+
+    def test_top_gives_the_best_eligible_items_with_the_scores_that_at_gives(self) -> None:
+        model = self.bench.engine.live.read("").model
+        stage, items = model.generators[self.plugin.name], np.arange(model.data.n_items, dtype=np.int32)
+        for user, step in enumerate((1, 1, 2, 2, 7, 7)):
+            scores, mask = stage.component.score(model.data.query(user), stage.params), items % step == 0
+            (best, values), everything = scores.top(10, Eligible(mask)), scores.at(items)
+            noise = 1e-4 * np.abs(everything).max()
+            assert np.allclose(everything[best], values, 0, noise), "`at` and `top` give different scores"
+            assert (np.diff(values) <= 0).all(), "`top` is not best first"
+            assert np.allclose(scores.at(items[::-3].copy()), everything[::-3], 0, noise), (
+                "`at` scores an item by which others it is given"
+            )
+            mask[best] = False
+            passed_over = everything[mask & (everything != 0)].max(initial=-np.inf)
+            assert passed_over <= values.min(initial=np.inf) + noise, "`top` passes over a better item"
+
+    def test_fit_leaves_the_data_as_it_was(self) -> None:
+        data = dataset(**vars(self.planted(users=60)))
+        config = self.bench.engine.live.read("").model.generators[self.plugin.name].component.config
+        before = _contents(data)
+        self.plugin.fit(data, config, Run(threads=1))
+        assert _contents(data) == before, "`fit` changed the data, which the other components share"
+
+
+class RankerConformance(_Trained):
+    role = "ranker"
+
+    def test_it_puts_the_planted_taste_first(self) -> None:
+        if not self.plugin.learned:
+            raise SkipTest("it does not learn from examples")
+        right = []
+        for user, attributes in list(self.world.users.items())[:30]:
+            unseen = sorted(self.world.items.keys() - self.world.seen_by(user))
+            slate = self.bench.ids(user=user, candidates=unseen)
+            right += [self.world.items[id]["category"] == attributes["club"] for id in slate[:5]]
+            scores = {score for _, score in self.bench.scored(user=user, k=50)}
+            assert len(scores) > 1, "it gives every candidate the same score"
+        assert np.mean(right) > 0.7, f"only {np.mean(right):.0%} of its first items suit the user"
+
+    def test_the_order_of_the_candidates_does_not_matter_and_they_are_left_as_they_were(self) -> None:
+        engine = self.bench.engine
+        model = engine.live.read("").model
+        plan, query = engine.planner.plan(model, **self.bench.stages), model.data.query(0)
+        [(stage, given, scores)] = run(model, plan, query, model.stock.passing(), 10).ranked
+        order = np.random.default_rng(0).permutation(len(scores))
+        arrays = given.items[order], given.scores[order], given.features()[order]
+        before = pickle.dumps(arrays)
+        shuffled = replace(given, items=arrays[0], scores=arrays[1], features=lambda: arrays[2])
+        again = stage.component.rank(query, shuffled, stage.params)
+        assert pickle.dumps(arrays) == before, "`rank` changed the candidates, which later stages share"
+        assert np.allclose(again, scores[order], 0, 1e-4 * np.abs(scores).max()), (
+            "a score depends on the order"
+        )
+
+    def test_probabilities_are_from_0_to_1(self) -> None:
+        chances = [item.probability or 0 for item in self.bench.rank(user="user-000", k=1000)]
+        assert all(0 <= chance <= 1 for chance in chances), f"they run from {min(chances)} to {max(chances)}"
+
+
+class RuleConformance(Conformance):
+    role = "rule"
+
+    def needs_more(self) -> bool:
+        """A rule has no `unfit`, and whatever it is given may name an attribute."""
+        return bool(self.settings or self.params) or self.planted() != World.planted()
+
+
+def _contents(data: Dataset) -> list[bytes]:
+    matrices: list[Any] = [data.sequences, data.likes, data.ratings, data.user_links, data.item_links]
+    columns = [
+        column.values for column in (*data.catalogue.attributes.values(), *data.user_attributes.values())
+    ]
+    arrays = [*data.events, *data.liked_events, *data.histories, data.starts, data.catalogue.popularity]
+    for each in matrices + columns:
+        arrays += [each] if isinstance(each, np.ndarray) else [each.data, each.indices, each.indptr]
+    return [array.tobytes() for array in arrays]
