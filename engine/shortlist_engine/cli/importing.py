@@ -1,7 +1,8 @@
 """`shortlist import`."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
+from functools import partial
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -24,120 +25,107 @@ def _flag(name: str, help: str, metavar: str | None = None) -> Any:
     return typer.Option(name, help=help, metavar=metavar, show_default=False)
 
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="The file to read.")]
-Columns = Annotated[str | None, _flag("--columns", "Name the columns in order; _ leaves one out.", "A,B,...")]
-Map = Annotated[
-    list[str] | None, _flag("--map", "Say which column holds what: user=CustomerID.", "NAME=COLUMN")
-]
-HeaderLine = Annotated[int | None, _flag("--header-line", "The line of the header; 0 for none.", "N")]
-Separator = Annotated[str | None, _flag("--separator", "Such as ';', '::', tab or space.", "TEXT")]
-Encoding = Annotated[str | None, _flag("--encoding", "Such as utf-8, latin-1 or shift_jis.", "NAME")]
-Decimal = Annotated[Literal["point", "comma"] | None, _flag("--decimal", "The decimal mark.")]
-Dates = Annotated[
-    Literal["dmy", "mdy", "ymd", "seconds", "milliseconds", "excel"] | None,
-    _flag("--dates", "How times are written."),
-]
-SkipBadRows = Annotated[bool, _flag("--skip-bad-rows", "Leave out rows that cannot be read, and go on.")]
-DryRun = Annotated[bool, _flag("--dry-run", "Show how the file is understood, and store nothing.")]
+def _import(
+    load: Callable[..., "Report"],
+    own: dict[str, Any],
+    /,
+    *,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to read.")],
+    columns: Annotated[
+        str | None, _flag("--columns", "Name the columns in order; _ skips one.", "A,B,...")
+    ] = None,
+    map: Annotated[list[str] | None, _flag("--map", "Such as user=CustomerID.", "NAME=COLUMN")] = None,
+    header_line: Annotated[int | None, _flag("--header-line", "The header's line; 0 for none.", "N")] = None,
+    separator: Annotated[str | None, _flag("--separator", "Such as ';', '::', tab or space.", "TEXT")] = None,
+    encoding: Annotated[str | None, _flag("--encoding", "Such as latin-1 or shift_jis.", "NAME")] = None,
+    decimal: Annotated[str | None, _flag("--decimal", "The decimal mark.", "point|comma")] = None,
+    dates: Annotated[
+        str | None, _flag("--dates", "How times are written.", "dmy|mdy|ymd|seconds|milliseconds|excel")
+    ] = None,
+    skip_bad_rows: Annotated[bool, _flag("--skip-bad-rows", "Leave out rows that cannot be read.")] = False,
+    dry_run: Annotated[bool, _flag("--dry-run", "Show how the file is understood; store nothing.")] = False,
+    directory: Directory = DEFAULT_DIRECTORY,
+) -> None:
+    """What every import does. Its keyword parameters are the flags that they all take."""
+    from shortlist_engine.config import parse
+    from shortlist_engine.files import ImportOptions
+    from shortlist_engine.workspace import Workspace
+
+    shared = {
+        "columns": names(columns) if columns else None,
+        "map": _pairs("--map", map),
+        "header_line": header_line,
+        "separator": separator,
+        "encoding": encoding,
+        "decimal": decimal,
+        "dates": dates,
+        "skip_bad_rows": skip_bad_rows,
+        "dry_run": dry_run,
+    }
+    options = parse(ImportOptions, shared | own, "import")
+    with Workspace(directory) as workspace:
+        _show(load(workspace.store, source=file, options=options), options)
+
+
+def _with_shared_flags(command: Any) -> Any:
+    """Typer reads a command's flags off its signature, so spell out there what `**shared` stands for."""
+    parameters = [*signature(command).parameters.values(), *signature(_import).parameters.values()]
+    command.__signature__ = Signature([p for p in parameters if p.kind == p.KEYWORD_ONLY])
+    return command
 
 
 @app.command()
+@_with_shared_flags
 def events(
-    context: typer.Context,
-    file: File,
-    columns: Columns = None,
-    map: Map = None,
+    *,
     baskets: Annotated[bool, _flag("--baskets", "Each line lists the items of one basket.")] = False,
-    sequences: Annotated[
-        bool, _flag("--sequences", "Each line is a user, then their items in order.")
-    ] = False,
+    sequences: Annotated[bool, _flag("--sequences", "Each line is a user, then their items.")] = False,
     type: Annotated[str | None, _flag("--type", "The type of events that have none.", "NAME")] = None,
-    header_line: HeaderLine = None,
-    separator: Separator = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    skip_bad_rows: SkipBadRows = False,
-    dry_run: DryRun = False,
-    directory: Directory = DEFAULT_DIRECTORY,
+    **shared: Any,
 ) -> None:
     """Import what users did: user, item and optionally type, rating, value, time and group."""
     from shortlist_engine.files import import_events
-    from shortlist_engine.workspace import Workspace
 
     if baskets and sequences:
         raise InvalidInput("pass either --baskets or --sequences, not both")
-    options = _options(context, lines="baskets" if baskets else "sequences" if sequences else None)
-    with Workspace(directory) as workspace:
-        _show(import_events(workspace.store, file, options), options)
+    lines = "baskets" if baskets else "sequences" if sequences else None
+    _import(import_events, {"lines": lines, "type": type}, **shared)
 
 
 @app.command("users", help="Import users: a user column, and any attributes.")
 @app.command("items", help="Import items: an item column, and any attributes.")
+@_with_shared_flags
 def attributes(
+    *,
     context: typer.Context,
-    file: File,
-    columns: Columns = None,
-    map: Map = None,
     kinds: Annotated[
-        list[str] | None,
-        _flag("--kinds", "Set a kind: number, text, list, date, boolean or vector.", "NAME=KIND"),
+        list[str] | None, _flag("--kinds", "One of number, text, list, date, boolean, vector.", "NAME=KIND")
     ] = None,
     patch: Annotated[bool, _flag("--patch", "Keep stored attributes that the file does not give.")] = False,
-    header_line: HeaderLine = None,
-    separator: Separator = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    skip_bad_rows: SkipBadRows = False,
-    dry_run: DryRun = False,
-    directory: Directory = DEFAULT_DIRECTORY,
+    **shared: Any,
 ) -> None:
     from shortlist_engine.files import import_attributes
-    from shortlist_engine.workspace import Workspace
 
-    options = _options(context, kinds=_pairs("--kinds", kinds))
-    with Workspace(directory) as workspace:
-        side: Any = str(context.info_name).removesuffix("s")
-        _show(import_attributes(workspace.store, side, file, options), options)
+    load = partial(import_attributes, side="user" if context.info_name == "users" else "item")
+    _import(load, {"kinds": _pairs("--kinds", kinds), "patch": patch}, **shared)
 
 
 @app.command()
+@_with_shared_flags
 def links(
-    context: typer.Context,
-    file: File,
-    columns: Columns = None,
-    map: Map = None,
+    *,
     between: Annotated[
         Literal["users", "items"] | None, _flag("--between", "Users, unless the header speaks of items.")
     ] = None,
     both_ways: Annotated[bool, _flag("--both-ways", "Also store each link reversed.")] = False,
-    header_line: HeaderLine = None,
-    separator: Separator = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    skip_bad_rows: SkipBadRows = False,
-    dry_run: DryRun = False,
-    directory: Directory = DEFAULT_DIRECTORY,
+    **shared: Any,
 ) -> None:
     """Import links between users or between items: source, target and optionally weight."""
     from shortlist_engine.files import import_links
-    from shortlist_engine.workspace import Workspace
 
-    options = _options(context, between=between and between.removesuffix("s"))
-    with Workspace(directory) as workspace:
-        _show(import_links(workspace.store, file, options), options)
-
-
-def _options(context: typer.Context, **converted: Any) -> ImportOptions:
-    """The command's flags that are named as options are passed on as they are."""
-    from shortlist_engine.config import parse
-    from shortlist_engine.files import ImportOptions
-
-    flags = {name: value for name, value in context.params.items() if name in ImportOptions.model_fields}
-    flags["columns"] = names(flags["columns"]) if flags["columns"] else None
-    flags["map"] = _pairs("--map", flags["map"])
-    return parse(ImportOptions, flags | converted, "import")
+    _import(
+        import_links, {"between": between and between.removesuffix("s"), "both_ways": both_ways}, **shared
+    )
 
 
 def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
@@ -153,7 +141,7 @@ def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
     return pairs
 
 
-def _show(report: Report, options: ImportOptions) -> None:
+def _show(report: "Report", options: "ImportOptions") -> None:
     from shortlist_engine.files.report import counted
 
     details = [report.format, report.encoding, report.separator and f"separated by {report.separator!r}"]

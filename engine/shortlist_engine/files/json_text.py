@@ -25,18 +25,27 @@ def read_json(text: str, options: ImportOptions, report: Report) -> Table:
         raise InvalidInput(f"{report.source} holds no rows")
 
     objects = rows["text"]
-    whole = objects.str.starts_with("{") & objects.str.json_path_match("$").is_not_null()
-    joined = objects.zip_with(whole, pl.Series(["{}"])).str.join("\n").cast(pl.Binary).item()
-    schema = pl.scan_ndjson(joined, infer_schema_length=None).collect_schema()
-    if not schema:
+    whole = objects.str.starts_with("{") & objects.str.ends_with("}")
+    try:
+        frame = _columns(objects, whole)
+    except pl.exceptions.ComputeError:
+        whole &= objects.str.json_path_match("$").is_not_null()  # slow, but it finds the lines at fault
+        frame = _columns(objects, whole)
+    if not frame.width:
         raise InvalidInput(
             f"{report.source}: {unit} {rows['place'][0]}: this is not a JSON object with fields"
         )
-    # Single values are read as text, so that one of the wrong type is a bad row and no id is rounded.
-    frame = pl.read_ndjson(joined, schema={n: t if t.is_nested() else pl.String for n, t in schema.items()})
     table = Table(frame, options, report, rows["place"], unit)
     table.reject(~whole, "this is not a valid JSON object")
     return table
+
+
+def _columns(objects: pl.Series, whole: pl.Series) -> pl.DataFrame:
+    joined = objects.zip_with(whole, pl.Series(["{}"])).str.join("\n").cast(pl.Binary).item()
+    schema = pl.scan_ndjson(joined, infer_schema_length=None).collect_schema()
+    # Single values are read as text, so that one of the wrong type is a bad row and no id is rounded.
+    types = {name: dtype if dtype.is_nested() else pl.String for name, dtype in schema.items()}
+    return pl.read_ndjson(joined, schema=types) if types else pl.DataFrame()
 
 
 def _entries(text: str, source: str) -> list[Any]:

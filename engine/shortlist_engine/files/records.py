@@ -41,7 +41,10 @@ def _records(text: str, mark: str) -> pl.Series:
     """The lines, joined where a quoted cell spans several."""
     whole = pl.Series("record", [text])
     lines = whole.str.split("\n").explode()
-    if not lines.str.contains(rf'(?:^|{mark}) *"(?:[^"]|"")*$|\r.').any():
+    opening = rf'(^|{mark}) *"'
+    doubtful = lines.filter(lines.str.contains(rf'{opening}(?:[^"]|"")*$')) if '"' in text else lines.clear()
+    unclosed = doubtful.str.replace_all(rf"(^|{mark}) *{_QUOTED}", "${1}").str.contains(opening)
+    if not unclosed.any() and ("\r" not in text or text.count("\r") == text.count("\r\n")):
         return lines
     return (
         (whole + "\n")
