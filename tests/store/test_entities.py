@@ -55,6 +55,7 @@ def test_given_and_reserved_kinds_come_before_inference(store):
         ({"name": "a\0"}, "NUL"),
         ({"hidden": "yes"}, "'hidden' has the kind boolean"),
         ({"available_until": "soon"}, "not a date"),
+        ({"available_from": 1.7e12}, "not milliseconds"),
         ({"vector": [1.0] * 9}, "9 numbers, not 8"),
         ({"nested": {"a": 1}}, "'nested'"),
         ({"tags": ["a", None]}, "'tags'"),

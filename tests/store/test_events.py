@@ -36,7 +36,7 @@ AWKWARD = [
     "😀",
 ]
 names = st.sampled_from(AWKWARD) | st.text(st.characters(min_codepoint=1, codec="utf-8"), min_size=1)
-numbers = st.floats(allow_nan=False, allow_infinity=False)
+numbers = st.floats(-1e11, 1e11)
 maybe = st.none()
 events = st.builds(
     Event,
@@ -126,6 +126,8 @@ def test_a_write_that_stores_nothing_leaves_the_sequence_number(store):
         (Event("u", "a", group="\0"), "group holds a NUL"),
         (Event("u", "a", rating=math.nan), "rating is not a finite"),
         (Event("u", "a", time=-math.inf), "time is not a finite"),
+        (Event("u", "a", time=1.7e12), "time .*give seconds, not milliseconds"),
+        (Event("u", "a", value=-1e300), "value is beyond"),
     ],
 )
 def test_a_bad_row_is_named_and_nothing_is_stored(store, refused, live, bad, words):

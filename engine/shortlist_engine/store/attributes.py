@@ -123,7 +123,7 @@ def _date(value: Any) -> float:
         return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
     if isinstance(value, date):
         return datetime(value.year, value.month, value.day, tzinfo=UTC).timestamp()
-    return validation.number(value)
+    return validation.bounded("time", value)
 
 
 def _list(value: Any) -> list[str]:

@@ -32,6 +32,8 @@ def checked(frame: pl.DataFrame) -> pl.DataFrame:
         column = frame[name]
         if name in validation.NUMBER_FIELDS:
             _refuse(~column.is_finite(), f"{name} is not a finite number")
+            largest, problem = validation.bound(name)
+            _refuse(column.abs() > largest, f"{name} {problem}")
             continue
         length = column.str.len_chars()
         _refuse(length > limits.ID_LENGTH, f"{name} is over the limit of {limits.ID_LENGTH} characters")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,13 @@ from shortlist_engine.store.records import Event
 
 NUMBER_FIELDS = ("rating", "value", "time")
 REQUIRED_FIELDS = ("user", "item")
+
+
+def bound(name: str) -> tuple[float, str]:
+    """The largest size that a time or another number of an event or link may have, and the words for more."""
+    if name == "time":  # past the year 9999, and short of any recent time in milliseconds
+        return 3e11, "is too far from 1970; give seconds, not milliseconds"
+    return 1e15, "is beyond ±1e15"  # models square these, in 32 bits
 
 
 def text(value: Any, limit: int = limits.TEXT_LENGTH) -> str:
@@ -46,6 +54,13 @@ def number(value: Any) -> float:
     raise ValueError("is not a finite number")
 
 
+def bounded(name: str, value: Any) -> float:
+    largest, problem = bound(name)
+    if abs(converted := number(value)) > largest:
+        raise ValueError(problem)
+    return converted
+
+
 def check_id(name: str, value: str) -> None:
     try:
         identifier(value)
@@ -67,9 +82,11 @@ def check_ids(name: str, values: Sequence[Any], required: bool = True) -> None:
 def numbers(name: str, values: Sequence[Any], required: bool = True) -> Sequence[Any]:
     """The column as floats, with None where a value that is not required is absent."""
     plain = {float} if required else {float, type(None)}
-    if set(map(type, values)) <= plain and math.isfinite(sum(filter(None, values))):
-        return values
-    return _convert(name, values, number, absent=() if required else (None,))
+    if set(map(type, values)) <= plain:
+        sizes = list(map(abs, filter(None, values)))
+        if math.isfinite(sum(sizes)) and max(sizes, default=0) <= bound(name)[0]:
+            return values
+    return _convert(name, values, partial(bounded, name), absent=() if required else (None,))
 
 
 def event_columns(events: Sequence[Event]) -> dict[str, Sequence[Any]]:
