@@ -1,0 +1,115 @@
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from shortlist_engine.training.train import train
+from shortlist_engine.workspace import Workspace
+
+PERSONAL = ["item_knn", "user_knn", "wmf", "content", "association", "two_tower"]
+
+
+@pytest.fixture
+def client(serve, shop_copy):
+    return serve(shop_copy)
+
+
+def took(client, user, items):
+    client.record([{"user": user, "item": item} for item in items])
+
+
+def test_the_call_after_a_write_uses_it_in_every_generator(client, shop):
+    pets = shop.tastes["pets"]
+    took(client, "newcomer", pets[:4])
+    for generator in PERSONAL:
+        slate = client.generate("newcomer", generators=[generator], k=5)
+        assert not slate.fallback and len(set(slate.ids) & set(pets[4:])) >= 4, generator
+
+
+def test_a_new_user_and_a_guest_with_the_same_history_get_the_same_answer(client, shop):
+    history = shop.tastes["music"][:3]
+    took(client, "newcomer", history)
+    assert client.rank("newcomer") == client.rank(history=history)
+
+
+def test_a_known_users_new_events_join_their_old_ones(client, shop):
+    user, cause, effect = shop.showcase
+    took(client, user, [effect])
+    assert [why.absence for why in client.explain(user, [cause, effect])] == ["seen", "seen"]
+
+
+def test_a_hidden_or_deleted_item_leaves_every_path_at_once(served):
+    client = served("u:A u:B u:C v:A v:B w:A x:D")
+    paths = [{}, {"pipeline": "home"}, {"generators": ["popular"]}, {"candidates": list("ABC")}]
+    assert client.rank(k=2).ids == ["A", "B"]
+    client.upsert_items([{"item": "A", "hidden": True}])
+    client.delete_items(["D"])
+    for options in paths:
+        assert client.rank(k=2, **options).ids == ["B", "C"]
+        assert "A" not in client.rank(history=["B"], **options).ids
+    assert client.generate().ids == ["B", "C"]
+    client.patch_items([{"item": "A", "hidden": False}])
+    assert client.rank(k=1).ids == ["A"]
+
+
+def test_availability_dates_take_effect_as_they_pass(served):
+    client = served("u:leaving u:coming", only=["popular"])
+    now = datetime.now(UTC).timestamp()
+    client.upsert_items([{"item": "leaving", "available_until": datetime.fromtimestamp(now + 1e6, UTC)}])
+    client.rank()  # Kernels load before the clock starts.
+    moment = datetime.fromtimestamp(time.time() + 2, UTC)
+    client.upsert_items(
+        [{"item": "leaving", "available_until": moment}, {"item": "coming", "available_from": moment}]
+    )
+    assert client.rank().ids == ["leaving"]
+    time.sleep(max(moment.timestamp() - time.time(), 0) + 0.05)
+    assert client.rank().ids == ["coming"]
+
+
+def test_a_new_item_has_neighbours_at_once(client, shop):
+    twin = shop.items.filter(category="coffee").row(0, named=True)
+    client.upsert_items([{**twin, "item": "new"}])
+    assert twin["item"] in client.rank(history=["new"], pipeline="similar_items").ids
+    assert "new" in client.generate(history=[twin["item"]], generators=["content"], k=3).ids
+    assert "new" in client.generate(history=[twin["item"]], generators=["wmf"], k=40).ids
+    assert client.rank(history=["new"], filter={"category": "coffee"}).warnings == []
+
+
+def test_wmf_places_a_new_item_by_its_first_users(client, shop):
+    fans = [user for user, tastes in shop.user_tastes.items() if tastes[0] == "cycling"][:30]
+    client.record([{"user": user, "item": "unheard-of"} for user in fans])
+    assert "unheard-of" in client.generate(history=shop.tastes["cycling"][:3], generators=["wmf"], k=30).ids
+
+
+def test_a_merged_guest_brings_their_history_along(client, shop):
+    took(client, "guest", shop.tastes["baking"][:3])
+    before = client.rank("guest")
+    client.merge("guest", "member")
+    assert client.rank("member") == before
+    assert client.rank("guest").fallback
+
+
+def test_a_forgotten_user_is_gone_from_answers_and_then_from_snapshots(client, shop, shop_copy):
+    user = shop.showcase.user
+    history = shop.events.filter(user=user)["item"].to_list()
+    assert user in client.similar_users(history=history, k=5).ids
+    client.forget(user)
+    assert client.rank(user).fallback
+    others = client.similar_users(history=history, k=5).ids
+    assert user not in others and len(others) == 5
+
+    with Workspace(shop_copy) as workspace:
+        shop.import_into(workspace.store)
+        manifest, _ = train(workspace, only=["popular"])
+        assert workspace.shelf.ids() == [manifest.id]
+    assert not any(
+        f'"{user}"'.encode() in path.read_bytes() for path in shop_copy.rglob("*") if path.is_file()
+    )
+    with Workspace(shop_copy) as workspace:
+        assert workspace.shelf.load(manifest.id).data.user_ids.find(user) == -1
+
+
+def test_a_restarted_server_gives_the_same_answers(client, serve, shop, shop_copy):
+    client.upsert_items([{"item": "new", "category": "coffee", "title": "Coffee Scoop"}])
+    took(client, "shopper-5", ["new", shop.tastes["coffee"][1]])
+    assert serve(shop_copy).rank("shopper-5", k=30) == client.rank("shopper-5", k=30)
