@@ -9,6 +9,7 @@ Latency is the thread's CPU time.
 import argparse
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -44,39 +45,50 @@ def embed(data: Dataset, factors: int) -> tuple[np.ndarray, list[np.ndarray], li
     return model.state["index"].vectors, list(map(model.embed, queries)), [each.items for each in queries]
 
 
+def filters(vectors: np.ndarray) -> dict[str, Eligible]:
+    draws, lengths = np.random.default_rng(1).random(len(vectors)), np.linalg.norm(vectors, axis=1)
+    masks = {f"{share:.2%} at random": draws < share for share in SHARES}
+    # Like a category, these pass items that resemble each other, or that few users took.
+    slant = vectors @ vectors[lengths.argmax()] / lengths.clip(1e-20)
+    masks |= {f"{share:.0%} alike": slant > np.quantile(slant, 1 - share) for share in (0.5, 0.05, 0.01)}
+    masks["50% long tail"] = lengths < np.median(lengths)
+    return {name: Eligible(mask & (lengths > 0)) for name, mask in masks.items()}
+
+
+def search(
+    index: VectorIndex, user: np.ndarray, seen: np.ndarray, passing: Eligible, k: int
+) -> tuple[float, np.ndarray]:
+    eligible, started = passing.without(seen), time.thread_time()
+    found = index.scores(user).top(k, eligible)[0]
+    seconds = time.thread_time() - started
+    assert len(found) == min(k, eligible.count)
+    return seconds, found
+
+
+def recall(found: np.ndarray, scores: np.ndarray, eligible: Eligible) -> float:
+    rivals = scores[eligible.mask & (scores >= scores[found].min())]
+    return float(np.mean(scores[found] >= np.sort(rivals)[-len(found)]))
+
+
 def measure(vectors: np.ndarray, users: list[np.ndarray], seen: list[np.ndarray], method: str) -> None:
     run, started = Run(), time.perf_counter()
     built = VectorIndex.build(vectors, users[:500], IndexSettings(method=method), run)
     print(f"{method}: built in {time.perf_counter() - started:.1f} s; {run.notes['index']}")
+    users, seen = users[500:700], seen[500:700]
+    exact = np.array(users) @ vectors.T
     with tempfile.TemporaryDirectory() as folder:
         built.save(Path(folder))
-        index, draws = VectorIndex.load(Path(folder)), np.random.default_rng(1).random(len(vectors))
-        exact = np.array(users[500:700]) @ vectors.T
-        filters = {f"{share:.2%} at random": draws < share for share in SHARES}
-        # Like a category, these pass items that resemble each other, or that few users took.
-        lengths = np.linalg.norm(vectors, axis=1)
-        slant = vectors @ vectors[lengths.argmax()] / lengths.clip(1e-20)
-        filters |= {
-            f"{share:.0%} alike": slant > np.quantile(slant, 1 - share) for share in (0.5, 0.05, 0.01)
-        }
-        filters["50% long tail"] = lengths < np.median(lengths)
-        for name, mask in filters.items():
-            passing = Eligible(mask & (lengths > 0))
-            for k in (10, 100):
-                times, recalls = [], []
-                for user, items, scores in zip(users[500:], seen[500:], exact, strict=False):
-                    eligible = passing.without(items)
-                    started = time.thread_time()
-                    found = index.scores(user).top(k, eligible)[0]
-                    times.append(time.thread_time() - started)
-                    others = scores[eligible.mask & (scores >= scores[found].min(initial=np.inf))]
-                    assert len(found) == min(k, eligible.count)
-                    recalls.append(np.mean(scores[found] >= np.sort(others)[-len(found)]))
-                median, slow = 1e6 * np.percentile(times, [50, 99])
-                print(
-                    f"  {name:>17}  top {k:3}  median {median:6.0f} µs  p99 {slow:6.0f} µs"
-                    f"  recall {np.mean(recalls):.3f}"
-                )
+        index = VectorIndex.load(Path(folder))
+        index.vectors.sum()  # maps the pages in, as a server's first requests do
+        for (name, passing), k in product(filters(vectors).items(), (10, 100)):
+            times, answers = zip(
+                *[search(index, *each, passing, k) for each in zip(users, seen, strict=True)], strict=True
+            )
+            recalls = list(map(recall, answers, exact, map(passing.without, seen)))
+            median, slow = 1e6 * np.percentile(times, [50, 99])
+            print(
+                f"{name:>19}  top {k:3}  median {median:5.0f} µs  p99 {slow:5.0f} µs  recall {np.mean(recalls):.3f}"
+            )
 
 
 def main() -> None:

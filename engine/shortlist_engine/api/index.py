@@ -133,11 +133,6 @@ class VectorIndex:
         cells = arrays("cells")
         return cls(**arrays("index"), _cells=Cells(**cells) if cells else None, _graph=Graph.load(folder))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A cluster hands over read-only arrays, for which the kernels would compile again."""
-        arrays = {k: np.require(v, requirements="W") for k, v in state.items() if isinstance(v, np.ndarray)}
-        self.__dict__.update(state | arrays)
-
     def _candidates(self, query: Floats, k: int, eligible: Eligible) -> Rows:
         """Distinct items, among which the k best eligible ones should be."""
         if self._cells is None:

@@ -101,7 +101,7 @@ class Cells:
         filled = np.diff(starts) > 0
         cells = self.centres[filled], self.spreads[filled], np.unique(starts)
         items = self.items[kept], self.lengths[kept], self.codes[kept], self.scales[kept]
-        return Cells(self.basis, *cells, *items, 1.5 * self.effort)
+        return Cells(self.basis, *cells, *items, 3 * self.effort)
 
 
 # A copy lives only as long as both the filter's items and the cells do.

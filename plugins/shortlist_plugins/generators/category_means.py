@@ -8,7 +8,8 @@ import scipy.sparse as sp
 
 from shortlist_engine.api import Attributes, Floats, Rows, State
 
-_MOST_LABELS = 10_000  # of an attribute; the commonest are kept
+# An attribute's commonest labels are kept: those that several items share, within these bounds.
+_LABELS = (100, 10_000)
 
 
 def fit_means(attributes: Attributes, vectors: Floats, only: str | None) -> State:
@@ -19,7 +20,8 @@ def fit_means(attributes: Attributes, vectors: Floats, only: str | None) -> Stat
             continue
         members = sp.csr_array(column.values.T * known.astype(np.float32))
         counts = members.sum(axis=1)
-        labels = np.argsort(-counts, kind="stable")[: min(_MOST_LABELS, np.count_nonzero(counts))]
+        kept = min(np.clip(np.count_nonzero(counts > 1), *_LABELS), np.count_nonzero(counts))
+        labels = np.argsort(-counts, kind="stable")[:kept]
         members, counts = members[labels], counts[labels]
         sums = members @ vectors
         # How well the rest of a label's items foretell each one, which tells a category from a colour.

@@ -127,7 +127,7 @@ class RatingMF(Generator):
         return vectors
 
     def _pulls(self, query: Query) -> tuple[Floats, Floats]:
-        """The vectors of the liked items and then of the rest, and the multiple of each in the user's vector."""
+        """The liked items' vectors, then the others'; and the multiple of each in the user's vector."""
         history = query.history
         others = (history.strengths < 0) | ((history.strengths == 0) & ~np.isnan(history.ratings))
         items = np.concatenate([query.items, history.items[others]])

@@ -26,7 +26,7 @@ class RatingSettings(Settings):
     """Learn a bias for each user and item, or take each item's mean rating as it is."""
     content_factors: int = Field(32, ge=0, le=2048)
     """The attributes are reduced to so many features. 0 leaves them out."""
-    content_regularization: float = Field(10.0, ge=1e-3, le=1e6)
+    content_regularization: float = Field(6.0, ge=1e-3, le=1e6)
     """L2 on a user's taste for those features."""
 
 
