@@ -190,7 +190,7 @@ def test_the_command_compares_everything_and_leaves_the_snapshots_alone(shop_cop
     printed = json.loads(capsys.readouterr().out)
 
     names = [row["name"] for row in printed["rows"]]
-    assert names == ["default", "logistic", "none", "item_knn", "popular", "popularity"]
+    assert names == ["default", "logistic", "no ranker", "item_knn", "popular", "popularity"]
     assert printed["users"] == 50
     assert Evaluation.last(shop_copy) == Evaluation(**printed)
     assert sorted((shop_copy / "snapshots").iterdir()) == before

@@ -1,5 +1,7 @@
 """`shortlist evaluate` and `shortlist tune`."""
 
+import shutil
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -56,8 +58,13 @@ def evaluate(
         show_json(evaluation.model_dump())
         return
     header, cells = evaluation.table()
-    say()
-    show_table(header, cells, header[2:])
+    # A narrow terminal gets the metrics a few at a time, so that no number is broken across lines.
+    room = shutil.get_terminal_size().columns - max(len(row[0]) for row in cells) - 12
+    step = max(room // 17, 1) if sys.stdout.isatty() else len(header)
+    for at in range(2, len(header), step):
+        names_row, *rows = ([*row[:2], *row[at : at + step]] for row in (header, *cells))
+        say()
+        show_table(names_row, rows, header[2:])
     say()
     for line in evaluation.summary():
         say(line)

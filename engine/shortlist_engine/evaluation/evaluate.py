@@ -99,6 +99,6 @@ def _contenders(model: Model, config: Config) -> Iterator[tuple[str, Kind, str, 
         yield name, "pipeline", name, {}
     chains = [ranker_chain(model, name) for name in model.rankers]
     for chain in [*chains, []] if len(model.generators) > 1 else chains:
-        yield ",".join(chain) or "none", "rankers", "default", {"rankers": chain, "rules": []}
+        yield ",".join(chain) or "no ranker", "rankers", "default", {"rankers": chain, "rules": []}
     for name in model.generators:
         yield name, "generator", "default", {"generators": [name], "rankers": [], "rules": []}

@@ -29,8 +29,7 @@ class Measure(BaseModel):
     margin: float | None = None  # half the width of the 95% confidence interval
 
     def __str__(self) -> str:
-        digits = 4 if self.value < 2 else 2
-        return f"{self.value:.{digits}f}" + ("" if self.margin is None else f" ±{self.margin:.{digits}f}")
+        return f"{self.value:.4f}" + ("" if self.margin is None else f" ±{self.margin:.4f}")
 
 
 class Row(BaseModel):

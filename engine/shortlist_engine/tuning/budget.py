@@ -32,7 +32,7 @@ class Budget(Reporter):
 
     def __init__(self, seconds: float) -> None:
         super().__init__()
-        self._end = monotonic() + seconds
+        self._end = monotonic() + seconds - min(seconds / 20, 5)  # It takes a moment to stop.
 
     @property
     def left(self) -> float:
