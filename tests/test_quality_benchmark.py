@@ -1,0 +1,28 @@
+import math
+
+import polars as pl
+import pytest
+
+from benchmarks.quality_scorer import score
+
+
+def frame(rows, *columns):
+    return pl.DataFrame(rows, list(columns), orient="row")
+
+
+def test_the_scorer_counts_every_test_user_and_only_the_first_k():
+    test = frame([("u", "A"), ("u", "A"), ("u", "B"), ("u", "C"), ("unserved", "A")], "user", "item")
+    slates = frame([("u", "X", 1), ("u", "A", 2), ("u", "B", 3), ("other", "A", 1)], "user", "item", "rank")
+    found, second = score(slates, test, 2), 1 / math.log2(3)
+    assert found["hit_rate"] == 0.5
+    assert found["recall"] == pytest.approx(1 / 3 / 2, abs=1e-5)
+    assert found["ndcg"] == pytest.approx(second / (1 + second) / 2, abs=1e-5)
+
+
+def test_the_scorer_refuses_an_item_given_twice():
+    with pytest.raises(ValueError, match="twice"):
+        score(
+            frame([("u", "A", 1), ("u", "A", 2)], "user", "item", "rank"),
+            frame([("u", "A")], "user", "item"),
+            2,
+        )
