@@ -18,7 +18,7 @@ from shortlist_engine.workspace import Workspace
 
 
 class Bench(ExitStack):
-    """`stages` are the request's `generators`, `rankers`, `rules` and `params`, which put the plugin to work."""
+    """`stages` holds the arguments of a request that put the plugin to work."""
 
     def __init__(self, host: Host, config: Config, stages: dict[str, Any], source: World | Path) -> None:
         """Train on a world, or start from a copy of another bench's folder."""

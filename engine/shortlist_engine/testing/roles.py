@@ -72,10 +72,9 @@ class RankerConformance(_Trained):
         right = []
         for user, attributes in list(self.world.users.items())[:30]:
             unseen = sorted(self.world.items.keys() - self.world.seen_by(user))
-            slate = self.bench.ids(user=user, candidates=unseen)
-            right += [self.world.items[id]["category"] == attributes["club"] for id in slate[:5]]
-            scores = {score for _, score in self.bench.scored(user=user, k=50)}
-            assert len(scores) > 1, "it gives every candidate the same score"
+            slate = self.bench.scored(user=user, candidates=unseen)
+            assert slate[0][1] > slate[-1][1], "it gives every candidate the same score"
+            right += [self.world.items[id]["category"] == attributes["club"] for id, _ in slate[:5]]
         assert np.mean(right) > 0.7, f"only {np.mean(right):.0%} of its first items suit the user"
 
     def test_the_order_of_the_candidates_does_not_matter_and_they_are_left_as_they_were(self) -> None:

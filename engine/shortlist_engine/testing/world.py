@@ -21,7 +21,7 @@ class World:
 
     @classmethod
     def planted(cls, seed: int = 0, users: int = 240) -> Self:
-        """Each user likes ten items of one taste and dislikes four of others, and has friends of that taste."""
+        """Each user likes ten items of one taste and dislikes four others, and has like-minded friends."""
         random, world = Random(seed), cls([])
         # Shuffled, so that the order of the ids, which breaks ties, says nothing.
         for number, taste in enumerate(random.sample(TASTES * 24, 24 * len(TASTES))):

@@ -34,7 +34,7 @@ class HingeConfig(Settings):
     loss: Literal["pairwise", "pointwise", "classes_sum", "classes_worst"] = "pairwise"
     """Compare the items of a query, or each item with 0, or an item's scores for each relevance class."""
     regularization: float = Field(5.0, ge=1e-3, le=1e9)
-    """The L2 penalty. It pulls towards the plain sum of the generators' relative scores."""
+    """The L2 penalty. It pulls towards the plain mean of the generators' standardised scores."""
     knots: int = Field(6, ge=2, le=32)
     """The points of each feature's curve; 2 makes it a straight line."""
     classes: int = Field(3, ge=2, le=5)

@@ -22,7 +22,7 @@ def examples(merit=lambda x: x[:, 0] + 0.5 * x[:, 1], queries=60, seed=0, noise=
     places = (-merit(x) + random.normal(0, noise, len(x))).reshape(-1, 20).argsort().argsort().ravel()
     labels = np.select([places == 0, places < 4], [2.5, 1.0]).astype(np.float32)
     weights = np.where(labels > 0, 1, random.uniform(1, 5, len(x))).astype(np.float32)
-    return Examples(x, ("a", "b", "c:relative", "d"), labels, weights, np.arange(0, len(x) + 1, 20, np.int32))
+    return Examples(x, ("a", "b", "c:standard", "d"), labels, weights, np.arange(0, len(x) + 1, 20, np.int32))
 
 
 def fitted(taught, **settings):
