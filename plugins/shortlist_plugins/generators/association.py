@@ -1,6 +1,7 @@
 """What is taken together with, or soon after, the items of the history."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -22,22 +23,21 @@ from shortlist_engine.api import (
     sum_rows,
 )
 from shortlist_plugins.generators.basket_rules import BasketRules, Thresholds
-from shortlist_plugins.generators.similarity import Similarity, latest, most_similar
+from shortlist_plugins.generators.similarity import Similarity, affordable, latest, most_similar
 from shortlist_plugins.generators.successors import Nearness, successors
 
 _LONGEST = 1000
-_LOG_AGES = np.log(np.arange(_LONGEST, 0, -1, dtype=np.float32))
 
 
 class AssociationParams(Settings):
-    latest: int | None = Field(None, ge=1, le=_LONGEST)
-    """How many of the history's latest items count. By default 30 in the ordered mode, else 1,000."""
+    latest: int = Field(200, ge=1, le=_LONGEST)
+    """How many of the history's latest items count, at most."""
     fade: float = Field(1.3, ge=0, le=8)
     """In the ordered mode, the i-th latest item weighs i^-fade. This replaces the events' own fade."""
 
 
 class AssociationConfig(Thresholds, Nearness, AssociationParams):
-    mode: Literal["basket", "ordered"] | None = None
+    mode: Literal["baskets", "ordered"] | None = None
     """By default ordered where order matters, unless a threshold such as `support` is set."""
     neighbours: int = Field(200, ge=1, le=2000)
     """How many pairs each item keeps."""
@@ -76,12 +76,13 @@ class Association(Generator):
 
     @classmethod
     def choices(cls, data: Dataset, config: AssociationConfig) -> Mapping[str, Sequence[Any]]:
-        if _mode(data, config) == "basket":
-            return {} if config.given else {"beta": [0.2, 0.0, 0.45]}
-        grouped = not config.given and (data.events.groups >= 0).any()
-        return {"fade": [1.3, 0.6], "backward": [0.2, 0.8]} | (
-            {"mode": ["ordered", "basket"]} if grouped else {}
+        size = affordable(config.neighbours, data.n_items)
+        if _mode(data, config) == "baskets":
+            return {} if config.given else {**size, "beta": [0.2, 0.05, 0.4]}
+        modes = (
+            {"mode": ["ordered", "baskets"]} if not config.given and (data.events.groups >= 0).any() else {}
         )
+        return {**size, "fade": [1.3, 0.7, 0.3], "backward": [0.2, 0.8], **modes}
 
     @classmethod
     def fit(cls, data: Dataset, config: AssociationConfig, run: Run) -> State:
@@ -116,23 +117,31 @@ class Association(Generator):
         return self._rules and self._rules.table(name, catalogue)
 
     def _weighed(self, query: Query, params: AssociationParams) -> tuple[Rows, Floats]:
-        count = params.latest or (30 if self._ordered else _LONGEST)
-        history, weights = query.items[-count:], query.weights[-count:]
-        if self._ordered:
-            log_ages = _LOG_AGES[_LONGEST - len(history) :]
-            weights = weights * np.exp(log_ages * (self.state["events_fade"] - params.fade))
-        return history, weights
+        """The latest items and their weights."""
+        if not self._ordered:
+            return query.items[-params.latest :], query.weights[-params.latest :]
+        curve = _refading(params.fade, self.state["events_fade"])[-params.latest :]
+        weights = query.weights[-len(curve) :]
+        return query.items[-len(curve) :], weights * curve[len(curve) - len(weights) :]
+
+
+@lru_cache(64)
+def _refading(fade: float, events_fade: float) -> Floats:
+    """Factors that turn one fade into the other, oldest first, for the items that weigh 0.01 or more."""
+    ages = np.arange(_LONGEST, 0, -1.0)
+    return (ages ** (events_fade - fade))[ages**-fade >= 0.01].astype(np.float32)
 
 
 def _mode(data: Dataset, config: AssociationConfig) -> str:
     # A file of baskets lists each in some order, such as by shelf, which is not the order of taking.
     listed = np.isnan(data.now) and (data.events.groups >= 0).any()
-    return config.mode or ("ordered" if data.ordered and not listed and not config.given else "basket")
+    return config.mode or ("ordered" if data.ordered and not listed and not config.given else "baskets")
 
 
 def _ordered_pairs(data: Dataset, config: AssociationConfig, run: Run) -> sp.csr_array:
     counts = np.maximum(data.catalogue.popularity, 1)
-    pairs = successors(data.sequences, config.curve(), counts**-config.beta, config.neighbours, run)
+    scales = (counts**-config.beta).astype(np.float32)
+    pairs = successors(data.sequences, config.curve(), scales, config.neighbours, run)
     pairs.data *= np.repeat(counts**-config.alpha, np.diff(pairs.indptr))
     return pairs
 

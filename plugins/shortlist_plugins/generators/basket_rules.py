@@ -94,7 +94,7 @@ class BasketRules:
     def table(self, name: str, catalogue: Catalogue) -> Mapping[str, Sequence[Any]] | None:
         counts = self._tree.counts.astype(np.float64)
         if name == "itemsets":
-            nodes = 1 + np.argsort(-counts[1:], kind="stable")
+            nodes = np.argsort(-counts, kind="stable")[1:].astype(np.int32)
             return {
                 "items": self._written(nodes, catalogue),
                 "support": (counts[nodes] / counts[0]).tolist(),
@@ -161,7 +161,14 @@ def _at_useful_support(baskets: sp.csr_array, longest: int, config: Thresholds) 
     while not mined:
         least *= 2
         mined = frequent(baskets, least, longest, limit)
-    return mined
+    if mined[0].parents.any() or not baskets.nnz:
+        return mined
+    # A few large baskets can give too many itemsets at one support and none at the next. Pair some of one.
+    some = baskets[[np.diff(baskets.indptr).argmax()]].indices[: math.isqrt(limit)]
+    kept = baskets.copy()
+    kept.data = np.isin(kept.indices, some)
+    kept.eliminate_zeros()
+    return frequent(kept, 1, 2, limit) or mined
 
 
 def _too_many(what: str, threshold: str, config: Thresholds) -> InvalidInput:

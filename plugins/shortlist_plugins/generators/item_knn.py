@@ -17,11 +17,11 @@ from shortlist_engine.api import (
     entries,
     sum_rows,
 )
-from shortlist_plugins.generators.similarity import Similarity, latest, most_similar
+from shortlist_plugins.generators.similarity import Similarity, affordable, latest, most_similar
 
 
 class ItemKnnConfig(Similarity):
-    neighbours: int = Field(100, ge=1, le=2000)
+    neighbours: int = Field(150, ge=1, le=2000)
     """How many similar items each item keeps."""
     rarity: float = Field(0.6, ge=0, le=2)
     """A user who took n items weighs n^-rarity."""
@@ -42,7 +42,8 @@ class ItemKnn(Generator):
 
     @classmethod
     def choices(cls, data: Dataset, config: ItemKnnConfig) -> Mapping[str, Sequence[Any]]:
-        return {"beta": [0.25, 0.5]} if config.similarity == "rp3beta" else {}
+        walk = {"beta": [0.25, 0.1, 0.5]} if config.similarity == "rp3beta" else {}
+        return {**affordable(config.neighbours, data.n_items), **walk, "rarity": [0.6, 0.3]}
 
     @classmethod
     def fit(cls, data: Dataset, config: ItemKnnConfig, run: Run) -> State:

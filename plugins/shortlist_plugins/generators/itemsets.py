@@ -202,9 +202,12 @@ def contained(tree: Tree, ranks: Rows, weights: Floats) -> tuple[Rows, Floats]:
     at, n, effort = 0, len(ranks), _MATCH_EFFORT
     while at < n:
         first, end, size = tree.firsts[nodes[at]], tree.ends[nodes[at]], sizes[at] + 1
-        for i in range(lasts[at] + 1, min(len(ranks), lasts[at] + 1 + effort) if first < end else 0):
+        for i in range(lasts[at] + 1, len(ranks)):
+            if first == end or effort == 0:
+                break
             effort -= 1
-            if child := _child(tree.ranks, first, end, ranks[i]):
+            child = _child(tree.ranks, first, end, ranks[i])
+            if child:
                 nodes[n], lasts[n], sizes[n] = child, i, size
                 means[n] = means[at] + (weights[i] - means[at]) / size
                 n += 1

@@ -75,7 +75,7 @@ class Popular(Generator):
         days = (data.now - np.median(times)) / DAY if len(times) else 0
         if not days:
             return {}
-        return {"half_life_days": sorted({max(round(days / part), 3) for part in (4, 16)}, reverse=True)}
+        return {"half_life_days": [max(round(days / 4), 7), max(round(days / 16), 2), 0]}
 
     @classmethod
     def fit(cls, data: Dataset, config: PopularConfig, run: Run) -> State:

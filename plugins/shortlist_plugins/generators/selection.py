@@ -11,7 +11,7 @@ _SHIFT = 18  # A positive float's bits sort as it does, and those above this mak
 @kernel
 def strongest(rows: Rows, values: Floats, k: int) -> tuple[Rows, Floats]:
     """The k rows with the highest values above 0, ties to the lower row. It overwrites both arrays."""
-    bits, top = values.view(np.int32), np.int32(0)
+    bits, top = values.view(np.int32), 0
     for i in range(len(bits)):
         top = max(top, bits[i])
     # The least value of the bin in which the k-th falls, and of the bin before it.
@@ -23,7 +23,8 @@ def strongest(rows: Rows, values: Floats, k: int) -> tuple[Rows, Floats]:
         cut, above = 0, 0
         while above + counts[cut] <= k:
             cut, above = cut + 1, above + counts[cut]
-        low, high = max((first - cut) << _SHIFT, 1) if cut < _BINS else 1, max((first - cut + 1) << _SHIFT, 1)
+        high = max((first - cut + 1) << _SHIFT, 1)
+        low = max((first - cut) << _SHIFT, 1) if cut < _BINS else 1
 
     near = 0
     for i in range(len(bits)):

@@ -12,18 +12,19 @@ from shortlist_plugins.generators.selection import strongest
 Kind = Literal["rp3beta", "cosine", "dot", "jaccard", "pearson"]
 _COSINE, _DOT, _JACCARD, _PEARSON, _WALK = range(5)
 _KINDS = {"cosine": _COSINE, "dot": _DOT, "jaccard": _JACCARD, "pearson": _PEARSON, "rp3beta": _WALK}
+_ENTRIES = 50_000_000  # 400 MB
 
 
 class Similarity(Settings):
     similarity: Kind = "rp3beta"
     """How two items, or two users, are compared."""
-    shrinkage: float = Field(0.0, ge=0, le=1e9)
+    shrinkage: float = Field(default=0.0, ge=0, le=1e9)
     """Added to the divisor, so that a match on little evidence counts for less."""
-    rarity: float = Field(0.0, ge=0, le=2)
+    rarity: float = Field(default=0.0, ge=0, le=2)
     """What two have in common weighs n^-rarity, where n is how many have it."""
-    alpha: float = Field(0.5, ge=0, le=2)
+    alpha: float = Field(default=0.5, ge=0, le=2)
     """With rp3beta, the power of the source's size that divides a similarity."""
-    beta: float = Field(0.5, ge=0, le=2)
+    beta: float = Field(default=0.5, ge=0, le=2)
     """With rp3beta, the power of the neighbour's size that divides it."""
 
 
@@ -69,6 +70,12 @@ def most_similar(matrix: sp.csr_array, config: Similarity, k: int, run: Run) -> 
     index = Index(**indexed(matrix, config))
     blocks = [(matrix[rows], rows.start) for rows in run.blocks(matrix)]
     return stacked(run.map(_block, blocks, index, measured(config, index.weights), k), matrix.shape[0])
+
+
+def affordable(neighbours: int, rows: int) -> dict[str, list[int]]:
+    """As `choices` gives it: fewer neighbours than usual, if so many rows of them would be too large."""
+    fitting = max(_ENTRIES // max(rows, 1), 20)
+    return {"neighbours": [fitting]} if fitting < neighbours else {}
 
 
 def stacked(blocks: list[tuple[Rows, Rows, Floats]], width: int) -> sp.csr_array:
@@ -158,8 +165,8 @@ def nearest(
             touched[np.uint32(n)] = row
             n += (before == 0) & (after != 0)
 
-    size, mean = _size(columns, values, index.weights, measure)
-    size, mean, shrinkage = np.float32(size), np.float32(mean), np.float32(measure.shrinkage)
+    parts = _size(columns, values, index.weights, measure)
+    size, mean, shrinkage = np.float32(parts[0]), np.float32(parts[1]), np.float32(measure.shrinkage)
     if own >= 0:
         sums[own] = 0
     found = np.empty(n, np.float32)
