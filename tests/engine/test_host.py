@@ -28,6 +28,23 @@ def shortlist_generators():
     return [Mine]
 """
 
+RULE_THAT_NEEDS_A_SETTING = """
+from shortlist_engine.api import Rule, Ruling, Settings, hookimpl
+
+class Shorten(Rule):
+    name = "shorten"
+
+    class Config(Settings):
+        length: int
+
+    def apply(self, query, candidates, params):
+        return Ruling(range(self.config.length))
+
+@hookimpl
+def shortlist_rules():
+    return [Shorten]
+"""
+
 
 @pytest.fixture
 def install(tmp_path, monkeypatch):
@@ -69,6 +86,8 @@ def test_the_built_ins_come_through_the_entry_point_with_no_problems():
         (PLUGIN.replace("[Mine]", "[Mine({}, None)]"), "not a subclass of Generator"),
         (PLUGIN.replace('name = "mine"', "pass"), "has no name"),
         (PLUGIN.replace("def score", "def scores"), "does not implement score"),
+        (PLUGIN.replace('"mine"', '"my.own"'), "only letters, digits"),
+        (PLUGIN + "Mine.Config = dict", "subclasses of Settings"),
         (PLUGIN + "Mine.api_version = 99", "targets plugin API 99"),
         (PLUGIN.replace('"mine"', '"wmf"'), "shortlist already has a plugin of that name"),
     ],
@@ -114,6 +133,12 @@ def test_a_plugin_trains_and_serves_beside_a_broken_one(install, served):
     install("good", PLUGIN)
     install("broken", "def (")
     assert [item.id for item in served("u:A v:A u:B", only=["mine"]).rank()] == ["B", "A"]
+
+
+@pytest.mark.parametrize(("config", "length"), [("", 2), ("[rules.shorten]\nlength = 1", 1)])
+def test_a_rule_that_needs_a_setting_does_no_harm_until_it_has_one(install, served, config, length):
+    install("needy", RULE_THAT_NEEDS_A_SETTING)
+    assert len(served("u:A v:A u:B", config, only=["popular"]).rank()) == length
 
 
 def test_a_snapshot_whose_plugin_is_missing_says_which_package_to_install(install, served, serve, tmp_path):

@@ -110,7 +110,13 @@ def _contents(data: Dataset) -> list[bytes]:
     columns = [
         column.values for column in (*data.catalogue.attributes.values(), *data.user_attributes.values())
     ]
-    arrays = [*data.events, *data.liked_events, *data.histories, data.starts, data.catalogue.popularity]
+    arrays: list[Any] = [
+        *data.events,
+        *data.liked_events,
+        *data.histories,
+        data.starts,
+        data.catalogue.popularity,
+    ]
     for each in matrices + columns:
         arrays += [each] if isinstance(each, np.ndarray) else [each.data, each.indices, each.indptr]
     return [array.tobytes() for array in arrays]

@@ -91,4 +91,6 @@ def _hessian(
         return sp.csr_array((data, columns, x.indptr), (len(cells), x.shape[1] * classes))
 
     differences = lifted(cells[:, 0]).toarray() - lifted(cells[:, 1]).toarray()
-    return (differences.T @ differences).astype(float)
+    gram = (differences.T @ differences).astype(float)
+    # Splines make it singular, and rounding could then make it indefinite.
+    return gram + np.diag(1e-4 * gram.diagonal())

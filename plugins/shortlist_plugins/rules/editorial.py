@@ -106,6 +106,7 @@ class Editorial(Rule):
     """Pins, boosts or buries items, by id or by filter, between two dates. A pin outranks a burial."""
 
     name = "editorial"
+    leads = True  # or a cap or a rest could drop an item before it is pinned
     Config = Params = EditorialParams
 
     def propose(self, query: Query, catalogue: Catalogue, params: EditorialParams) -> Rows:

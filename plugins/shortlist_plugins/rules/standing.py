@@ -28,7 +28,7 @@ def pinned(candidates: Candidates) -> Mask:
     return candidates.fixed & ~np.logical_and.accumulate(candidates.fixed[::-1])[::-1]
 
 
-def placed(order: Rows, places: dict[int, int]) -> Rows:
+def placed(order: np.ndarray, places: dict[int, int]) -> Rows:
     """`order`, with each candidate in `places` moved to its place from 0, or to the next that is free."""
     moved = sorted(places, key=places.__getitem__)
     stays = np.ones(order.max() + 1, bool)

@@ -162,3 +162,10 @@ def test_with_no_examples_it_follows_the_generators(loss):
 )
 def test_labels_fall_into_relevance_classes(labels, most, classes):
     assert relevance_classes(np.array(labels, np.float32), most).tolist() == classes
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("regularization", [1e-3, 1e9])
+def test_it_trains_on_separable_examples_at_either_end_of_the_penalty(loss, regularization):
+    taught = examples(lambda x: x[:, 2], queries=10, noise=0)
+    assert ordered_share(fitted(taught, loss=loss, regularization=regularization), taught, 2.5, 0) > 0.95

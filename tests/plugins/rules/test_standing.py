@@ -19,9 +19,10 @@ def test_pins_and_burials_hold_whatever_rules_follow(order, ignore):
         assert (slate[0], slate[3], slate[-1], len(slate)) == ("L", "C", "E", 12)
 
 
-def test_a_pin_holds_whatever_rules_came_before(order):
+def test_a_pin_holds_though_other_rules_are_named_before_it(order, ignore):
+    ignore("L", 9)
     for seed in range(5):
-        slate = order(options={"seed": seed}, **{name: STRONG[name] for name in reversed(STRONG)})
+        slate = order("tired", options={"seed": seed}, **{name: STRONG[name] for name in reversed(STRONG)})
         assert (slate[0], slate[3], slate[-1]) == ("L", "C", "E")
 
 
@@ -37,11 +38,6 @@ def test_a_later_boost_moves_only_what_it_boosts(order):
     assert order(diversity=STRONG["diversity"], freshness={"weight": 20}) == "H" + varied.replace("H", "")
 
 
-def test_a_pinned_item_counts_towards_a_later_cap(order):
-    assert (
-        order(
-            editorial={"pin": [{"items": ["D"], "position": 3}]},
-            diversity={"weight": 0, "at_most": {"brand": 1}},
-        )
-        == "EID"
-    )
+def test_a_pinned_item_counts_towards_a_cap_whichever_is_named_first(order):
+    pin, cap = {"pin": [{"items": ["D"], "position": 3}]}, {"weight": 0, "at_most": {"brand": 1}}
+    assert order(editorial=pin, diversity=cap) == order(diversity=cap, editorial=pin) == "EID"
