@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import pluggy
 
-from shortlist_engine.api import API_VERSION, Component, Generator, Ranker, Rule, hooks
+from shortlist_engine.api import API_VERSION, Component, Generator, Ranker, Rule, Settings, hooks
 from shortlist_engine.errors import InvalidInput, unknown
 
 Role = Literal["generator", "ranker", "rule"]
@@ -75,6 +75,10 @@ class Host:
             return f"it targets plugin API {cls.api_version}, and this is API {API_VERSION}"
         if not isinstance(getattr(cls, "name", None), str):
             return "it has no name"
+        if not cls.name.replace("-", "_").isidentifier():
+            return "its name may hold only letters, digits, _ and -"
+        if not all(inspect.isclass(each) and issubclass(each, Settings) for each in (cls.Config, cls.Params)):
+            return "its Config and Params must be subclasses of Settings"
         if inspect.isabstract(cls):
             return f"it does not implement {', '.join(sorted(cls.__abstractmethods__))}"
         if cls.name in self.plugins:

@@ -115,6 +115,8 @@ class Ranker(Component):
 class Rule(Component):
     """Reorders, boosts or drops ranked candidates. It is not trained: its state is empty."""
 
+    leads: ClassVar[bool] = False  # True to run before the others, so that they know of what it fixes
+
     def propose(self, query: Query, catalogue: Catalogue, params: Any) -> Rows:
         """Items to add to the candidates, such as pinned ones. The engine drops any that are not eligible."""
         return NO_ROWS

@@ -8,7 +8,7 @@ import typer
 
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, AsJson, Directory
 from shortlist_engine.cli.printing import complain, say, show_json, show_table
-from shortlist_engine.cli.training import show_manifest
+from shortlist_engine.cli.training import counted, show_manifest
 from shortlist_engine.errors import unknown
 
 plugins = typer.Typer(invoke_without_command=True)
@@ -25,7 +25,7 @@ def status(as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY) ->
         show_json({"store": counts, "snapshot": manifest and manifest.model_dump(exclude={"checksums"})})
         return
     sequence = counts.pop("sequence")
-    say(f"Stored in {directory}: {', '.join(f'{count:,} {what}' for what, count in counts.items())}.")
+    say(f"Stored in {directory}: {counted(counts)}.")
     if manifest:
         later = " There have been writes since." if sequence > manifest.sequence else ""
         say(f"Snapshot {manifest.id} is active.{later}")

@@ -71,15 +71,17 @@ def show_manifest(manifest: Manifest) -> None:
     for name, why in manifest.left_out.items():
         say(f"Left out {name}: {why}.")
     defaults = manifest.defaults
-    say(
-        f"Data: {', '.join(f'{count:,} {what}' for what, count in manifest.counts.items())}; {_pairs(manifest.choices)}."
-    )
+    say(f"Data: {counted(manifest.counts)}; {_pairs(manifest.choices)}.")
     draws = ", ".join(f"{count} from {name}" for name, count in defaults.candidates.items() if count)
     ranked = f", ranked by {' then '.join(defaults.rankers)}" if defaults.rankers else ""
     say(
         f"Default pipeline: {draws}{ranked}."
         + (f" Held-out NDCG@20: {score('default')}." if score("default") else "")
     )
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items())
 
 
 def _pairs(values: Mapping[str, Any]) -> str:

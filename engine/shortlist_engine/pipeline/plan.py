@@ -1,6 +1,7 @@
 """Which components answer a request: a named pipeline, with the request's own choices on top."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from shortlist_engine.host import Host
 from shortlist_engine.instances import instances
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.stage import Stage
+
+log = logging.getLogger(__name__)
 
 DEPTH = 100  # how many candidates a generator gives when nothing says otherwise
 
@@ -33,9 +36,15 @@ class Planner:
 
     def __init__(self, config: Config, host: Host) -> None:
         rules = instances(config, host, "rule")
-        self._rules = {
-            name: Stage.of(name, each.plugin.cls({}, each.settings())) for name, each in rules.items()
-        }
+        self._rules: dict[str, Stage[Rule]] = {}
+        for name, each in rules.items():
+            try:
+                self._rules[name] = Stage.of(name, each.plugin.cls({}, each.settings()))
+            except Exception as error:
+                if each.asked_for:
+                    raise
+                # It is only installed, and may need settings. That must not stop the others.
+                log.warning("rule %s of %s cannot start as it is", name, each.plugin.package, exc_info=error)
         self._usual_rules = [name for name, each in rules.items() if each.asked_for]
         self._configured = config.pipelines
 
@@ -99,7 +108,10 @@ class Planner:
             },
             generators={each: stages[each] for each in model.generators},
             rankers=pick("ranker", pipeline.rankers, model.defaults.rankers, model.rankers),
-            rules=pick("rule", pipeline.rules, self._usual_rules, self._rules),
+            rules=sorted(
+                pick("rule", pipeline.rules, self._usual_rules, self._rules),
+                key=lambda stage: not stage.component.leads,
+            ),
             filters=(json.dumps(pipeline.filter, default=str),) if pipeline.filter else (),
             allow_repeats=pipeline.allow_repeats,
             user_history=pipeline.user_history,

@@ -14,7 +14,7 @@ from shortlist_engine.api import Dataset, Eligible, Floats, Generator, Mask, Que
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.opinions import VIEWS, Opinions
 from shortlist_engine.pipeline.plan import DEPTH
-from shortlist_engine.pipeline.pool import draw
+from shortlist_engine.pipeline.pool import draw, fill
 from shortlist_engine.snapshots import Defaults
 from shortlist_engine.training.lessons import K, Lessons, row
 
@@ -40,7 +40,7 @@ def trim(data: Dataset, generators: Mapping[str, Generator], lessons: Lessons) -
 
     def probe(query: Query, eligible: Eligible) -> _Probe | None:
         opinions = Opinions(model.generators, {}, query)
-        pool = draw(opinions, whole.candidates, eligible)
+        pool = fill(draw(opinions, whole.candidates, eligible), DEPTH, opinions, data.catalogue, eligible)
         taken = row(lessons.split.truth, query.user, pool.items) > 0
         return (
             _Probe(model.features.of(opinions, pool.items), taken, pool.ranks(pool.items, DEPTH))
