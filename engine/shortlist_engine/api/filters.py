@@ -1,4 +1,4 @@
-"""The filter language: a JSON object in, a mask over the items out. See docs/requests.md."""
+"""The filter language: a JSON object in, a mask over the items out. See docs/api.md."""
 
 import math
 import operator

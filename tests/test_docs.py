@@ -1,0 +1,99 @@
+"""The examples in the docs run, and the references are complete."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import typer
+
+from shortlist_engine import config
+from shortlist_engine.cli import app
+from shortlist_engine.data.meaning import WEIGHTS
+from shortlist_engine.host import Host
+from shortlist_engine.instances import to_train
+from tests.serving import server_process
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def script(page, language, address=""):
+    assert blocks(page, language)
+    return "\n".join(blocks(page, language)).replace("127.0.0.1:50051", address)
+
+
+def shell(text):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.check_output(["sh", "-ec", text], text=True, env=os.environ | {"PATH": path})
+
+
+@pytest.fixture
+def address(shop_copy):
+    with server_process(shop_copy) as server:
+        yield server.address
+
+
+def test_the_python_examples_run_on_the_shop(address):
+    names = {}
+    for page in ("../README.md", "algorithms.md", "sdk.md"):
+        exec(script(page, "python", address), names)
+    with names["client"] as client:
+        assert client.get_items(["tin-mug"])["tin-mug"]["hidden"]
+
+
+@pytest.mark.skipif(not shutil.which("grpcurl"), reason="needs grpcurl")
+def test_the_grpcurl_examples_run(address):
+    printed = shell(script("api.md", "sh", address))
+    assert '"baseline"' in printed and '"stored": "1"' in printed
+
+
+def test_the_quickstart_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert "Camp Stove is number 1" in shell(script("quickstart.md", "sh"))
+    with server_process(tmp_path / "shortlist-data") as server:
+        exec(script("quickstart.md", "python", server.address), {})
+    assert "already seen" in capsys.readouterr().out
+
+
+def test_each_example_of_a_filter_passes_some_items(shop_client):
+    filters = re.findall(r"^\| `(\{.*\})` \|", (DOCS / "api.md").read_text(), re.MULTILINE)
+    assert filters and all(shop_client.rank(filter=json.loads(each)) for each in filters)
+
+
+def test_each_example_of_a_config_is_valid():
+    examples = [tomllib.loads(text) for page in PAGES for text in blocks(page, "toml")]
+    for example in (each for each in examples if "project" not in each):
+        assert to_train(config.parse(config.Config, example, "the example"), Host())
+
+
+def test_the_references_name_every_setting_command_and_event_type():
+    sections = config.EventsConfig, config.TrainingConfig, config.StorageConfig, config.PipelineConfig
+    expected = {
+        "config.md": [f"`{name}`" for section in sections for name in section.model_fields],
+        "cli.md": [f"`{name}" for name in typer.main.get_command(app).commands],
+        "events.md": [f"`{name}`" for name in WEIGHTS],
+    }
+    assert [
+        name for page, names in expected.items() for name in names if name not in (DOCS / page).read_text()
+    ] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
