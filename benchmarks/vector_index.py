@@ -86,9 +86,8 @@ def measure(vectors: np.ndarray, users: list[np.ndarray], seen: list[np.ndarray]
             )
             recalls = list(map(recall, answers, exact, map(passing.without, seen)))
             median, slow = 1e6 * np.percentile(times, [50, 99])
-            print(
-                f"{name:>19}  top {k:3}  median {median:5.0f} µs  p99 {slow:5.0f} µs  recall {np.mean(recalls):.3f}"
-            )
+            latency = f"median {median:5.0f} µs  p99 {slow:5.0f} µs"
+            print(f"{name:>19}  top {k:3}  {latency}  recall {np.mean(recalls):.3f}")
 
 
 def main() -> None:

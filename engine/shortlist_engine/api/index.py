@@ -31,7 +31,7 @@ class IndexSettings(Settings):
     method: Literal["auto", "exact", "scan", "graph"] = "auto"
     """`exact` scores every item, `scan` the promising ones, and `graph` walks an HNSW graph. `auto` takes
     the one that does the least work at the recall."""
-    recall: float = Field(0.95, gt=0, lt=1)
+    recall: float = Field(default=0.95, gt=0, lt=1)
     """The share of the exact answer that `scan` and `graph` must find."""
 
 

@@ -87,13 +87,13 @@ class WMF(Generator):
         """Sparser data needs more confidence in what it has, and λ keeps pace with the weights."""
         likes = data.likes
         users, items = np.count_nonzero(np.diff(likes.indptr)), np.count_nonzero(np.bincount(likes.indices))
-        confidence = round(float(np.clip(0.35 * (users * items / likes.nnz) ** 0.64, 2, 64)), 1)
+        confidence = round(float(np.clip(0.24 * (users * items / likes.nnz) ** 0.64, 2, 64)), 1)
         weight = config.w0 + (config.confidence if "confidence" in config.model_fields_set else confidence)
         factors = 2 ** round(np.log2(2.2 * min(users, items) ** 0.5))
         return {
             "factors": [int(np.clip(factors, 16, 256 if users + items < 200_000 else 128))],
             "confidence": [confidence],
-            "regularization": [float(f"{0.6 * weight * (likes.nnz / (users + items)) ** 0.5:.2g}")],
+            "regularization": [float(f"{0.48 * weight * (likes.nnz / (users + items)) ** 0.5:.2g}")],
             "frequency": [0.35, 0.0],
         }
 
@@ -196,7 +196,7 @@ class WMF(Generator):
 def _weigh(strengths: Floats, rarity: Floats, config: WMF.Config) -> tuple[Floats, Floats]:
     """The weight beyond w0, and weight · target. At strength 0, a pair is as if unobserved."""
     a = config.confidence * strengths * rarity
-    b = a + config.w0 * np.minimum(strengths, 1)
+    b: Floats = a + config.w0 * np.minimum(strengths, 1)
     return a, b * strengths if config.target == "strength" else b
 
 
