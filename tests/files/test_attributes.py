@@ -56,7 +56,7 @@ def test_a_value_is_not_taken_for_the_header(column):
 
 
 def test_json_may_map_ids_to_attributes(column):
-    assert column('{"4": [1, 2], "5": []}') == ("list", [["1", "2"], []])
+    assert column('{"4": [1, 2.0, null], "5": []}') == ("list", [["1", "2"], []])
     assert column('{"4": {"size": {"width": 2}}}') == ("number", [2])
 
 

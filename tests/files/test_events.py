@@ -93,3 +93,12 @@ def test_sequences_with_two_separators_are_refused_until_settled(events):
     with pytest.raises(InvalidInput, match="--separator"):
         events("1\t2 3\n", lines="sequences")
     assert events("1\t2 3\n", lines="sequences", separator="space") == [("1", "2"), ("1", "3")]
+
+
+def test_a_column_of_ids_saved_as_floats_is_made_whole(events):
+    assert events("user,item\n17850.0,1.0\n2.0,1\n") == [("17850", "1.0"), ("2", "1")]
+
+
+def test_an_amount_past_the_stores_bound_is_a_bad_row(events):
+    with pytest.raises(InvalidInput, match="line 4: value '1e20' is beyond"):
+        events("user,item,value\n\nu,a,1\nu,b,1e20\n")

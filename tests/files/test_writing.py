@@ -27,7 +27,7 @@ AWKWARD = [
     "a\r\nb",
 ]
 IDS = st.sampled_from(AWKWARD) | st.text("=-'\" ,;|\t\r\n\\aé1\u00a0", min_size=1, max_size=6)
-NUMBERS = st.none() | st.floats(allow_nan=False, allow_infinity=False)
+NUMBERS = st.none() | st.floats(-1e15, 1e15)
 TIMES = st.none() | st.floats(1e8, 4e9)
 EVENTS = st.builds(Event, IDS, IDS, st.none() | IDS, NUMBERS, NUMBERS, TIMES, *[st.none() | IDS] * 3)
 SCHEMA = dict.fromkeys(Event._fields, pl.String) | dict.fromkeys(["rating", "value", "time"], pl.Float64)
@@ -36,6 +36,7 @@ SCHEMA = dict.fromkeys(Event._fields, pl.String) | dict.fromkeys(["rating", "val
 @settings(max_examples=40)
 @given(st.lists(EVENTS, max_size=5))
 @example([Event(id_, id_, value=-5.0) for id_ in AWKWARD])
+@example([Event("1.0", "2.0")])
 def test_an_export_imports_back_unchanged(tmp_path, events):
     write_csv(pl.DataFrame(list(map(tuple, events)), SCHEMA, orient="row"), tmp_path / "out.csv")
     assert read_events(tmp_path / "out.csv")[0].rows() == events

@@ -5,7 +5,7 @@ import hashlib
 import polars as pl
 
 from shortlist_engine.files.headers import EVENTS, squeezed
-from shortlist_engine.files.numbers import read_numbers
+from shortlist_engine.files.numbers import read_amounts
 from shortlist_engine.files.options import DEFAULTS, ImportOptions
 from shortlist_engine.files.report import Report, counted
 from shortlist_engine.files.sources import Source, open_table
@@ -58,8 +58,10 @@ def _read(table: Table, role: str, roles: dict[str, str]) -> pl.Series:
         _join_day_and_clock(table, column)
         return table.used(column, role, read_times(table, column), times=True)
     if role in _NUMBERS:
-        return table.used(column, role, read_numbers(table, column))
-    return table.used(column, role, table.ids(column) if role == "item" else table.text(column))
+        return table.used(column, role, read_amounts(table, column))
+    if role in ("user", "item"):
+        return table.used(column, role, table.ids(column, required=role == "item"))
+    return table.used(column, role, table.text(column))
 
 
 def _join_day_and_clock(table: Table, column: str) -> None:

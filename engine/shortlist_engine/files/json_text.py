@@ -63,6 +63,6 @@ def _entries(text: str, source: str) -> list[Any]:
         case [[dict(), *_] as wrapped]:  # {"items": [{...}, {...}]}
             return list(wrapped)
     return [
-        {**value, "id": key} if isinstance(value, dict) else {"id": key, "tags": [*map(str, value)]}
+        {**value, "id": key} if isinstance(value, dict) else {"id": key, "tags": value}
         for key, value in document.items()
     ]

@@ -117,6 +117,8 @@ def _members(table: Table, column: str, pattern: str) -> pl.Series:
     cells = table.frame[column]
     if isinstance(cells.dtype, pl.List) and not cells.dtype.inner.is_nested():
         lists = cells.cast(pl.List(pl.String))
+        if cells.dtype.inner.is_float():
+            lists = lists.list.eval(pl.element().str.strip_suffix(".0"))
     else:
         lists = table.text(column, limits.TEXT_LENGTH).str.extract_all(pattern)
         lists = lists.list.eval(pl.element().str.strip_chars())

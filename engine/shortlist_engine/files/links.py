@@ -3,7 +3,7 @@
 import polars as pl
 
 from shortlist_engine.files.headers import LINKS, speaks_of_items
-from shortlist_engine.files.numbers import read_numbers
+from shortlist_engine.files.numbers import read_amounts
 from shortlist_engine.files.options import DEFAULTS, ImportOptions
 from shortlist_engine.files.report import Report, counted
 from shortlist_engine.files.sources import Source, open_table
@@ -20,7 +20,7 @@ def read_links(source: Source, options: ImportOptions = DEFAULTS) -> tuple[Side,
 
     weights = pl.repeat(1.0, len(table.frame), eager=True)
     if column := roles.get("weight"):
-        weights = table.used(column, "weight", read_numbers(table, column)).fill_null(1.0)
+        weights = table.used(column, "weight", read_amounts(table, column)).fill_null(1.0)
         table.reject(weights <= 0, "is not above 0", table.frame[column])
     links = table.sound(pl.DataFrame({**ends, "weight": weights}))
     if loops := int((links["source"] == links["target"]).sum()):

@@ -3,6 +3,7 @@
 import polars as pl
 
 from shortlist_engine.files.table import Table, as_text
+from shortlist_engine.store.validation import bound
 
 # How spreadsheets, R and databases write "no value". They mean that only among numbers, dates and booleans.
 _MISSING = ("na", "n/a", "#n/a", "null", "none", "\\n", "-", "")
@@ -34,6 +35,13 @@ def read_numbers(table: Table, column: str, mend: str = "") -> pl.Series:
             numbers = _written(table, present(cells))
             table.reject(numbers.is_null() & present(cells).is_not_null(), f"is not a number{mend}", cells)
     table.reject(~numbers.is_finite(), "is not a finite number", cells)
+    return numbers
+
+
+def read_amounts(table: Table, column: str) -> pl.Series:
+    """Numbers that models compute with, which the store keeps within a bound."""
+    numbers, (largest, why) = read_numbers(table, column), bound("value")
+    table.reject(numbers.abs() > largest, why, table.frame[column])
     return numbers
 
 

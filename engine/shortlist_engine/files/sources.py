@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 Source: TypeAlias = "str | PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
 
 # Given more to choose from, a detector takes a lone `café` for Thai or Cyrillic. Windows-1252 covers Latin-1.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*(["{\[\]]|\d+\s*,))')
 _EXCEL_HINT = re.compile(r"sep=([^\r\n\"])(?=[\r\n])")

@@ -9,6 +9,7 @@ from shortlist_engine import limits
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.files.options import ImportOptions
 from shortlist_engine.files.report import Reading, Report, counted, quoted
+from shortlist_engine.store.records import Event
 
 _FAULTS_SHOWN = 5
 
@@ -64,10 +65,16 @@ class Table:
         self.reject(cells.str.contains("\0", literal=True), "holds a NUL character", cells)
         return cells
 
-    def ids(self, column: str) -> pl.Series:
-        """A column of text that every row must fill."""
+    def ids(self, column: str, *, required: bool = True) -> pl.Series:
+        """Ids as written, except that a whole column of 17850.0 is pandas' way of saving 17850."""
         cells = self.text(column)
-        self.reject(cells.is_null(), f"{quoted(column)} is empty")
+        if required:
+            self.reject(cells.is_null(), f"{quoted(column)} is empty")
+        exported = self.frame.columns == list(Event._fields)  # by Shortlist, so every id is meant
+        floats = cells.count() and cells.str.ends_with(".0").all() and cells.str.contains(r"^\d+\.0$").all()
+        if floats and not exported:
+            self.report.notes.append(f"Dropped the .0 that ends every id in {quoted(column)}.")
+            return cells.str.strip_suffix(".0")
         return cells
 
     def used(self, column: str, meaning: str, values: pl.Series, *, times: bool = False) -> pl.Series:
