@@ -1,4 +1,4 @@
-"""The quality benchmark's peers. Each is tuned on the validation task, then fitted on all the training events.
+"""The quality benchmark's peers. Each is tuned on the validation task, then fitted on all training events.
 
 They learn from the liked pairs, as ones, and rank every item that the user has not seen.
 """

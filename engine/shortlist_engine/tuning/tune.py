@@ -108,7 +108,7 @@ class _Tuner:
         """Judged on the generators' candidates, and taught by other users than those who judge it."""
         data, seed = self.data, self.fitter.seed
         components = {fit.job.instance.name: fit.component() for fit in self.generators}
-        defaults = trim(data, components, self.taught, seed)
+        defaults = trim(data, components, self.taught)
         model = Model.of(data, components, defaults)
         labelled = examples(model, Plan(defaults.candidates, model.generators), self.taught, seed)
 
