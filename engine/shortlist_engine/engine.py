@@ -53,7 +53,9 @@ class Engine:
         with self._lock:
             try:
                 activated = self.workspace.shelf.activated()
-                changed = activated != self._tried and self._swap(activated, warm)
+                # What a model has followed of the store's writes may be undone by a restore.
+                undone = self._live is not None and self._live.restores != self.workspace.store.restores()
+                changed = (undone or activated != self._tried) and self._swap(activated, warm, undone)
             except Unavailable as error:
                 self._why_not = str(error)
                 return False
@@ -109,9 +111,9 @@ class Engine:
             self.observer(plan.name, response.provenance.fallback, outcome.opinions.timings)
         return response
 
-    def _swap(self, activated: list[str], warm: bool) -> bool:
+    def _swap(self, activated: list[str], warm: bool, undone: bool) -> bool:
         for id in activated:
-            if self.snapshot and self.snapshot.manifest.id == id:
+            if self.snapshot and self.snapshot.manifest.id == id and not undone:
                 return False
             try:
                 live = Live(self.workspace.shelf.load(id), self.workspace.store, self.host, self.planner)
@@ -124,7 +126,9 @@ class Engine:
                 _warm(live, self.planner)
             self._live = live
             return True
-        return False
+        if undone:
+            self._live = None
+        return undone
 
 
 def _warm(live: Live, planner: Planner) -> None:

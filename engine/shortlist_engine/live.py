@@ -5,13 +5,13 @@ import threading
 from shortlist.v1 import recommender_pb2 as pb
 from shortlist_engine import limits
 from shortlist_engine.api import Query
-from shortlist_engine.errors import NotReady, Unavailable
+from shortlist_engine.errors import Unavailable
 from shortlist_engine.host import Host
 from shortlist_engine.pipeline.history import NOTHING_NEW, query_for
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan, Planner
 from shortlist_engine.pipeline.request import Reading, choices
-from shortlist_engine.snapshots import Snapshot
+from shortlist_engine.snapshots import Snapshot, check_origin
 from shortlist_engine.store import Store
 
 _STALE = "the store is unavailable, so this answer may be stale"
@@ -19,10 +19,8 @@ _STALE = "the store is unavailable, so this answer may be stale"
 
 class Live:
     def __init__(self, snapshot: Snapshot, store: Store, host: Host, planner: Planner) -> None:
-        if snapshot.manifest.store != store.identity:
-            raise NotReady(
-                f"snapshot {snapshot.manifest.id} was trained from another store; run `shortlist train`"
-            )
+        self.restores = store.restores()
+        check_origin(snapshot.manifest, store)
         self.snapshot, self._store, self._planner = snapshot, store, planner
         self._trained = self._followed = snapshot.manifest.sequence
         self._lock = threading.Lock()

@@ -30,7 +30,7 @@ class Workspace:
     def shelf(self) -> Shelf:
         from shortlist_engine.snapshots import open_shelf
 
-        return open_shelf(self.directory, self.config.storage)
+        return open_shelf(self.directory, self.config.storage, lambda: self.store)
 
     def close(self) -> None:
         if "store" in vars(self):

@@ -14,8 +14,10 @@ from shortlist_engine.cli import (
     exporting,
     importing,
     inspecting,
+    moving,
     scaffolding,
     serving,
+    snapshots,
     training,
 )
 from shortlist_engine.cli.printing import complain, say
@@ -39,6 +41,9 @@ app.command()(evaluating.evaluate)
 app.command()(evaluating.tune)
 app.command()(serving.serve)
 app.command()(console.console)
+app.add_typer(snapshots.app, name="snapshots")
+for command in (moving.backup, moving.restore, moving.move_store):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

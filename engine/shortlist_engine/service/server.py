@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 DRAIN_SECONDS = 30.0
 _LOOK_SECONDS = 0.2
+_SHARED_LOOK_SECONDS = 1.0  # object storage charges for each request
 _OPTIONS = [
     ("grpc.max_receive_message_length", 32 << 20),
     ("grpc.keepalive_time_ms", 60_000),  # or a caller that vanished in mid-call would keep its thread
@@ -78,7 +79,8 @@ class Server:
         self._admin.trainer.stop()
 
     def _watch(self) -> None:
-        while not self._stopping.wait(_LOOK_SECONDS):
+        shared = self._engine.workspace.config.storage.snapshots
+        while not self._stopping.wait(_SHARED_LOOK_SECONDS if shared else _LOOK_SECONDS):
             self._attempt("loading the snapshot", self._follow_snapshot)
             self._attempt("starting the scheduled training", self._admin.trainer.start_if_due)
 

@@ -1,4 +1,4 @@
-"""A snapshot as a folder: manifest.json, data/, and components/NAME/."""
+"""A snapshot as a folder: manifest.json and its checksum, data/, and components/NAME/."""
 
 import hashlib
 import json
@@ -13,6 +13,7 @@ from shortlist_engine.snapshots import state
 from shortlist_engine.snapshots.manifest import FORMAT, Manifest, Snapshot
 
 MANIFEST = "manifest.json"
+SEAL = "manifest.sha256"  # the manifest holds the checksums of all other files
 _AS_THEY_ARE = ("user_ids", "starts", "user_links", "item_links", "ordered")
 
 
@@ -28,31 +29,35 @@ def write_snapshot(snapshot: Snapshot, folder: Path) -> None:
     checksums = {path.relative_to(folder).as_posix(): _checksum(path) for path in files}
     manifest = snapshot.manifest.model_copy(update={"checksums": checksums})
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), "utf-8")
+    (folder / SEAL).write_text(_checksum(folder / MANIFEST))
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path, id: str) -> Manifest:
     try:
         fields = json.loads((folder / MANIFEST).read_bytes())
         if fields["format"] > FORMAT:
-            raise NotReady(
-                f"snapshot {folder.name} is from a newer Shortlist; upgrade, or run `shortlist train`"
-            )
-        return Manifest.model_validate(fields)
+            raise NotReady(f"snapshot {id} is from a newer Shortlist; upgrade, or run `shortlist train`")
+        manifest = Manifest.model_validate(fields)
+        sealed = (folder / SEAL).read_text() == _checksum(folder / MANIFEST)
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise _damaged(folder, MANIFEST) from None
+        raise damaged(id, MANIFEST) from None
+    inside = all(not name.startswith("/") and ".." not in name for name in manifest.checksums)
+    if not (sealed and inside and manifest.id == id):
+        raise damaged(id, MANIFEST)
+    return manifest
 
 
-def read_snapshot(folder: Path) -> Snapshot:
-    manifest = read_manifest(folder)
+def read_snapshot(folder: Path, id: str) -> Snapshot:
+    manifest = read_manifest(folder, id)
     for name, checksum in manifest.checksums.items():
         if not (folder / name).is_file() or _checksum(folder / name) != checksum:
-            raise _damaged(folder, name)
+            raise damaged(id, name)
     states = {name: state.read(folder / "components" / name) for name in manifest.components}
     return Snapshot(manifest, _data_from_state(state.read(folder / "data")), states)
 
 
-def _damaged(folder: Path, name: str) -> Damaged:
-    return Damaged(f"snapshot {folder.name} is damaged ({name} is not as written); run `shortlist train`")
+def damaged(id: str, part: str) -> Damaged:
+    return Damaged(f"snapshot {id} is damaged ({part} is not as written); run `shortlist train`")
 
 
 def _checksum(path: Path) -> str:

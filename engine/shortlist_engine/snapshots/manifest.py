@@ -1,5 +1,6 @@
 """What a snapshot says of itself."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from shortlist_engine.api import Dataset, State
 from shortlist_engine.host import Role
 
 FORMAT = 1
+ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]+", re.ASCII)
 
 
 class Fitted(BaseModel):

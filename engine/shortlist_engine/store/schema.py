@@ -40,10 +40,11 @@ MIGRATIONS = [
     CREATE TABLE tombstones (
         digest {text} PRIMARY KEY, sequence {integer}, erased {real}, horizon {real}
     ) {keyed}
-    """
+    """,
+    "CREATE TABLE restores (kept {integer}, resumed {integer} PRIMARY KEY) {appended}",
 ]
 VERSION = len(MIGRATIONS)
-TABLES = "state eras blocks event_ids items users kinds links merges marks tombstones".split()  # noqa: SIM905
+TABLES = "state eras blocks event_ids items users kinds links merges marks tombstones restores".split()  # noqa: SIM905
 
 
 def prepare(database: Database) -> None:

@@ -181,7 +181,8 @@ class Store:
     def catalogue_changes(self, snapshot: int, since: int) -> CatalogueChanges:
         """What became of items after `since`, for a server whose snapshot ends at `snapshot`."""
         changes = self._item_changes
-        if changes.snapshot != snapshot:
+        # A server that starts over may do so because of a restore.
+        if changes.snapshot != snapshot or since == snapshot:
             changes = self._item_changes = ItemChanges(snapshot)
         return changes.after(self._database, since)
 
@@ -209,6 +210,10 @@ class Store:
         that of the newest snapshot, in case snapshots have outlived their store.
         """
         transfer.restore(Path(path), self._database, after)
+
+    def restores(self) -> list[tuple[int, int]]:
+        """For each restore, the last sequence number that it kept and the one that it went on from."""
+        return self._database.query("SELECT kept, resumed FROM restores ORDER BY resumed")
 
     def copy_to(self, other: Store) -> None:
         """Copy everything into an empty store, with the identity and sequence numbers that snapshots need."""

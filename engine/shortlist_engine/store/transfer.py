@@ -64,6 +64,7 @@ def restore(path: Path, target: Database, after: int) -> None:
             max(erasure, its_erasure),
             all_salts,
         )
+        writer.insert("restores", [(restored, sequence)])
         if max(present, after) > restored:  # servers may hold later versions of these rows
             writer.run("UPDATE items SET sequence = ?1", sequence)
             writer.run("UPDATE users SET sequence = ?1", sequence)

@@ -1,0 +1,108 @@
+"""`shortlist snapshots`."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shortlist_engine.cli.options import DEFAULT_DIRECTORY, AsJson, Directory
+from shortlist_engine.cli.printing import complain, say, show_json, show_table
+
+if TYPE_CHECKING:
+    from shortlist_engine.snapshots import Manifest
+
+app = typer.Typer(invoke_without_command=True)
+
+
+@app.callback()
+def snapshots(
+    context: typer.Context, as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY
+) -> None:
+    """List the snapshots, choose the one that serves, or remove old ones."""
+    if context.invoked_subcommand:
+        # So that --dir holds on either side of the subcommand.
+        context.default_map = {context.invoked_subcommand: {"directory": directory, "as_json": as_json}}
+    else:
+        list_snapshots(as_json, directory)
+
+
+@app.command("list")
+def list_snapshots(as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY) -> None:
+    """List the snapshots, newest first."""
+    from shortlist_engine.workspace import Workspace
+
+    with Workspace(directory) as workspace:
+        shelf = workspace.shelf
+        ids, manifests, activated = shelf.ids(), shelf.manifests(), shelf.activated()
+        serving = shelf.first_good(activated)
+    listed = [_describe(manifest, [manifest.id] == activated[:1]) for manifest in reversed(manifests)]
+    if as_json:
+        show_json(listed)
+    elif listed:
+        header = ("snapshot", "active", "trained (UTC)", "events", "NDCG@20", "components")
+        show_table(header, map(_row, listed), ("events", "NDCG@20"))
+    elif not ids:
+        say("There are no snapshots. Run `shortlist train`.")
+    for id in sorted(set(ids) - {manifest.id for manifest in manifests}):
+        complain(f"snapshot {id} is damaged, or from a newer Shortlist", "warning")
+    if activated and not (serving and serving.manifest.id == activated[0]):
+        instead = f"{serving.manifest.id} serves instead" if serving else "run `shortlist train`"
+        complain(f"the active snapshot is damaged, or is not of this store; {instead}", "warning")
+
+
+@app.command()
+def activate(
+    id: Annotated[str, typer.Argument(metavar="ID", help="As `shortlist snapshots` lists it.")],
+    directory: Directory = DEFAULT_DIRECTORY,
+) -> None:
+    """Check a snapshot, and serve it from now on."""
+    from shortlist_engine.workspace import Workspace
+
+    with Workspace(directory) as workspace:
+        workspace.shelf.activate(id)
+    say(f"Snapshot {id} is active.")
+
+
+@app.command()
+def rollback(directory: Directory = DEFAULT_DIRECTORY) -> None:
+    """Go back to the snapshot that was active before this one."""
+    from shortlist_engine.workspace import Workspace
+
+    with Workspace(directory) as workspace:
+        say(f"Snapshot {workspace.shelf.rollback()} is active.")
+
+
+@app.command()
+def prune(
+    keep: Annotated[int | None, typer.Option(min=1, help="Default: `keep` under [training].")] = None,
+    directory: Directory = DEFAULT_DIRECTORY,
+) -> None:
+    """Remove all but the newest snapshots, and those that may hold a forgotten user. The active one stays."""
+    from shortlist_engine.workspace import Workspace
+
+    with Workspace(directory) as workspace:
+        erasure = workspace.store.last_erasure()
+        removed = workspace.shelf.prune(keep or workspace.config.training.keep, before=erasure)
+        outdated = [each.id for each in workspace.shelf.manifests() if each.sequence < erasure]
+    say(f"Removed {', '.join(removed)}." if removed else "There was nothing to remove.")
+    for id in outdated:
+        complain(f"snapshot {id} is in use and may hold a forgotten user; run `shortlist train`", "warning")
+
+
+def _describe(manifest: Manifest, active: bool) -> dict[str, Any]:
+    fields = manifest.model_dump(include={"id", "created", "counts", "validation"})
+    return fields | {"active": active, "components": list(manifest.components)}
+
+
+def _row(snapshot: dict[str, Any]) -> tuple[str, ...]:
+    score = snapshot["validation"].get("default")
+    return (
+        snapshot["id"],
+        "yes" if snapshot["active"] else "",
+        time.strftime("%Y-%m-%d %H:%M", time.gmtime(snapshot["created"])),
+        f"{snapshot['counts']['events']:,}",
+        "" if score is None else f"{score:.4f}",
+        ", ".join(snapshot["components"]),
+    )

@@ -1,0 +1,113 @@
+"""Snapshots in a folder on this machine: the shelf of a data directory, or a replica's cache."""
+
+import errno
+import fcntl
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from shortlist_engine.errors import OutOfSpace
+from shortlist_engine.snapshots.layout import read_manifest, read_snapshot
+from shortlist_engine.snapshots.manifest import ID, Manifest, Snapshot
+
+ACTIVE = "ACTIVE"
+
+Writer = Callable[[Path], object]  # makes the folder at this path, with a snapshot in it
+
+
+class Folder:
+    """Things come and go by rename. What starts with a dot is unfinished."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def ids(self) -> list[str]:
+        return sorted(path.name for path in self.root.glob("*") if ID.fullmatch(path.name))
+
+    def manifest(self, id: str) -> Manifest:
+        return read_manifest(self.root / id, id)
+
+    def load(self, id: str) -> Snapshot:
+        return read_snapshot(self.root / id, id)
+
+    def read_active(self) -> bytes:
+        try:
+            return (self.root / ACTIVE).read_bytes()
+        except FileNotFoundError:
+            return b""
+
+    def write_active(self, content: bytes) -> None:
+        with self.draft(ACTIVE) as draft:
+            draft.write_bytes(content)
+            put_in_place(draft, self.root / ACTIVE)
+
+    def add(self, id: str, write: Writer) -> None:
+        """Whole or not at all. Of several processes that add one snapshot, only the first writes."""
+        with self.draft(id) as draft:
+            if not (self.root / id).exists():
+                write(draft)
+                put_in_place(draft, self.root / id)
+
+    def remove(self, id: str) -> None:
+        """A process that has the files mapped keeps their content until it lets go."""
+        with self.draft(id) as draft, suppress(FileNotFoundError):
+            (self.root / id).rename(draft)
+
+    def tidy(self) -> None:
+        """Remove what killed processes left."""
+        with self.draft(""):
+            pass
+
+    @contextmanager
+    def draft(self, name: str) -> Iterator[Path]:
+        """A path to work at. One process works at a time, so any other draft is a dead one's."""
+        with full_disk("no snapshot was saved or activated"):
+            self.root.mkdir(parents=True, exist_ok=True)
+            with _descriptor(self.root) as descriptor:
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                self._remove_drafts()
+                try:
+                    yield self.root / f".draft-{name}"
+                finally:
+                    self._remove_drafts()
+
+    def _remove_drafts(self) -> None:
+        for path in self.root.glob(".draft-*"):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+
+def put_in_place(draft: Path, target: Path) -> None:
+    """Rename a file or a folder, so that a power cut leaves all of it or none."""
+    for path in (*draft.rglob("*"), draft):
+        _sync(path)
+    draft.replace(target)
+    _sync(target.parent)
+
+
+@contextmanager
+def full_disk(outcome: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise OutOfSpace(f"the disk is full, so {outcome}; free some space") from error
+        raise
+
+
+def _sync(path: Path) -> None:
+    with _descriptor(path) as descriptor:
+        os.fsync(descriptor)
+
+
+@contextmanager
+def _descriptor(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

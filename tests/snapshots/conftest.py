@@ -1,0 +1,1 @@
+from tests.shelves import *  # noqa: F403
