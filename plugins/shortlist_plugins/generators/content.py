@@ -32,8 +32,8 @@ class Content(Generator):
     """Scores an item's features x by w · x, where w = Σ_history c_j · x_j.
 
     For `similarity`, c is each item's share of the history's weight, so a score is a mean cosine. For
-    `ridge`, c = (XXᵀ + λI)⁻¹y, so w minimises Σ (y − w·x)² + λ‖w‖² with y a like's weight or −1 for a dislike.
-    With no attributes in the history it proposes nothing.
+    `ridge`, c = (XXᵀ + λI)⁻¹y, so w minimises Σ (y − w·x)² + λ‖w‖² with y a like's weight, or −1 for a
+    dislike. With no attributes in the history it proposes nothing.
     """
 
     name = "content"

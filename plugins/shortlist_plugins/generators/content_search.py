@@ -1,4 +1,4 @@
-"""Finds the items whose sparse features best match a profile, at a cost that does not grow with the catalogue."""
+"""Finds the items whose sparse features best match a profile, at a bounded cost."""
 
 import copy
 from typing import Self

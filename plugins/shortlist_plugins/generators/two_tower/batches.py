@@ -1,5 +1,6 @@
 """Training examples: part of a user's history, and the items to predict from it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,11 @@ from shortlist_engine.api import Dataset, Floats, InvalidInput, Rows, kernel
 from shortlist_plugins.generators.two_tower.kernels import Bags, renumber
 from shortlist_plugins.generators.two_tower.settings import Config
 
-K = dict(next=3, decay=0.4, share=0.25, drop=0.1, power=0.5, even=0.5, corr=1.0, most=8, sq=1e-2, init=0.3)
 _HEADS = 6
+_NEXT = np.array([1, 0.4, 0.16], np.float32)  # in order: the weights of the next item and of those after it
+_OTHERS = np.ones(8, np.float32)  # with no order: up to so many targets,
+_TARGETED = 0.25  # which are this share of the user's items
+_SKIPPED = 0.1  # the share of a history that an example goes without
 _LONGEST_STRUCK = 1000
 _UNSIGNED = 0.2  # the share of examples that go without the user's attributes, as a guest's do
 _NEWCOMERS = 0.1  # and without the history, where there are attributes to go on
@@ -31,7 +35,7 @@ class Batch(NamedTuple):
 
 
 def head_names(data: Dataset, config: Config) -> list[str]:
-    counts = np.bincount(data.liked_events.types, minlength=len(data.types))
+    counts = np.bincount(data.events.types, minlength=len(data.types))
     valid = [data.types[at] for at in np.argsort(-counts, kind="stable") if data.type_weights[at] > 0]
     for name in config.heads or ():
         if name.lower() not in valid:
@@ -40,7 +44,7 @@ def head_names(data: Dataset, config: Config) -> list[str]:
 
 
 def spans(data: Dataset, config: Config) -> Rows:
-    """(history,) the span of each position, latest first. Spans widen with age; with no order there is one."""
+    """(history,) the span of each position, latest first. Spans widen with age; unordered data has one."""
     ages = np.arange(config.history) * data.ordered
     return np.unique((np.log1p(ages) * 2.2).astype(int), return_inverse=True)[1].astype(np.int32)
 
@@ -64,26 +68,21 @@ class Examples:
         by_head = [entries[useful & (self._kinds >> head & 1 > 0)] for head in range(len(heads))]
         self._entries = np.concatenate(by_head)
         self._heads = np.repeat(np.arange(len(heads), dtype=np.int32), [len(each) for each in by_head])
-        # Neither the heaviest users nor the commonest event type may drown the rest; and the latest count most.
+        # Neither the heaviest users nor the commonest event type may drown the rest. The latest count most.
         crowd = bounds[self._owners + 1] - entries if data.ordered else lengths[self._owners]
-        chances = (crowd[self._entries] + 10.0) ** -K["even"] * np.bincount(self._heads)[self._heads] ** -0.5
+        chances = (crowd[self._entries] + 10.0) ** -0.5 * np.bincount(self._heads)[self._heads] ** -0.5
         self._chances = np.cumsum(chances / chances.sum())
 
         # An item with no events is no negative, or the towers would learn that new items are never taken.
         takers = np.bincount(self._sequences.indices)
         self._known = np.flatnonzero(takers).astype(np.int32)
-        shares = takers[self._known] ** K["power"]
+        shares = takers[self._known] ** 0.5
         self._shares = np.cumsum(shares / shares.sum())
-        self._worth = (
-            shares.sum()
-            / shares
-            / config.negatives
-            * (takers[self._known] / takers[self._known].mean()) ** (1 - K["corr"])
-        ).astype(np.float32)
+        self._worth = (shares.sum() / shares / config.negatives).astype(np.float32)
 
     def __len__(self) -> int:
         """The examples of an epoch. With no order, each has several targets, so fewer are needed."""
-        return len(self._entries) if self._ordered else -(-len(self._entries) // 4)
+        return len(self._entries) if self._ordered else math.ceil(len(self._entries) * _TARGETED)
 
     def epoch(self, size: int, random: np.random.Generator) -> NDArray[np.int64]:
         return random.permutation(_spread(self._chances, size, random))
@@ -97,10 +96,8 @@ class Examples:
         windows = np.where((luck > 1 - _NEWCOMERS) & (np.diff(users.indptr) > 0), 0, len(self.spans))
 
         histories = _room(size * (self.spans[-1] + 1), size * len(self.spans))
-        targets = _room(size, size * K["most"])
-        ahead = (K["decay"] ** np.arange(K["next"]) if self._ordered else np.ones(K["most"])).astype(
-            np.float32
-        )
+        ahead = _NEXT if self._ordered else _OTHERS
+        targets = _room(size, size * len(ahead))
         _draw(
             np.column_stack([firsts, entries, lasts, heads, windows]),
             sequences.indices,
@@ -109,8 +106,6 @@ class Examples:
             self.spans,
             ahead,
             self._ordered,
-            K["share"],
-            K["drop"],
             random.integers(2**62),
             *histories,
             *targets,
@@ -187,8 +182,6 @@ def _draw(
     spans: Rows,
     ahead: Floats,
     ordered: bool,
-    share: float,
-    dropout: float,
     luck: int,
     bounds: Rows,
     history: Rows,
@@ -197,7 +190,10 @@ def _draw(
     targets: Rows,
     shares: Floats,
 ) -> None:
-    """Fill the bags. In order, the past predicts the next few; else the other entries are dealt at random."""
+    """Fill the bags. In order, the past predicts the next few; else the other entries are dealt at random.
+
+    `luck` is the state of a linear congruential generator (Knuth's constants).
+    """
     width, filled, aimed = spans[-1] + 1, 0, 0
     for i in range(len(examples)):
         first, entry, last = examples[i, 0], examples[i, 1], examples[i, 2]
@@ -214,10 +210,10 @@ def _draw(
             luck = luck * 6364136223846793005 + 1442695040888963407
             chance = (luck >> 40 & 0xFFFFFF) / 0x1000000
             spare = not ordered and aimed - target_bounds[i] < len(ahead) and kinds[at] >> head & 1
-            if spare and age and chance > 1 - share:
+            if spare and age and chance > 1 - _TARGETED:
                 targets[aimed], shares[aimed] = items[at], strengths[at]
                 aimed += 1
-            elif chance >= dropout or not age:
+            elif chance >= _SKIPPED or not age:
                 history[filled], weights[filled] = items[at], strengths[at]
                 filled += 1
                 bounds[i * width + spans[age] + 1] = filled

@@ -1,20 +1,47 @@
 """How large a network suits the data, and how long to train it. Work is counted, never timed."""
 
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 
 from shortlist_engine.api import Dataset
-from shortlist_plugins.generators.two_tower.trainer import Trainer
+from shortlist_plugins.generators.two_tower.settings import Config
+from shortlist_plugins.generators.two_tower.trainer import SHARD
+
+_EPOCHS = {True: 8, False: 14}  # by whether order matters
+_FEWEST_STEPS, _MOST_EPOCHS = 150, 60  # for data so small that an epoch is a step or two
+_WORK = 2.3e12  # multiply-adds in the forward passes of a fit to a million events
+_SPARSE = 24  # a number in a row that is looked up costs as much as so many in a matrix product
+_WARM = 0.25
 
 
 def sizes(data: Dataset) -> dict[str, Any]:
-    small = data.sequences.nnz < 100_000
-    return {"dimensions": 32, "layers": [64], "negatives": 256, "batch_size": 512} if small else {}
+    """Rules of thumb. With no order there is little for the layers to learn, and negatives count for more."""
+    events = data.sequences.nnz
+    sparse = events < 100 * np.count_nonzero(data.catalogue.popularity)
+    chosen: dict[str, Any] = {"dropout": 0.25 if sparse and data.ordered else 0.1}
+    if events < 100_000:
+        batch_size = 64 if events < 5000 else 512
+        return chosen | {"dimensions": 32, "layers": [64], "negatives": 256, "batch_size": batch_size}
+    return chosen if data.ordered else chosen | {"layers": [64], "negatives": 1024}
 
 
-def examples(trainer: Trainer, items: sp.csr_array, warm: bool) -> int:
-    epoch = len(trainer.examples)
-    if trainer.config.epochs:
-        return epoch * trainer.config.epochs
-    return min(epoch * 4, 1_000_000) // (3 if warm else 1)
+def examples(data: Dataset, config: Config, epoch: int, items: sp.csr_array, warm: bool) -> int:
+    """How many to train on. An epoch has `epoch` of them, and `items` are the items' bags."""
+    if config.epochs:
+        return epoch * config.epochs
+    wanted = max(epoch * _EPOCHS[data.ordered], min(_FEWEST_STEPS * config.batch_size, epoch * _MOST_EPOCHS))
+    work = _WORK * np.clip((data.sequences.nnz / 1e6) ** 0.2, 1, 1.8)
+    return int(min(wanted, work / _cost(data, config, items)) * (_WARM if warm else 1))
+
+
+def _cost(data: Dataset, config: Config, items: sp.csr_array) -> float:
+    """Of one example: its matrix products, its history, and its share of a shard's distinct items."""
+    size, lengths = config.dimensions, np.diff(data.sequences.indptr)
+    history = np.average(np.minimum(lengths / (1 + data.ordered), config.history), weights=lengths**0.5)
+    negatives = min(config.negatives, data.n_items)
+    distinct = min(history + 4 + negatives / SHARD, data.n_items / SHARD)
+    products = size * negatives + sum(a * b for a, b in pairwise([3 * size, *config.layers, size]))
+    return float(products + _SPARSE * size * (history + distinct * (items.nnz / data.n_items + 2)))

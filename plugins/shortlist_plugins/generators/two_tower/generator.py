@@ -66,10 +66,9 @@ class TwoTower(Generator):
 
         # The index is tuned on real queries, and they need an index from which to read the history.
         exact = cls(state | {"index": VectorIndex.build(vectors, [], config.index, run)}, config)
-        exact._blend(config)
         users = np.random.default_rng(run.seed).permutation(np.flatnonzero(np.diff(data.sequences.indptr)))
         queries = (exact._vector(data.query(user), config) for user in users[:512].tolist())
-        sample = (query for query in queries if query is not None)
+        sample = [query for query in queries if query is not None]
         return state | {"index": VectorIndex.build(vectors, sample, config.index, run)}
 
     def score(self, query: Query, params: Any) -> Scores:
@@ -77,7 +76,7 @@ class TwoTower(Generator):
         return NO_SCORES if vector is None else self._index.scores(vector)
 
     def explain(self, query: Query, scores: Scores, items: Rows, params: Any) -> Floats:
-        """Exact for the trained towers; the rest of a score is due to the biases and the user's attributes."""
+        """Exact for trained towers; the rest of a score is due to the biases and the user's attributes."""
         if not isinstance(self._towers, TrainedTowers):
             return super().explain(query, scores, items, params)
         credit = np.zeros((len(items), len(query.items)), np.float32)
@@ -128,7 +127,7 @@ def _kind(config: Config) -> type[TrainedTowers | SuppliedTowers]:
 
 @kernel
 def _unfaded(items: Rows, weights: Floats, past: Rows, strengths: Floats) -> Floats:
-    """The items' strengths in the history, since a tower learns its own fading; or failing that, their weights."""
+    """The items' strengths in the history, since a tower learns its own fading; or else their weights."""
     found, at = np.empty(len(items), np.float32), len(past) - 1
     for i in range(len(items) - 1, -1, -1):
         while at >= 0 and past[at] != items[i]:

@@ -97,18 +97,24 @@ class Network:
         flow += np.einsum("ikj,kj->ij", inputs[0].reshape(len(sums), *skip.shape), skip)
         return Trace(units, inputs, gates, Units.of(flow))
 
+    def both_towers(
+        self, table: Floats, batch: Batch, masks: list[Floats] | None = None
+    ) -> tuple[Units, Floats, Trace]:
+        """The batch's items' vectors, their sums by example and span, and the pass that gives the queries."""
+        table = table.take(batch.rows, axis=0)
+        items = Units.of(summed(batch.items, table))
+        sums = summed(batch.histories, items.vectors).reshape(len(batch.heads), -1, table.shape[1])
+        return items, sums, self.forward(sums, summed(batch.users, table), batch.heads, masks)
+
     def gradient(
         self, table: Floats, batch: Batch, masks: list[Floats] | None, temperature: float
     ) -> tuple[float, Weights, Floats]:
         """The loss, its slopes by the weights, and those by the batch's rows of the table."""
-        table, size = table.take(batch.rows, axis=0), len(batch.heads)
-        items = Units.of(summed(batch.items, table))
-        sums = summed(batch.histories, items.vectors).reshape(size, -1, table.shape[1])
-        trace = self.forward(sums, summed(batch.users, table), batch.heads, masks)
+        items, sums, trace = self.both_towers(table, batch, masks)
         loss, by_queries, by_items = _softmax(trace.queries.vectors / temperature, items.vectors, batch)
         slopes, by_sums, by_users = self._backward(trace, sums, batch.heads, by_queries / temperature)
         kernels.scatter(*batch.histories, by_items, by_sums.reshape(-1, table.shape[1]))
-        by_table = np.zeros_like(table)
+        by_table = np.zeros((len(batch.rows), table.shape[1]), table.dtype)
         kernels.scatter(*batch.items, by_table, items.back(by_items))
         kernels.scatter(*batch.users, by_table, by_users)
         return loss, slopes, by_table

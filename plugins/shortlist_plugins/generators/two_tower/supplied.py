@@ -155,7 +155,7 @@ def _read_ids(path: str | None) -> Strings:
 
 
 def _read_graph(path: str | None, output: str) -> tuple[bytes, Tower]:
-    """Weights that are kept in files beside the graph are folded in, so that a snapshot needs no other file."""
+    """Weights that are kept in files beside the graph are folded in, so a snapshot needs no more."""
     import onnx
 
     try:

@@ -9,17 +9,22 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from shortlist_engine.api import Catalogue, Dataset, Floats, Previous, Rows, Run, State
+from shortlist_engine.api import Catalogue, Dataset, Floats, Mask, Previous, Rows, Run, State
 from shortlist_plugins.features import Features, fit_features
 from shortlist_plugins.generators.two_tower import budget
 from shortlist_plugins.generators.two_tower.batches import Examples, head_names
 from shortlist_plugins.generators.two_tower.network import Network, Units
 from shortlist_plugins.generators.two_tower.settings import Config
 from shortlist_plugins.generators.two_tower.towers import Tower
-from shortlist_plugins.generators.two_tower.trainer import Trainer
+from shortlist_plugins.generators.two_tower.trainer import SHARD, Trainer
 
 _START_LENGTH = 0.3  # of a fresh row of the table
 _START_SQUARE = 0.01  # Adagrad's, so that a faint first slope does not make a full step
+_BEST, _UNTAKEN_AMONG_BEST = (
+    10,
+    1.5,
+)  # on average, at most so many items with no events beat the tenth of the rest
+_COMPARED = 50_000
 
 
 class TrainedTowers:
@@ -36,14 +41,10 @@ class TrainedTowers:
         """The state, and every item's vector."""
         from shortlist_plugins.generators.two_tower import export  # serving has no use for onnx
 
-        state: State = {
-            "heads": head_names(data, config),
-            "item_features": fit_features(data.catalogue.attributes, config.item_attributes),
-            "user_features": fit_features(data.user_attributes, config.user_attributes),
-        }
+        state = describe(data, config)
         trainer, items = prepare(data, config, state, run.seed)
         warm = run.previous is not None and _resume(trainer, state, run.previous)
-        count = budget.examples(trainer, items, warm)
+        count = budget.examples(data, config, len(trainer.examples), items, warm)
         loss = trainer.train(count, run)
         run.notes |= {"epochs": round(count / max(len(trainer.examples), 1), 1), "loss": round(loss, 3)}
         state |= {
@@ -55,7 +56,10 @@ class TrainedTowers:
             "query_tower": export.query_tower(trainer.network, trainer.examples.spans, config.temperature),
             "item_tower": export.item_tower(config.dimensions),
         }
-        return state, Units.of(items @ trainer.table).vectors
+        vectors, untaken = Units.of(items @ trainer.table).vectors, data.catalogue.popularity == 0
+        state["untaken_length"] = _untaken_length(trainer, vectors, untaken, run.seed)
+        vectors[untaken] *= state["untaken_length"]
+        return state, vectors
 
     def item_vectors(self, catalogue: Catalogue, items: Rows) -> Floats:
         features = self._items.matrix(catalogue.attributes, items)
@@ -65,7 +69,9 @@ class TrainedTowers:
         rows[filled], values[filled] = features.indices + self._first_feature_row, features.data
         trained = items < self._first_feature_row
         rows, values = np.column_stack([items * trained, rows]), np.column_stack([trained, values])
-        return self._item_tower({"table": self._table, "rows": rows, "values": values})
+        vectors = self._item_tower({"table": self._table, "rows": rows, "values": values})
+        vectors[catalogue.popularity[items] == 0] *= self._state["untaken_length"]
+        return vectors
 
     def queries(
         self, items: Rows, history: Floats, weights: Floats, user: Mapping[str, Any]
@@ -94,8 +100,16 @@ class TrainedTowers:
         )
 
 
+def describe(data: Dataset, config: Config) -> State:
+    return {
+        "heads": head_names(data, config),
+        "item_features": fit_features(data.catalogue.attributes, config.item_attributes),
+        "user_features": fit_features(data.user_attributes, config.user_attributes),
+    }
+
+
 def prepare(data: Dataset, config: Config, state: State, seed: int) -> tuple[Trainer, sp.csr_array]:
-    """An untrained network for the heads and features in `state`, and the items as bags of the table's rows."""
+    """An untrained network for the heads and features in `state`, and the items as bags of rows."""
     features = Features(state["item_features"]).matrix(data.catalogue.attributes)
     people = Features(state["user_features"]).matrix(data.user_attributes)
     ids = sp.eye_array(data.n_items, dtype=np.float32, format="csr")
@@ -110,6 +124,22 @@ def prepare(data: Dataset, config: Config, state: State, seed: int) -> tuple[Tra
     table *= _START_LENGTH / config.dimensions**0.5
     table[: data.n_items][data.catalogue.popularity == 0] = 0
     return Trainer(network, table, np.full(len(table), _START_SQUARE, np.float32), examples, config), items
+
+
+def _untaken_length(trainer: Trainer, vectors: Floats, untaken: Mask, seed: int) -> float:
+    """The length of the vectors of items with no events, at which they are few among the best.
+
+    Known by its attributes alone, an item looks like the best of its kind, and many such would fill every slate.
+    """
+    random = np.random.default_rng(seed)
+    sample = random.permutation(len(vectors))[:_COMPARED]
+    known, unknown = vectors[sample[~untaken[sample]]], vectors[sample[untaken[sample]]]
+    if len(known) < 10 * _BEST or len(unknown) <= _UNTAKEN_AMONG_BEST or not len(trainer.examples):
+        return 1.0
+    batch = trainer.examples.batch(trainer.examples.epoch(SHARD, random), random)
+    queries = trainer.network.both_towers(trainer.table, batch)[2].queries.vectors
+    bars = np.partition(queries @ known.T, -_BEST)[:, -_BEST, None].clip(0.01)
+    return 1 / max(float(np.quantile(queries @ unknown.T / bars, 1 - _UNTAKEN_AMONG_BEST / len(unknown))), 1)
 
 
 def _resume(trainer: Trainer, state: State, previous: Previous) -> bool:

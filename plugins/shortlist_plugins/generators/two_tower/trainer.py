@@ -1,4 +1,4 @@
-"""Gradient descent. A step's examples are cut into shards of a fixed size, so threads do not change the result."""
+"""Gradient descent. A step is cut into shards of a fixed size, so threads do not change the result."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _DRAWN_AT_ONCE = 2**21
 
 @dataclass
 class Trainer:
-    """Changes the network and the table in place: the first by Adam, the second only in the rows that are used."""
+    """Changes the network in place by Adam, and the rows of the table that a step uses by Adagrad."""
 
     network: Network
     table: Floats  # (rows, dimensions)
