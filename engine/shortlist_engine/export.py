@@ -1,6 +1,7 @@
 """Recommendations for every user, and generators' tables."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -27,9 +28,15 @@ def recommendations(
     )  # type: ignore[arg-type]
     live.plan(live.read("").model, message)
     users = sorted(workspace.store.user_ids())
-    with threadpool_limits(1, "blas"):
-        for start in range(0, max(len(users), 1), _BLOCK):
-            yield _slates(live, message, k, users[start : start + _BLOCK])
+    blocks = (users[start : start + _BLOCK] for start in range(0, max(len(users), 1), _BLOCK))
+    work = partial(_slates, pipeline=message, k=k)
+    if workspace.config.training.ray:
+        from shortlist_engine.cluster.exporting import for_blocks
+
+        yield from for_blocks(workspace, live.snapshot, work, blocks)
+    else:
+        with threadpool_limits(1, "blas"):
+            yield from (work(live, block) for block in blocks)
 
 
 def table(workspace: Workspace, name: str, generator: str | None) -> pl.DataFrame:
@@ -50,7 +57,7 @@ def _live(workspace: Workspace) -> Live:
     return engine.live
 
 
-def _slates(live: Live, pipeline: pb.Pipeline, k: int, users: list[str]) -> pl.DataFrame:
+def _slates(live: Live, users: list[str], pipeline: pb.Pipeline, k: int) -> pl.DataFrame:
     items, scores = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
     for user in users:
         reading = live.read(user)

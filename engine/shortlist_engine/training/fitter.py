@@ -49,11 +49,18 @@ class Fit:
 class Fitter:
     def __init__(self, config: TrainingConfig, reporter: Reporter) -> None:
         self.seed, self.threads, self.reporter = config.seed, config.threads or cores(), reporter
+        self._cluster = None
+        if config.ray:
+            from shortlist_engine.cluster.fitting import Cluster
+
+            self._cluster = Cluster(config, reporter)
 
     def fit(
         self, jobs: Sequence[Job], data: Dataset, examples: Examples | None = None, trial: bool = False
     ) -> list[Fit]:
         """Rankers take `examples`."""
+        if self._cluster:
+            return self._cluster.fit(jobs, data, examples, trial)
         fits = []
         for job in jobs:
             progress = partial(self.reporter.progress, job.instance.name)

@@ -1,0 +1,77 @@
+"""Export on Ray: a task for each block of users. Workers need no access to the store or the snapshots."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, cast
+
+import ray
+
+from shortlist_engine.cluster import tasks
+from shortlist_engine.config import Config, ServerConfig, StorageConfig
+from shortlist_engine.host import Host
+from shortlist_engine.live import Live
+from shortlist_engine.pipeline.plan import Planner
+from shortlist_engine.snapshots import Snapshot
+from shortlist_engine.store import Store
+from shortlist_engine.store.records import CatalogueChanges, Fresh
+from shortlist_engine.workspace import Workspace
+
+Work = Callable[[Live, list[str]], Any]
+
+
+@dataclass
+class Excerpt:
+    """What `Live` asks of a store: the catalogue as the export began, and the writes about some users."""
+
+    identity: str
+    changes: CatalogueChanges
+    users: dict[str, Fresh]
+
+    def restores(self) -> list[tuple[int, int]]:
+        return []
+
+    def catalogue_changes(self, snapshot: int, since: int) -> CatalogueChanges:
+        return self.changes
+
+    def fresh(self, user: str | None, since: int) -> Fresh:
+        fresh = self.users[user] if user else Fresh(0, [], False, None, None)
+        return fresh._replace(sequence=self.changes.sequence)
+
+
+def for_blocks(
+    workspace: Workspace, snapshot: Snapshot, work: Work, blocks: Iterable[list[str]]
+) -> Iterator[Any]:
+    """`work(live, users)` for each block of users, in order."""
+    tasks.connect(workspace.config.training)
+    store, trained = workspace.store, snapshot.manifest.sequence
+
+    def fresh(users: Iterable[str]) -> dict[str, Fresh]:
+        return {user: store.fresh(user, trained) for user in users}
+
+    changes = store.catalogue_changes(trained, trained)
+    excerpt = Excerpt(store.identity, changes, fresh(set().union(*changes.first_users.values())))
+    # Keys and passwords stay here.
+    config = workspace.config.model_copy(update={"server": ServerConfig(), "storage": StorageConfig()})
+    # In a list, Ray hands over the reference and not the value, so a worker fetches it only once.
+    common = [ray.put((snapshot, excerpt, config))]
+    return tasks.results(export_block.remote(work, fresh(users), common) for users in blocks)
+
+
+@ray.remote(max_retries=tasks.RETRIES, scheduling_strategy="SPREAD")
+def export_block(work: Work, users: dict[str, Fresh], common: list[Any]) -> Any:
+    live, excerpt = _serving(*common)
+    excerpt.users = users
+    return work(live, list(users))
+
+
+@lru_cache(1)
+def _serving(reference: Any) -> tuple[Live, Excerpt]:
+    config: Config
+    snapshot, excerpt, config = tasks.own(ray.get(reference))
+    host = Host()
+    live = Live(snapshot, cast(Store, excerpt), host, Planner(config, host))
+    live.read(
+        ""
+    )  # which takes in the catalogue's changes, while the excerpt has the first users of new items
+    return live, excerpt
