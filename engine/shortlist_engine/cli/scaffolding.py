@@ -28,4 +28,5 @@ def new(
         say(f'Then name it in a request: client.rank(user, rules=["{package.plugin}"])')
     else:
         say("  shortlist train")
-        say(f"  shortlist recommend USER --{kind}s {package.plugin}")
+        alone = " --rankers none" if kind == "generator" else ""
+        say(f"  shortlist recommend USER --{kind}s {package.plugin}{alone}")
