@@ -4,13 +4,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint format stubs dev clean
+.PHONY: demo test test-cluster lint format stubs dev clean
 
 demo: $(VENV)/.installed
 	$(BIN)/shortlist demo
 
 test: dev
 	$(BIN)/pytest $(TESTS)
+
+# Starts PostgreSQL, an S3 server and Ray on loopback, and stops them.
+test-cluster: dev $(VENV)/.installed-postgres $(VENV)/.installed-s3 $(VENV)/.installed-ray
+	$(BIN)/python scripts/cluster.py $(BIN)/pytest -rs tests/store tests/snapshots tests/cluster $(TESTS)
 
 lint: dev
 	$(BIN)/ruff check .
