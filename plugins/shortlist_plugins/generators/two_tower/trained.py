@@ -23,7 +23,7 @@ _START_SQUARE = 0.01  # Adagrad's, so that a faint first slope does not make a f
 _BEST, _UNTAKEN_AMONG_BEST = (
     10,
     1.5,
-)  # on average, at most so many items with no events beat the tenth of the rest
+)  # on average, so many items with no events may beat the tenth other
 _COMPARED = 50_000
 
 
