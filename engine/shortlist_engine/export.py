@@ -47,7 +47,7 @@ def table(workspace: Workspace, name: str, generator: str | None) -> pl.DataFram
             return pl.DataFrame(dict(columns))
     raise NotReady(
         f"{generator or 'no trained generator'} has {'no ' if generator else ''}{name}; "
-        'set mode = "baskets" under [generators.association] in shortlist.toml, and run `shortlist train`'
+        "run `shortlist train` with `association` among the generators"
     )
 
 

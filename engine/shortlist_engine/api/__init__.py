@@ -1,6 +1,6 @@
 """All that a plugin may import from the engine. See docs/plugins.md."""
 
-from shortlist_engine.api.arrays import NO_ROWS, Floats, Mask, Rows, kernel, top_k
+from shortlist_engine.api.arrays import NO_ROWS, Floats, Mask, Rows, empty_slots, find_slot, kernel, top_k
 from shortlist_engine.api.attributes import Attributes, Column
 from shortlist_engine.api.candidates import Breakdown, Candidates, Examples, Ruling
 from shortlist_engine.api.catalogue import Catalogue, CatalogueUpdate, Eligible
@@ -63,7 +63,9 @@ __all__ = [
     "TableSource",
     "UserMatcher",
     "VectorIndex",
+    "empty_slots",
     "entries",
+    "find_slot",
     "hookimpl",
     "kernel",
     "sum_rows",

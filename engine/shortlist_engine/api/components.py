@@ -58,6 +58,7 @@ class Generator(Component):
 
     personal: ClassVar[bool] = True  # False if everyone gets the same answer
     cold_start: ClassVar[bool] = False  # True if it finds items with no events, so the default always asks it
+    details: ClassVar[tuple[str, ...]] = ()  # the names of the rows that `detail` gives
     # How a shop would put it. {items} becomes the history items that led to the recommendation.
     reason: ClassVar[str] = "Because you were interested in {items}."
 
@@ -80,6 +81,10 @@ class Generator(Component):
             rest = query.with_items(np.delete(query.items, at), np.delete(query.weights, at))
             credit[:, at] = whole - self.score(rest, params).at(items)
         return credit
+
+    def detail(self, query: Query, scores: Scores, items: Rows, params: Any) -> Floats:
+        """(details, items) what else the rankers should know of a request's candidates, beside the scores."""
+        return np.empty((0, len(items)), np.float32)
 
     def update(self, change: CatalogueUpdate) -> Self:
         """A copy that knows of items added or changed since training.

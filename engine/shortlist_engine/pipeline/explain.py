@@ -1,6 +1,8 @@
 """Reads the trace of a run: the parts of each score, the history behind it, and why an item is absent."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import count
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from shortlist_engine.errors import PluginFailed
 from shortlist_engine.instances import FALLBACK
 from shortlist_engine.pipeline.eligibility import Limits
 from shortlist_engine.pipeline.model import Model
+from shortlist_engine.pipeline.opinions import DETAILS
 from shortlist_engine.pipeline.run import Outcome
 from shortlist_engine.pipeline.stage import Breach
 
@@ -32,8 +35,9 @@ def explain(
     objections[-1] = pb.ABSENCE_UNKNOWN_ITEM, "unknown item: it is not in the catalogue"
 
     found = _scored(model.catalogue, outcome, sorted(pooled.intersection(items)))
+    ranks = dict(zip(outcome.pool.items[outcome.order].tolist(), count(1)))
     for item, explanation in found.items():
-        _place(explanation, outcome, item, k)
+        _place(explanation, outcome, item, ranks.get(item, 0), k)
     if unproposed := sorted(item for item, objection in objections.items() if not objection):
         found |= _scored(model.catalogue, rerun(np.array(unproposed, np.int32)), unproposed)
         for item in unproposed:
@@ -57,19 +61,15 @@ def title_of(catalogue: Catalogue, item: int) -> str:
     return next(filter(None, titles), catalogue.ids[item])[:200]
 
 
-def _place(explanation: pb.Explanation, outcome: Outcome, item: int, k: int) -> None:
-    position = np.argmax(outcome.pool.items == item)
-    if len(places := np.flatnonzero(outcome.order == position)):
-        explanation.rank = rank = int(places[0]) + 1
-        if rank > k:
-            explanation.absence = pb.ABSENCE_RANKED_LOWER
-            explanation.absent_reason = f"ranked {rank} of {len(outcome.order)}, below the first {k}"
-    else:
-        rule = next(ruled.name for ruled in outcome.ruled if position not in ruled.kept)
-        explanation.absence, explanation.absent_reason = (
-            pb.ABSENCE_REMOVED_BY_RULE,
-            f"removed by the rule {rule}",
-        )
+def _place(explanation: pb.Explanation, outcome: Outcome, item: int, rank: int, k: int) -> None:
+    explanation.rank = rank
+    if rank > k:
+        explanation.absence = pb.ABSENCE_RANKED_LOWER
+        explanation.absent_reason = f"ranked {rank} of {len(outcome.order)}, below the first {k}"
+    elif not rank:
+        rule = next(ruled.name for ruled in outcome.ruled if item not in outcome.pool.items[ruled.kept])
+        explanation.absence = pb.ABSENCE_REMOVED_BY_RULE
+        explanation.absent_reason = f"removed by the rule {rule}"
 
 
 def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[int, pb.Explanation]:
@@ -82,26 +82,30 @@ def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[in
     sources = outcome.pool.sources_of(positions)
     weights = _weights(outcome, parts, sources)
     shares = _shares(outcome, outcome.pool.items[positions], weights)
-    history, titles = outcome.opinions.query.items, {}
+    history, title = outcome.opinions.query.items.tolist(), cache(partial(title_of, catalogue))
+    signals, heft = list(weights), np.column_stack(list(weights.values()))
 
     explanations = {}
-    for row, item in enumerate(items):
-        explanations[item] = explanation = pb.Explanation(
-            score=outcome.scores[positions[row]], baseline=baseline, sources=sources[row]
-        )
-        for name, value in sorted(
-            zip(names, values[row].tolist(), strict=True), key=lambda part: -abs(part[1])
-        ):
-            if value:
-                explanation.contributions.add(name=name, value=value)
-        causes = [at for at in np.argsort(-shares[row])[:_MOST_CAUSES].tolist() if shares[row, at] > 0]
-        for at in causes:
-            explanation.causes.add(id=catalogue.ids[history[at]], share=shares[row, at])
-        named = [at for at in causes[:2] if shares[row, at] >= shares[row, causes[0]] / 2]
-        titles |= {at: title_of(catalogue, history[at]) for at in named if at not in titles}
-        by_weight = sorted((s for s in weights if weights[s][row] > 0), key=lambda s: -weights[s][row])
-        explanation.sentence = _sentence(outcome, by_weight, [titles[at] for at in named], sources[row])
+    rows = _largest_first(values), _largest_first(shares, _MOST_CAUSES), _largest_first(heft)
+    for item, score, by, own, causes, voices in zip(
+        items, outcome.scores[positions].tolist(), sources, *rows, strict=True
+    ):
+        explanations[item] = explanation = pb.Explanation(score=score, baseline=baseline, sources=by)
+        add = explanation.contributions.add
+        for at, value in own:
+            add(name=names[at], value=value)
+        for at, share in causes:
+            explanation.causes.add(id=catalogue.ids[history[at]], share=share)
+        titles = [title(history[at]) for at, share in causes[:2] if share >= causes[0][1] / 2]
+        explanation.sentence = _sentence(outcome, [signals[at] for at, _ in voices], titles, by)
     return explanations
+
+
+def _largest_first(matrix: np.ndarray, most: int | None = None) -> list[list[tuple[int, float]]]:
+    """For each row, the columns and values that are not zero, by size."""
+    order = np.argsort(-np.abs(matrix), axis=1)[:, :most]
+    rows = zip(order.tolist(), np.take_along_axis(matrix, order, axis=1).tolist(), strict=True)
+    return [[pair for pair in zip(columns, values, strict=True) if pair[1]] for columns, values in rows]
 
 
 def _contributions(outcome: Outcome, positions: Rows) -> tuple[float, dict[str, np.ndarray]]:
@@ -134,9 +138,11 @@ def _weights(
 ) -> dict[str, np.ndarray]:
     """How much each generator's signal speaks for each item: what it added, and a little for proposing it."""
     generators = outcome.opinions.generators
-    weights = {
-        name: np.maximum(values, 0) for name, values in parts.items() if name.partition(".")[0] in generators
-    }
+    weights: dict[str, np.ndarray] = {}
+    for name, values in parts.items():
+        if name.partition(".")[0] in generators:
+            signal = name.removesuffix(f".{DETAILS}")
+            weights[signal] = weights.get(signal, 0) + np.maximum(values, 0)
     little = 0.02 * sum(weights.values(), np.zeros(len(sources))) + 1e-9
     for name in outcome.pool.lists:
         weights[name] = weights.get(name, 0) + little * [name in each for each in sources]
@@ -155,7 +161,7 @@ def _shares(outcome: Outcome, items: Rows, weights: dict[str, np.ndarray]) -> Fl
     most = np.max([np.zeros(len(items)), *personal.values()], axis=0)
     by_item = np.argsort(history)
     for signal, weight in personal.items():
-        if len(rows := np.flatnonzero(weight > 0.25 * most)):
+        if len(rows := np.flatnonzero(weight > 0.4 * most)):
             seen, credit = outcome.opinions.credit(signal, items[rows])
             credit = np.maximum(credit, 0)
             credit *= weight[rows, None] / (credit.sum(axis=1, keepdims=True) + 1e-30)

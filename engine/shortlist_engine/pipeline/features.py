@@ -3,14 +3,13 @@
 A name is `group` or `group:form`; explanations add up the forms of a group.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from shortlist_engine.api import Dataset, Floats, Rows, kernel
-from shortlist_engine.api.arrays import empty_slots, find_slot
-from shortlist_engine.pipeline.opinions import Opinions
+from shortlist_engine.api import Dataset, Floats, Generator, Rows, empty_slots, find_slot, kernel
+from shortlist_engine.pipeline.opinions import DETAILS, Opinions
 
 _FORMS = ("", ":standard")  # as it is, and in standard deviations from the candidates' mean
 _OF_THE_ITEM = ("popularity", "trend", "item_age", "rating")
@@ -25,18 +24,23 @@ _OF_THE_PAIR = (
 
 
 class Features:
-    def __init__(self, data: Dataset, signals: Sequence[str]) -> None:
-        self._data, self.signals = data, tuple(signals)
-        self.names = (*(signal + form for signal in signals for form in _FORMS), *_OF_THE_ITEM, *_OF_THE_PAIR)
+    def __init__(self, data: Dataset, signals: Sequence[str], generators: Mapping[str, Generator]) -> None:
+        self._data = data
+        self._rows: dict[str, slice] = {}
+        scores: list[str] = []
+        for signal in signals:
+            name, _, view = signal.partition(".")
+            own = [f"{signal}:{each}" for each in generators[name].details] if view == DETAILS else [signal]
+            self._rows[signal] = slice(len(scores), len(scores) + len(own))
+            scores += own
+        self._count = len(scores)
+        self.names = (*(score + form for score in scores for form in _FORMS), *_OF_THE_ITEM, *_OF_THE_PAIR)
 
     def of(self, opinions: Opinions, items: Rows) -> Floats:
         """(items, names)"""
-        scores = np.empty((len(self.signals), len(items)), np.float32)
-        for row, signal in enumerate(self.signals):
-            scores[row] = opinions.at(signal, items)
         query, history = opinions.query, opinions.query.history
-        return _assemble(
-            scores,
+        out, new = _plain(
+            len(self.names),
             items,
             self._items,
             query.items,
@@ -45,6 +49,12 @@ class Features:
             history.takes,
             history.ignored,
         )
+        # A score for an item that the user has taken says only that, so such items have `repeat` instead.
+        scores, new_items = np.empty((self._count, len(new)), np.float32), items[new]
+        for signal, rows in self._rows.items():
+            scores[rows] = opinions.at(signal, new_items)
+        _add_scores(out, new, scores)
+        return out
 
     @cached_property
     def _items(self) -> Floats:
@@ -53,12 +63,13 @@ class Features:
         histories, catalogue = data.histories, data.catalogue
 
         def total(weights: np.ndarray) -> np.ndarray:
-            return np.bincount(histories.items, weights, data.n_items + 1)
+            return np.bincount(histories.items[weights], minlength=data.n_items + 1)
 
         liked = histories.strengths > 0
         popularity = total(liked)
-        if not np.isnan(data.now):
-            lately = histories.times >= np.nanquantile(histories.times[:: len(liked) // 100_000 + 1], 0.9)
+        times = histories.times[:: len(liked) // 100_000 + 1]
+        if not np.isnan(times).all():
+            lately = histories.times >= np.nanquantile(times, 0.9)
         else:  # With no clock, an item is in vogue if histories end in it.
             lately = (
                 np.repeat(data.starts[1:], np.diff(data.starts)) - np.arange(len(liked)) <= 3 * data.ordered
@@ -74,8 +85,8 @@ class Features:
 
 
 @kernel
-def _assemble(
-    scores: Floats,
+def _plain(
+    width: int,
     items: Rows,
     table: Floats,
     liked: Rows,
@@ -83,44 +94,51 @@ def _assemble(
     past: Rows,
     takes: Rows,
     ignored: Rows,
-) -> Floats:
-    signals, n = scores.shape
-    out = np.zeros((n, 2 * signals + 10), np.float32)
+) -> tuple[Floats, Rows]:
+    """The matrix with its last ten columns filled, and the positions of the items that are not repeats."""
     newest = len(table) - 1
     popularity, age, mass = 0.0, 0.0, 1e-12
     for i, item in enumerate(liked):
         popularity += weights[i] * table[min(item, newest), 0]
         age += weights[i] * table[min(item, newest), 2]
         mass += weights[i]
+    length = np.log1p(len(liked))
 
     slots = empty_slots(2 * len(past))
     places = np.empty(len(slots), np.int32)
     for i, item in enumerate(past):
         at = find_slot(slots, item)
         slots[at], places[at] = item, i
-    # A score for an item that is in the history says only that, so repeats have features of their own.
-    new = np.ones(n, np.float32)
+
+    out, new, count = np.zeros((len(items), width), np.float32), np.empty(len(items), np.int32), 0
     for i, item in enumerate(items):
-        row, known = out[i, 2 * signals :], table[min(item, newest)]
+        row, known = out[i, width - 10 :], table[min(item, newest)]
         for column in range(4):
             row[column] = known[column]
-        row[4], row[5], row[6] = known[0] - popularity / mass, known[2] - age / mass, np.log1p(len(liked))
+        row[4], row[5], row[6] = known[0] - popularity / mass, known[2] - age / mass, length
         at = find_slot(slots, item)
         if slots[at] >= 0:
             row[9] = np.log1p(ignored[places[at]])
             if takes[places[at]]:
-                row[7], row[8], new[i] = np.log1p(takes[places[at]]), 1 / np.sqrt(len(past) - places[at]), 0
+                row[7], row[8] = np.log1p(takes[places[at]]), 1 / np.sqrt(len(past) - places[at])
+                continue
+        new[count] = i
+        count += 1
+    return out, new[:count]
 
-    count = max(new.sum(), 1)
-    for signal in range(signals):
-        values = scores[signal]
-        top, mean, square = 1e-30, 0.0, 0.0
+
+@kernel
+def _add_scores(out: Floats, positions: Rows, scores: Floats) -> None:
+    """Write each row of `scores` into two columns of `out`, one for each of `_FORMS`."""
+    n = len(positions)
+    for row in range(len(scores)):
+        values, mean, square = scores[row], 0.0, 0.0
         for i in range(n):
-            value = np.float64(values[i] * new[i])
-            top, mean, square = max(top, abs(value)), mean + value, square + value * value
-        mean /= count
-        spread = 1 / (np.sqrt(max(square / count - mean * mean, 0)) + 1e-6 * top)
+            mean += values[i] / n
+            square += np.float64(values[i]) ** 2 / n
+        spread = np.sqrt(max(square - mean * mean, 0)) + 1e-5 * abs(mean) + 1e-30
         for i in range(n):
-            out[i, 2 * signal] = values[i] * new[i]
-            out[i, 2 * signal + 1] = (values[i] - mean) * new[i] * spread
-    return out
+            out[positions[i], 2 * row], out[positions[i], 2 * row + 1] = (
+                values[i],
+                (values[i] - mean) / spread,
+            )

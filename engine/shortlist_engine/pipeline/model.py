@@ -38,7 +38,7 @@ class Model:
             data=data,
             generators={name: s for name, s in stages.items() if isinstance(s.component, Generator)},
             rankers={name: s for name, s in stages.items() if isinstance(s.component, Ranker)},
-            features=Features(data, defaults.signals),
+            features=Features(data, defaults.signals, components),
             defaults=defaults,
             catalogue=data.catalogue,
             horizons={},

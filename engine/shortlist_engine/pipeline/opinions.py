@@ -9,8 +9,10 @@ from shortlist_engine.api import NO_SCORES, Eligible, Floats, Generator, Query, 
 from shortlist_engine.api.arrays import NO_FLOATS, NO_ROWS
 from shortlist_engine.pipeline.stage import Breach, Stage, checked_rows, checked_scores
 
-# A signal is a generator's name, for its score on the whole history; or with a suffix, on the latest items.
-VIEWS = {"": None, "recent": 5, "last": 1}
+# A signal is a generator's name, for its score on the whole history. After a dot may come one of these, for
+# its score on so many latest items; or DETAILS, for what its `detail` gives.
+LATEST = {"recent": 5, "last": 1}
+DETAILS = "details"
 
 
 class Opinions:
@@ -36,8 +38,14 @@ class Opinions:
             self.timings.append(("generate", name, perf_counter() - started))
 
     def at(self, signal: str, items: Rows) -> Floats:
+        """(items,), or (details, items)."""
         try:
-            return checked_scores(self._of(signal)[2].at(items), len(items))
+            stage, query, scores = self._of(signal)
+            if scores is NO_SCORES or not signal.endswith(f".{DETAILS}"):
+                return checked_scores(scores.at(items), len(items))
+            rows = len(stage.component.details)
+            found = np.ravel(stage.component.detail(query, scores, items, stage.params))
+            return checked_scores(found, rows * len(items)).reshape(rows, len(items))
         except Exception as error:
             self._leave_out(signal, error)
             return np.zeros(len(items), np.float32)
@@ -60,8 +68,8 @@ class Opinions:
         if found := self._scores.get(signal):
             return found
         name, _, view = signal.partition(".")
-        latest = VIEWS[view]
-        if latest and len(self.query.items) <= latest:
+        latest = LATEST.get(view)
+        if view and len(self.query.items) <= (latest or np.inf):
             found = self._of(name)
         else:
             stage, query = self.generators[name], self._view(view, latest)

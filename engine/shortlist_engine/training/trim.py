@@ -12,7 +12,7 @@ import numpy as np
 
 from shortlist_engine.api import Dataset, Eligible, Floats, Generator, Mask, Query, VectorIndex
 from shortlist_engine.pipeline.model import Model
-from shortlist_engine.pipeline.opinions import VIEWS, Opinions
+from shortlist_engine.pipeline.opinions import DETAILS, LATEST, Opinions
 from shortlist_engine.pipeline.plan import DEPTH
 from shortlist_engine.pipeline.pool import draw, fill
 from shortlist_engine.snapshots import Defaults
@@ -32,9 +32,10 @@ class _Probe(NamedTuple):
 
 def trim(data: Dataset, generators: Mapping[str, Generator], lessons: Lessons) -> Defaults:
     personal = [name for name, generator in generators.items() if generator.personal] or list(generators)
-    recent = [f"{name}.{view}" for name in personal for view in VIEWS if view and data.ordered]
+    more = [f"{name}.{view}" for name in personal for view in LATEST if data.ordered]
+    more += [f"{name}.{DETAILS}" for name in personal if generators[name].details]
     whole = Defaults(
-        candidates=dict.fromkeys(personal, _DEPTHS[0]), signals=[*generators, *recent], fast=personal[0]
+        candidates=dict.fromkeys(personal, _DEPTHS[0]), signals=[*generators, *more], fast=personal[0]
     )
     model = Model.of(data, generators, whole)
 

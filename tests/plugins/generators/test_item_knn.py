@@ -1,6 +1,7 @@
 import numpy as np
 from pytest import approx
 
+from shortlist_engine.api import Run
 from shortlist_engine.config import EventsConfig
 from shortlist_engine.testing import dataset
 from shortlist_plugins.generators.item_knn import ItemKnn
@@ -33,3 +34,20 @@ def test_a_dislike_makes_no_similarity():
 def test_only_the_latest_items_of_a_very_long_history_are_paired():
     model = Fitted(ItemKnn, dataset(sequences("ABCDE"), EventsConfig(longest_history=2)))
     assert np.diff(model.generator.state["similarities"].indptr).tolist() == [0, 0, 0, 1, 1]
+
+
+def test_details_match_their_formulas():
+    rng = np.random.default_rng(0)
+    data = dataset([(f"u{user}", f"i{item}") for user, item in rng.integers(0, 25, (200, 2))])
+    config = ItemKnn.Config(neighbours=8)
+    knn, query = ItemKnn(ItemKnn.fit(data, config, Run()), config), data.query(0)
+    items = np.setdiff1d(np.arange(data.n_items), query.items).astype(np.int32)
+    s, scores = knn.state["similarities"].toarray(), knn.score(query, None)
+    ties, leads = s[np.ix_(query.items, items)], scores.at(items)
+    expected = [
+        (query.weights[:, None] * ties).max(axis=0),
+        query.weights @ (ties / (ties.sum(axis=1, keepdims=True) + 1e-30)),
+        s[np.ix_(items, query.items)] @ query.weights,
+        leads @ s[np.ix_(items, items)] / leads.sum(),
+    ]
+    assert np.allclose(knn.detail(query, scores, items, None), expected, atol=1e-6)
