@@ -1,20 +1,25 @@
 """One snapshot in service: its model, kept up to date with the store."""
 
 import threading
+from collections import OrderedDict
 
 from shortlist.v1 import recommender_pb2 as pb
 from shortlist_engine import limits
 from shortlist_engine.api import Query
 from shortlist_engine.errors import Unavailable
 from shortlist_engine.host import Host
-from shortlist_engine.pipeline.history import NOTHING_NEW, query_for
+from shortlist_engine.pipeline.history import NOTHING_NEW, Since, query_for
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan, Planner
 from shortlist_engine.pipeline.request import Reading, choices
 from shortlist_engine.snapshots import Snapshot, check_origin
 from shortlist_engine.store import Store
+from shortlist_engine.store.records import Fresh
 
 _STALE = "the store is unavailable, so this answer may be stale"
+# A user with so many events is kept, so that their next call reads only what was written in between.
+_LONG_HISTORY = 500
+_KEPT_USERS = 64
 
 
 class Live:
@@ -25,17 +30,23 @@ class Live:
         self._trained = self._followed = snapshot.manifest.sequence
         self._lock = threading.Lock()
         self._model = Model.restore(snapshot, host)
+        self._untouched = Since(self._trained)
+        self._kept: OrderedDict[str, Since] = OrderedDict()
 
     def read(self, user: str) -> Reading:
         """The model and the user, with every write that was acknowledged before this call."""
         limits.check("the length of the user id", len(user), limits.ID_LENGTH)
         try:
-            fresh = self._store.fresh(user or None, self._trained)
+            since, fresh = self._look_up(user)
             if fresh.sequence > self._followed:
                 self._follow(fresh.sequence)
         except Unavailable:
             return Reading(self._model, NOTHING_NEW, [_STALE], [])
-        return Reading(self._model, fresh, [], [])
+        model = self._model
+        since = since.plus(model, user, fresh)
+        if since.timeline and len(since.timeline.events.items) >= _LONG_HISTORY:
+            self._keep(user, since)
+        return Reading(model, since, [], [])
 
     def plan(self, model: Model, message: pb.Pipeline) -> Plan:
         key = message.SerializeToString(deterministic=True)
@@ -45,6 +56,20 @@ class Live:
             plan = model.plans[key] = self._planner.plan(model, message.name, **choices(message))
         return plan  # type: ignore[no-any-return]
 
+    def _look_up(self, user: str) -> tuple[Since, Fresh]:
+        """What is known of a user, and what was written after that."""
+        since = self._kept.get(user, self._untouched)
+        fresh = self._store.fresh(user or None, since.sequence)
+        if fresh.reset and since is not self._untouched:
+            self._kept.pop(user, None)
+            return self._untouched, self._store.fresh(user, self._trained)
+        return since, fresh
+
+    def _keep(self, user: str, since: Since) -> None:
+        self._kept[user] = since
+        if len(self._kept) > _KEPT_USERS:
+            self._kept.popitem(last=False)
+
     def _follow(self, sequence: int) -> None:
         with self._lock:
             if sequence > self._followed:
@@ -53,4 +78,5 @@ class Live:
                 self._followed = changes.sequence
 
     def _query_of(self, model: Model, user: str) -> Query:
-        return query_for(model, user, self._store.fresh(user, self._trained))
+        since, fresh = self._look_up(user)
+        return query_for(model, user, since.plus(model, user, fresh))

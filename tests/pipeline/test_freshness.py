@@ -113,3 +113,21 @@ def test_a_restarted_server_gives_the_same_answers(client, serve, shop, shop_cop
     client.upsert_items([{"item": "new", "category": "coffee", "title": "Coffee Scoop"}])
     took(client, "shopper-5", ["new", shop.tastes["coffee"][1]])
     assert serve(shop_copy).rank("shopper-5", k=30) == client.rank("shopper-5", k=30)
+
+
+def test_a_long_history_that_is_kept_between_calls_is_never_stale(shop_copy, shop, serve):
+    client, items = serve(shop_copy), shop.items["item"].to_list()
+    long = [{"user": "busy", "item": items[n % 40], "time": 2e9 + n} for n in range(600)]
+    steps = [
+        lambda: client.record(long),
+        lambda: client.record([{"user": "busy", "item": items[90], "type": "unheard of", "time": 1e9}]),
+        lambda: client.upsert_users([{"user": "busy", "age": 20}]),
+        lambda: client.merge("shopper-1", "busy"),
+        lambda: (client.delete_users(["busy"]), client.record(long[::-1][:550])),
+        lambda: client.record([{"user": "busy", "item": "new", "type": "dislike"}]),
+        lambda: client.forget("busy"),
+    ]
+    for step in steps:
+        step()
+        restarted = serve(shop_copy)
+        assert client.rank("busy", k=300).to_dicts() == restarted.rank("busy", k=300).to_dicts()

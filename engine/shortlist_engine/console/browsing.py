@@ -39,7 +39,7 @@ def some_users(live: Live) -> list[str]:
     by_length = np.argsort(lengths, kind="stable")[np.count_nonzero(lengths == 0) :]
     spread = (np.linspace(0.2, 0.95, 6) * len(by_length)).astype(int)
     return [
-        id for id in dict.fromkeys(data.user_ids.take(by_length[spread])) if not live.read(id).fresh.reset
+        id for id in dict.fromkeys(data.user_ids.take(by_length[spread])) if not live.read(id).since.reset
     ]
 
 

@@ -17,10 +17,10 @@ from shortlist_engine.api import Query, Rows
 from shortlist_engine.api.arrays import NO_ROWS
 from shortlist_engine.errors import InvalidInput, unknown
 from shortlist_engine.pipeline.eligibility import Limits
-from shortlist_engine.pipeline.history import NOTHING_NEW, query_for
+from shortlist_engine.pipeline.history import NOTHING_NEW, Since, query_for
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan
-from shortlist_engine.store.records import Event, Fresh
+from shortlist_engine.store.records import Event
 
 
 @dataclass(slots=True)
@@ -28,7 +28,7 @@ class Reading:
     """Reads one request against one model, and keeps what the caller should hear of."""
 
     model: Model
-    fresh: Fresh
+    since: Since
     warnings: list[str]
     unknown_items: list[str]
 
@@ -47,8 +47,8 @@ class Reading:
             if stored_history:
                 self.rows("history", [event.item for event in message.history], limits.HISTORY)
             inline = [_event(number, event) for number, event in enumerate(message.history, 1)]
-        user, fresh = (message.user, self.fresh) if stored_history else ("", NOTHING_NEW)
-        query = query_for(self.model, user, fresh, inline)
+        user, since = (message.user, self.since) if stored_history else ("", NOTHING_NEW)
+        query = query_for(self.model, user, since, inline)
         if message.HasField("attributes"):
             query.attributes = {**query.attributes, **plain("attributes", message.attributes)}
         if message.HasField("context"):
