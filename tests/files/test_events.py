@@ -76,10 +76,10 @@ def test_a_space_in_a_csv_basket_is_part_of_the_name(events):
     ]
 
 
-def test_baskets_do_not_double_and_another_files_do_not_collide(store, saved):
+def test_a_basket_file_that_has_grown_adds_only_its_new_baskets(store, saved):
     assert import_events(store, saved("a,b\nc\n"), BASKETS).stored == 3
     assert import_events(store, saved("a,b\r\nc\r\n", "copy.csv"), BASKETS).stored == 0
-    assert import_events(store, saved("a,b\nd\n"), BASKETS).stored == 3
+    assert import_events(store, saved("a,b\nc\nd\na,b\n"), BASKETS).stored == 3
     assert store.counts()["users"] == 4
 
 

@@ -41,6 +41,7 @@ def test_every_format_gives_the_same_events(events, form, pack):
 
 def test_the_report_names_the_encoding(saved):
     assert read_events(saved(FORMS["utf-16"]))[1].encoding == "utf-16"
+    assert read_events(saved("user,item\n1,2\n"))[1].encoding == "ascii"
 
 
 def test_a_given_encoding_overrides_the_detected_one(events):

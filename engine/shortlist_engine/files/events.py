@@ -45,10 +45,12 @@ def _labelled_lists(table: Table) -> pl.DataFrame:
         if (lists.list.len() < 2).all():
             raise table.error("no line holds both a user and an item; pass the right --separator")
         return pl.DataFrame({"user": lists.list.first(), "item": lists.list.slice(1).list.drop_nulls()})
-    # Named after the content: the same file again gives the same baskets, and another file gives others.
+    # Named by content and occurrence, so that a file which has grown adds only its new baskets.
     lists = lists.cast(pl.List(pl.String)).list.drop_nulls()
-    digest = hashlib.sha256(lists.list.join("\t").str.join("\n").item().encode()).hexdigest()[:10]
-    groups = f"basket-{digest}-" + pl.int_range(1, len(lists) + 1, eager=True).cast(pl.String)
+    contents = lists.list.join("\0").fill_null("")
+    digests = pl.Series("digest", [hashlib.sha256(t.encode()).hexdigest()[:16] for t in contents], pl.String)
+    occurrence = pl.col("digest").cum_count().over("digest")
+    groups = digests.to_frame().select(pl.format("basket-{}-{}", "digest", occurrence)).to_series()
     return pl.DataFrame({"user": groups, "group": groups, "item": lists})
 
 

@@ -78,7 +78,9 @@ def _content(path: Path, options: ImportOptions, report: Report) -> str | pl.Dat
 
 
 def _encoding(data: bytes) -> str:
-    guess = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)
+    guess = chardet.detect(
+        data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS, prefer_superset=False
+    )
     return (guess["encoding"] or "utf-8").lower()
 
 
