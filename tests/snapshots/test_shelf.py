@@ -89,7 +89,8 @@ def test_what_a_killed_training_left_is_never_active_and_goes_with_the_next(work
     whole, half = trained(workspace), "20990101-000000-000abcd"
     files, root = stored_files(workspace)
     left = f"{root}/{half}" if storage else f"{root}/.draft-{half}"
-    files.copy(f"{root}/{whole}/data", f"{left}/data", recursive=True)
+    files.makedirs(f"{left}/data", exist_ok=True)
+    files.pipe_file(f"{left}/data/0.npy", files.cat_file(f"{root}/{whole}/data/0.npy"))
     assert files.exists(left) and workspace.shelf.ids() == [whole]
     with pytest.raises(NotFound):
         workspace.shelf.activate(half)

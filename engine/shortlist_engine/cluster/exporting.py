@@ -35,7 +35,9 @@ class Excerpt:
         return self.changes
 
     def fresh(self, user: str | None, since: int) -> Fresh:
-        fresh = self.users[user] if user else Fresh(0, [], False, None, None)
+        fresh = (
+            self.users[user] if user and since < self.changes.sequence else Fresh(0, [], False, None, None)
+        )
         return fresh._replace(sequence=self.changes.sequence)
 
 
@@ -50,6 +52,7 @@ def for_blocks(
         return {user: store.fresh(user, trained) for user in users}
 
     changes = store.catalogue_changes(trained, trained)
+    changes = changes._replace(sequence=trained + 1)  # to a worker, all since the snapshot is one write
     excerpt = Excerpt(store.identity, changes, fresh(set().union(*changes.first_users.values())))
     # Keys and passwords stay here.
     config = workspace.config.model_copy(update={"server": ServerConfig(), "storage": StorageConfig()})
