@@ -82,6 +82,7 @@ def test_a_strict_filter_still_fills_k_and_attributes_come_back(shop_client, sho
 
 def test_an_empty_allow_list_allows_nothing(shop_client):
     assert shop_client.rank("shopper-1", allow=[]).ids == []
+    assert shop_client.rank("shopper-1", candidates=[], pipeline="fast").ids == []
 
 
 def test_a_callers_candidates_all_come_back_even_if_seen(shop_client, shop):

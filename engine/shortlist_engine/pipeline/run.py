@@ -64,7 +64,7 @@ def run(
 ) -> Outcome:
     """`wanted` asks for a pool of at least that size, and `also` adds eligible items that it may not hold."""
     opinions = Opinions(plan.generators, model.horizons, query)
-    depths = _depths(plan, max(k, wanted))
+    depths = _depths(plan, max(k, wanted, 1))
 
     pool = draw(opinions, depths, eligible)
     fallback = not _personal(pool, plan, query)
