@@ -63,6 +63,7 @@ def wmf(data: Dataset, factors: int, threads: int, iterations: int) -> Factors:
         regularization=REGULARIZATION,
         confidence=WEIGHT - 1,
         frequency=0,
+        activity=0,
         index={"method": "exact"},
     )
     state = WMF.fit(data, config, Run(threads=threads))

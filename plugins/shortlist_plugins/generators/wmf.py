@@ -55,9 +55,11 @@ class WMF(Generator):
         regularization: float = Field(10.0, ge=1e-6, le=1e6)
         """λ."""
         confidence: float = Field(10.0, gt=0, le=1e6)
-        """An observed pair weighs w = w0 + confidence · strength · rarity."""
+        """An observed pair weighs w = w0 + confidence · strength · the item's rarity · the user's brevity."""
         frequency: float = Field(0.35, ge=0, le=2)
         """An item's rarity is (its users / a typical event's item's users) ^ -frequency."""
+        activity: float = Field(0.3, ge=0, le=1)
+        """A user's brevity is (their history's weight / a typical event's user's) ^ -activity."""
         w0: float = Field(1.0, ge=0, le=1e6)
         """The weight of an unobserved pair. At 0, only observed pairs count."""
         target: Literal["one", "strength"] = "one"
@@ -87,14 +89,15 @@ class WMF(Generator):
         """Sparser data needs more confidence in what it has, and λ keeps pace with the weights."""
         likes = data.likes
         users, items = np.count_nonzero(np.diff(likes.indptr)), np.count_nonzero(np.bincount(likes.indices))
-        confidence = round(float(np.clip(0.24 * (users * items / likes.nnz) ** 0.64, 2, 64)), 1)
+        confidence = round(float(np.clip(0.29 * (users * items / likes.nnz) ** 0.64, 2, 64)), 1)
         weight = config.w0 + (config.confidence if "confidence" in config.model_fields_set else confidence)
         factors = 2 ** round(np.log2(2.2 * min(users, items) ** 0.5))
         return {
             "factors": [int(np.clip(factors, 16, 256 if users + items < 200_000 else 128))],
             "confidence": [confidence],
-            "regularization": [float(f"{0.48 * weight * (likes.nnz / (users + items)) ** 0.5:.2g}")],
+            "regularization": [float(f"{0.5 * weight * (likes.nnz / (users + items)) ** 0.5:.2g}")],
             "frequency": [0.35, 0.0],
+            "activity": [0.0 if data.ordered else 0.3],  # a history that fades is already kept short
         }
 
     @classmethod
@@ -106,7 +109,10 @@ class WMF(Generator):
         takers = np.bincount(likes.indices, minlength=data.n_items)
         typical = np.exp(np.log(takers[likes.indices]).mean())
         rarity = ((np.append(takers, 0).clip(1) / typical) ** -config.frequency).astype(np.float32)
-        entries = Entries(likes.indptr, likes.indices, *_weigh(likes.data, rarity[likes.indices], config))
+        totals = likes.sum(axis=1).repeat(np.diff(likes.indptr)).clip(1)
+        rarity *= np.exp(np.log(totals).mean()) ** config.activity  # the constant part of a user's brevity
+        scales = rarity[likes.indices] * totals**-config.activity
+        entries = Entries(likes.indptr, likes.indices, *_weigh(likes.data, scales, config))
         users, items = _factorise(entries, data.n_items, config, run)
         items[takers == 0] = 0
 
@@ -127,7 +133,7 @@ class WMF(Generator):
         vectors[cold] = guess_vectors(state["means"], attributes, cold, config.factors)
 
         queries = (
-            fold_in(vectors[query.items], *_weigh(query.weights, rarity[query.items], config))
+            fold_in(vectors[query.items], *_weigh_history(query.weights, rarity[query.items], config))
             for query in sample_queries(data, run.seed)
         )
         state["lengths"] = _lengths(vectors, state, config)
@@ -178,14 +184,15 @@ class WMF(Generator):
             trained = query.items < len(self.state["learned"])
             users.append(self.embed(query.with_items(query.items[trained], query.weights[trained])))
             strengths.append(query.history.strengths[query.history.items == item].max(initial=0) or 1)
-        a, b = _weigh(np.array(strengths, np.float32), self._rarity[-1:], self.config)
+        brevity = np.array([_brevity(query.weights, self.config) for query in takers], np.float32)
+        a, b = _weigh(np.array(strengths, np.float32), self._rarity[-1] * brevity, self.config)
         return fold_in(np.array(users) @ turn, a, b - a * (np.array(users) @ start))
 
     def _history(self, items: Rows, weights: Floats) -> tuple[Floats, Floats, Floats]:
         vectors = self._index.take(items)
         if self.config.similarity == "cosine":
             vectors *= self.state["lengths"].take(items, mode="clip")[:, None]
-        return vectors, *_weigh(weights, self._rarity.take(items, mode="clip"), self.config)
+        return vectors, *_weigh_history(weights, self._rarity.take(items, mode="clip"), self.config)
 
     def _scale(self, user: Floats) -> float:
         if self.config.similarity == "dot":
@@ -193,11 +200,19 @@ class WMF(Generator):
         return 1 / max(float(np.linalg.norm(self.state["white"] @ user)), 1e-30)
 
 
-def _weigh(strengths: Floats, rarity: Floats, config: WMF.Config) -> tuple[Floats, Floats]:
+def _weigh(strengths: Floats, scales: Floats, config: WMF.Config) -> tuple[Floats, Floats]:
     """The weight beyond w0, and weight · target. At strength 0, a pair is as if unobserved."""
-    a = config.confidence * strengths * rarity
+    a = config.confidence * strengths * scales
     b: Floats = a + config.w0 * np.minimum(strengths, 1)
     return a, b * strengths if config.target == "strength" else b
+
+
+def _brevity(weights: Floats, config: WMF.Config) -> float:
+    return float(max(float(weights.sum()), 1) ** -config.activity)
+
+
+def _weigh_history(weights: Floats, rarity: Floats, config: WMF.Config) -> tuple[Floats, Floats]:
+    return _weigh(weights, rarity * _brevity(weights, config), config)
 
 
 def _lengths(vectors: Floats, state: State, config: WMF.Config) -> Floats:

@@ -60,9 +60,12 @@ def test_every_mode_finds_the_planted_taste_and_explains_its_scores_exactly(data
 
 @pytest.mark.parametrize("similarity", ["dot", "cosine"])
 def test_a_query_gets_the_least_squares_vector_of_its_history(data, similarity):
-    model = fitted(data, confidence=7, regularization=3, w0=0.5, frequency=0, similarity=similarity)
+    model = fitted(
+        data, confidence=7, regularization=3, w0=0.5, frequency=0, activity=0.5, similarity=similarity
+    )
     items, taken = item_factors(model).astype(float), np.isin(ALL, [3, 20, 77])
-    weights = 0.5 + 7 * taken
+    totals = data.likes.sum(axis=1)[data.likes.tocoo().row]
+    weights = 0.5 + 7 * taken * (3 / np.exp(np.log(totals).mean())) ** -0.5
     user = np.linalg.solve(items.T * weights @ items + 3 * np.eye(items.shape[1]), (weights * taken) @ items)
     expected = items @ user
     if similarity == "cosine":
