@@ -42,8 +42,9 @@ app.command()(evaluating.tune)
 app.command()(serving.serve)
 app.command()(console.console)
 app.add_typer(snapshots.app, name="snapshots")
-for command in (moving.backup, moving.restore, moving.move_store):
-    app.command()(command)
+app.command()(moving.backup)
+app.command()(moving.restore)
+app.command()(moving.move_store)
 
 
 def _show_version(wanted: bool) -> None:
