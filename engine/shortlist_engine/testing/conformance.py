@@ -5,7 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar
 
-from shortlist_engine.config import Config, TrainingConfig
+from shortlist_engine.config import Config
 from shortlist_engine.host import Host, Role
 from shortlist_engine.testing.bench import Bench
 from shortlist_engine.testing.world import TASTES, World
@@ -52,7 +52,7 @@ class Conformance:
         # A ranker or a rule needs candidates to work on.
         sections: dict[str, Any] = {"generators": {"item_knn": {}}, section: {name: cls.settings}}
         stages = {"generators": ["item_knn"], "rankers": [], "rules": [], section: [name]}
-        config = Config(training=TrainingConfig(threads=2), **sections)
+        config = Config.model_validate({"training": {"threads": 2}, **sections})
         return Bench(cls._host, config, {**stages, "params": {name: cls.params}}, world)
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from shortlist_engine.api import Dataset
-from shortlist_engine.config import EventsConfig
+from shortlist_engine.config import Config, EventsConfig
 from shortlist_engine.data.build import build_dataset
 from shortlist_engine.store import Store, open_store
 from shortlist_engine.store.records import Event, Link
@@ -44,4 +44,4 @@ def dataset(events: EventsLike, config: EventsConfig | None = None, **rest: Any)
     """What training would see of the arguments of `fill`. Rows follow the ids' sorted order."""
     with tempfile.TemporaryDirectory() as folder, open_store(Path(folder)) as store:
         fill(store, events, **rest)
-        return build_dataset(store.read(), config or EventsConfig())
+        return build_dataset(store.read(), config or Config().events)
