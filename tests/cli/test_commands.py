@@ -102,3 +102,17 @@ def test_movielens_imports_with_no_flags_trains_and_serves(shortlist, real_data,
     assert all(why.causes for why in client.explain("1"))
     star_wars, the_empire_strikes_back = "260", "1196"
     assert the_empire_strikes_back in client.rank(history=[star_wars]).ids
+
+
+def test_an_export_in_several_processes_is_the_same_file(shortlist, tmp_path):
+    lines = (f"u{user},i{(user * step) % 50}\n" for user in range(10_000) for step in (1, 7))
+    (tmp_path / "events.csv").write_text("user,item\n" + "".join(lines))
+    shortlist("import", "events", tmp_path / "events.csv", "--dir", tmp_path)
+    shortlist("train", "--only", "item_knn", "--dir", tmp_path)
+    for threads in (1, 2):
+        (tmp_path / "shortlist.toml").write_text(f"[training]\nthreads = {threads}")
+        assert (
+            shortlist("export", "recommendations", tmp_path / f"{threads}.csv", "-k", 2, "--dir", tmp_path)[0]
+            == 0
+        )
+    assert (tmp_path / "1.csv").read_bytes() == (tmp_path / "2.csv").read_bytes()
