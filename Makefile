@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-cluster lint format stubs dev clean
+.PHONY: demo test test-cluster lint format stubs bench dev clean
 
 demo: $(VENV)/.installed
 	$(BIN)/shortlist demo
@@ -29,6 +29,9 @@ format: dev
 
 stubs: dev
 	$(BIN)/python scripts/stubs.py
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks $(BENCH)
 
 dev: $(VENV)/.installed-dev
 

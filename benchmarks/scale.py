@@ -1,0 +1,66 @@
+"""Import and default training on generated events with a long tail, through the command line.
+
+python -m benchmarks.scale DATA_DIRECTORY EVENTS
+
+There are 20 events for each user and for each item. The directory is left trained, for other benchmarks.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+
+def generated(events: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Items lie in niches of 500. A user takes from two niches, and now and then from anywhere."""
+    rng, count = np.random.default_rng(0), events // 20
+    niches = max(count // 500, 1)
+
+    def long_tail(values: int, size: int) -> np.ndarray:
+        return (values * rng.random(size) ** 3).astype(int)
+
+    activity = rng.lognormal(0, 1, count)
+    users = np.repeat(np.arange(count), rng.multinomial(events, activity / activity.sum()))
+    niche = long_tail(niches, 2 * count)[2 * users + (rng.random(events) < 0.3)]
+    niche = np.where(rng.random(events) < 0.1, long_tail(niches, events), niche)
+    ids = rng.permutation(count)
+    log = {
+        "user": users,
+        "item": ids[niche * 500 + long_tail(500, events)],
+        "time": rng.integers(17e8, 17.3e8, events),
+    }
+    items = {"item": ids, "category": np.arange(count) // 5000, "price": rng.lognormal(3, 1, count).round(2)}
+    return pl.DataFrame(log).sort("time"), pl.DataFrame(items).with_columns(
+        category=pl.format("c{}", "category")
+    )
+
+
+def measured(*arguments: object) -> str:
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "shortlist_engine.cli", *map(str, arguments)], stdout=sys.stderr
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"shortlist {arguments[0]} failed")
+    return f"{time.perf_counter() - started:,.1f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB"
+
+
+def main() -> None:
+    directory, events = Path(sys.argv[1]), int(sys.argv[2])
+    if directory.exists():
+        sys.exit(f"{directory} exists; remove it to measure again")
+    directory.mkdir(parents=True)
+    for name, frame in zip(("events", "items"), generated(events), strict=True):
+        frame.write_csv(directory / f"{name}.csv")
+    importing = measured("import", "events", directory / "events.csv", "--dir", directory)
+    measured("import", "items", directory / "items.csv", "--dir", directory)
+    print(f"{events:,} events: import {importing}; train {measured('train', '--dir', directory)}")
+
+
+if __name__ == "__main__":
+    main()
