@@ -98,9 +98,7 @@ def main() -> None:
         more, sooner = calls / figures["implicit"][0], figures["implicit"][1] / alone
         print(f"{name:22}{calls:8,.0f}{more:12.2f}{alone:8.2f}{sooner:12.2f}{p50:8.2f}{p99:8.2f}")
     explain = float(np.median(explaining))
-    print(
-        f"Explain of the default slate: {explain:.2f} ms, {explain / figures['Shortlist, default'][1]:.2f} times Rank."
-    )
+    print(f"Explain: {explain:.2f} ms, {explain / figures['Shortlist, default'][1]:.2f} times Rank.")
     print(f"A restarted server was ready in {ready:.1f} s.")
     if options.chart:
         chart({name: row[0] for name, row in figures.items()}, options.chart)

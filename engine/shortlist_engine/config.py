@@ -25,26 +25,26 @@ class EventsConfig(Settings):
     """What counts when a user rates an item again."""
     ordered: bool | None = None
     """Whether the order of a history matters. Measured by default."""
-    fade: float | None = Field(None, ge=0, le=8)
+    fade: float | None = Field(default=None, ge=0, le=8)
     """The i-th latest item of a history weighs i^-fade. Measured by default."""
-    longest_history: int = Field(1000, ge=1, le=100_000)
+    longest_history: int = Field(default=1000, ge=1, le=100_000)
     """Generators see so many of a user's latest liked items. All are kept out of answers."""
 
 
 class TrainingConfig(Settings):
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     """The same seed on the same data gives the same models."""
-    threads: int | None = Field(None, ge=1, le=1024)
+    threads: int | None = Field(default=None, ge=1, le=1024)
     """By default, one a core."""
     search: bool = True
     """Try a few values of the main settings on a validation split. If off, rules of thumb decide."""
     warm: bool = False
     """Start from the active snapshot's models."""
-    every_minutes: float | None = Field(None, gt=0)
+    every_minutes: float | None = Field(default=None, gt=0)
     """A server trains on this schedule, if anything has been written."""
-    keep: int = Field(5, ge=1)
+    keep: int = Field(default=5, ge=1)
     """How many snapshots a training leaves."""
-    worst_drop: float = Field(0.5, ge=0, le=1)
+    worst_drop: float = Field(default=0.5, ge=0, le=1)
     """A snapshot is not activated by itself if it validates below the active one by more than this share."""
     ray: str | None = None
     """The address of a Ray cluster to train and export on."""
@@ -80,11 +80,11 @@ class TlsConfig(Settings):
 class ServerConfig(Settings):
     keys: KeysConfig = KeysConfig()
     tls: TlsConfig | None = None
-    threads: int = Field(4, ge=1, le=64)
+    threads: int = Field(default=4, ge=1, le=64)
     """Threads in each worker that answer Recommender calls."""
-    queue: int = Field(24, ge=1, le=1000)
+    queue: int = Field(default=24, ge=1, le=1000)
     """A worker always lets in so many Recommender calls at once, and more only while the wait is short."""
-    wait_ms: float = Field(40, ge=0)
+    wait_ms: float = Field(default=40, ge=0)
     """What counts as a short wait."""
     log_calls: bool = False
     """Log a line for every call, and not only for those that fail on the server's side."""
@@ -101,7 +101,7 @@ class PipelineConfig(Settings):
     """Parameters by component."""
     filter: dict[str, Any] = Field(default_factory=dict)
     """Holds beside a request's own filter."""
-    candidates: int | None = Field(None, ge=1, le=limits.K)
+    candidates: int | None = Field(default=None, ge=1, le=limits.K)
     """How many each generator gives. By default, what training chose."""
     allow_repeats: bool = False
     """Whether items that the user has taken may be recommended."""

@@ -68,13 +68,13 @@ class Engine:
         return title_of(catalogue, item) if (item := catalogue.ids.find(item_id)) >= 0 else item_id
 
     def generate(self, request: pb.GenerateRequest) -> pb.GenerateResponse:
-        return self._answer(self.live, answers.generate, request, request)  # type: ignore[no-any-return]
+        return self._answer(self.live, answers.generate, request, request)
 
     def rank(self, request: pb.RankRequest) -> pb.RankResponse:
-        return self._answer(self.live, answers.rank, request, request)  # type: ignore[no-any-return]
+        return self._answer(self.live, answers.rank, request, request)
 
     def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
-        return self._answer(self.live, answers.explained, request.request, request)  # type: ignore[no-any-return]
+        return self._answer(self.live, answers.explained, request.request, request)
 
     def batch_rank(self, batch: pb.BatchRankRequest) -> pb.BatchRankResponse:
         limits.check("the number of requests in a batch", len(batch.requests), limits.BATCH_REQUESTS)

@@ -46,7 +46,7 @@ class Host:
             for plugin in offered:
                 self._add(plugin)
         for cls in extra:
-            role = next((role for role, base in ROLES.items() if issubclass(cls, base)), "generator")
+            role: Role = next((role for role, base in ROLES.items() if issubclass(cls, base)), "generator")
             if all(plugin.cls is not cls for plugin in self.plugins.values()):
                 self._add(Plugin(role, cls, cls.__module__.partition(".")[0], ""))
 

@@ -54,7 +54,7 @@ class Live:
             if len(model.plans) >= 64:
                 model.plans.clear()
             plan = model.plans[key] = self._planner.plan(model, message.name, **choices(message))
-        return plan  # type: ignore[no-any-return]
+        return plan
 
     def _look_up(self, user: str) -> tuple[Since, Fresh]:
         """What is known of a user, and what was written after that."""

@@ -32,7 +32,7 @@ def kernel(function: _Function) -> _Function:
 
 
 @kernel
-def _sift(heap: NDArray[np.int64], size: int, key: int) -> None:
+def _sift(heap: NDArray[np.int64], size: int, key: int | np.int64) -> None:
     """Replace the least key of a min-heap."""
     at, child = 0, 1
     while child < size:

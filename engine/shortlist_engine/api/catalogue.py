@@ -41,7 +41,7 @@ class Catalogue:
         if self._selections is None:
             attributes = self.attributes
             self._selections = lru_cache(64)(lambda text: matching(attributes, json.loads(text)))
-        return self._selections(json.dumps(condition, default=str))  # type: ignore[no-any-return]
+        return self._selections(json.dumps(condition, default=str))
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,7 @@ def demo(
         return
     with tempfile.TemporaryDirectory() as folder:
         _show(Path(folder))
-    say(
-        "To keep the shop, run `shortlist demo --dir shop`. For your own data, `shortlist import events FILE`."
-    )
+    say("Next: `shortlist demo --dir shop` keeps the shop, and `shortlist import events FILE` takes yours.")
 
 
 def _show(directory: Path) -> None:
@@ -52,9 +50,7 @@ def _show(directory: Path) -> None:
         with serve_in_thread(engine) as address, Client(address, timeout=120) as client:
             taken = shop.events.filter(user=user)["item"].unique(maintain_order=True)
             say()
-            say(
-                f"Serving on {address}. {user} likes {' and '.join(shop.user_tastes[user])}, and has looked at or bought:"
-            )
+            say(f"Serving on {address}. {user} likes {' and '.join(shop.user_tastes[user])}, and has seen:")
             say("  " + ", ".join(map(engine.title, taken)))
 
             _heading("Generate: candidates, and who proposed them")

@@ -68,16 +68,17 @@ def list_plugins(
         ]
         show_table(("setting", "default", "per request", "meaning"), rows)
     else:
-        rows = [
+        table = [
             (
                 p["name"],
                 p["kind"],
                 f"{p['package']} {p['version']}",
-                *(", ".join(p[part]) for part in ("settings", "params")),
+                ", ".join(p["settings"]),
+                ", ".join(p["params"]),
             )
             for p in listed
-        ]  # type: ignore[misc]
-        show_table(("name", "kind", "package", "settings", "parameters"), rows)
+        ]
+        show_table(("name", "kind", "package", "settings", "parameters"), table)
         say("`shortlist plugins --show NAME` describes one.")
     for problem in host.problems:
         complain(problem, "warning")

@@ -83,7 +83,7 @@ def _extended(
     else:
         bounds = np.array([user, user + 1], np.int32)
         old = data.events.select(slice(*data.events.users.searchsorted(bounds).tolist()))
-    events = Events._make(map(np.concatenate, zip(old, new, strict=True)))
+    events = Events._make(np.concatenate([before, after]) for before, after in zip(old, new, strict=True))
     # A stored event may arrive late; an inline one is happening now.
     moments = np.where(np.isnan(events.times), -np.inf, events.times)
     order = np.arange(len(moments)) if inline else np.argsort(moments, kind="stable")

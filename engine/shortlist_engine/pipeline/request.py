@@ -126,5 +126,5 @@ def _event(number: int, message: pb.Interaction) -> Event:
     limits.check("the length of an event type", len(message.type), limits.ID_LENGTH)
     rating, value = (
         getattr(message, name) if message.HasField(name) else None for name in ("rating", "value")
-    )  # type: ignore[arg-type]
+    )
     return Event("", message.item, message.type, rating, value)

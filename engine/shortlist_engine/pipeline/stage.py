@@ -60,14 +60,14 @@ def checked_scores(scores: Any, count: int) -> Floats:
         raise Breach(f"it gave scores of shape {scores.shape} for {count} items")
     if not _finite(scores):
         raise Breach("it gave a score that is not finite")
-    return scores  # type: ignore[no-any-return]
+    return scores
 
 
 def checked_rows(rows: Any, allowed: Mask, most: int) -> Rows:
     rows = np.ascontiguousarray(rows, np.int32)
     if rows.ndim != 1 or len(rows) > most or not _distinct_and_allowed(rows, allowed):
         raise Breach("it gave too many items, one twice, or one that is not eligible")
-    return rows  # type: ignore[no-any-return]
+    return rows
 
 
 @kernel

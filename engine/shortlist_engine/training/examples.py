@@ -52,7 +52,7 @@ def examples(model: Model, plan: Plan, lessons: Lessons, seed: int) -> Examples:
         chances[labels > 0] = _MOST_POSITIVES / np.count_nonzero(labels)
         kept = np.random.default_rng([seed, query.user]).random(len(items)) < chances
         kept[labels.argmax()] = True
-        return features[kept], labels[kept], 1 / np.minimum(chances[kept], 1).astype(np.float32)
+        return features[kept], labels[kept], np.maximum(1 / chances[kept], 1).astype(np.float32)
 
     found = [each for each in lessons.each(model, one) if each]
     return replace(joined(found, model.features.names), reach=(len(found) + 1) / (len(lessons) + 1))

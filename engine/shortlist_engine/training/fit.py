@@ -5,9 +5,9 @@ labels, and then the generators again on everything. So no feature comes from a 
 """
 
 import os
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -80,10 +80,10 @@ def fit_snapshot(
             plain = [search.rule_of_thumb(each, data) for each in rankers if not each.plugin.cls.learned]
             fits += fitter.fit(plain, data, joined([], ()))
 
-    now = time.time()
+    now = datetime.now(UTC)
     manifest = Manifest(
-        id=f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{int(now % 1 * 1000):03}{os.urandom(2).hex()}",
-        created=now,
+        id=f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{os.urandom(2).hex()}",
+        created=now.timestamp(),
         counts={"events": len(data.events.items), "users": data.n_users, "items": data.n_items},
         components={fit.job.instance.name: fit.record() for fit in fits},
         left_out=left_out,

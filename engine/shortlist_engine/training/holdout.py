@@ -10,7 +10,7 @@ _LABELS = 10_000  # where users are few, each gives several
 
 def hold_out(data: Dataset, seed: int) -> tuple[str, Mask]:
     """How, in words, and which events."""
-    users = np.count_nonzero(np.diff(data.sequences.indptr) > 1)
+    users = int(np.count_nonzero(np.diff(data.sequences.indptr) > 1))
     if np.isnan(data.events.times).mean() < 0.1:
         later = splits.by_time(data, 0.12)
         returning = np.intersect1d(data.events.users[later], data.events.users[~later])

@@ -67,4 +67,4 @@ class Lessons:
 
 
 def row(matrix: sp.csr_array, user: int, items: Rows) -> Floats:
-    return entries(matrix, np.array([user], np.int32), items)[0]  # type: ignore[no-any-return]
+    return entries(matrix, np.array([user], np.int32), items)[0]

@@ -57,7 +57,7 @@ class Logistic(Ranker):
         return self._curves.breakdown(candidates.features()[positions])
 
     def probability(self, scores: Floats) -> Floats:
-        return expit(scores)  # type: ignore[no-any-return]
+        return expit(scores)
 
 
 def solve(
