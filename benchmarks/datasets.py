@@ -67,6 +67,11 @@ def ml_latest_small() -> Benchmark:
 
 
 def online_retail() -> Benchmark:
+    return _made(*online_retail_lines(), _by_time)
+
+
+def online_retail_lines() -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The events and the items, unsplit."""
     lines = pl.read_csv(DATA / "online-retail/online_retail.csv.gz", infer_schema=False).drop_nulls(
         "CustomerID"
     )
@@ -80,7 +85,7 @@ def online_retail() -> Benchmark:
     items = lines.select(item="StockCode", title="Description").unique(
         "item", keep="first", maintain_order=True
     )
-    return _made(events, items, _by_time)
+    return events, items
 
 
 LOADERS = {

@@ -14,11 +14,13 @@ class Running:
     address: str
     pid: int
 
-    def _stats(self) -> list[list[str]]:
+    def pids(self) -> list[int]:
+        """The supervisor's, then its children's."""
         children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
-        return [
-            Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in (self.pid, *children)
-        ]
+        return [self.pid, *map(int, children)]
+
+    def _stats(self) -> list[list[str]]:
+        return [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in self.pids()]
 
     def cpu_seconds(self) -> float:
         return sum(int(stat[11]) + int(stat[12]) for stat in self._stats()) / os.sysconf("SC_CLK_TCK")
@@ -28,9 +30,12 @@ class Running:
 
 
 @contextmanager
-def running(directory: Path | str, *arguments: str) -> Iterator[Running]:
+def running(directory: Path | str, *arguments: str, **variables: str) -> Iterator[Running]:
     command = [sys.executable, "-m", "shortlist_engine.cli", "serve", f"--dir={directory}", "--port=0"]
-    with subprocess.Popen([*command, *arguments], stdout=subprocess.PIPE, text=True) as process:
+    environment = os.environ | variables
+    with subprocess.Popen(
+        [*command, *arguments], stdout=subprocess.PIPE, text=True, env=environment
+    ) as process:
         try:
             assert process.stdout
             yield Running(process.stdout.readline().split()[-1], process.pid)

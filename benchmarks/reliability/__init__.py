@@ -1,0 +1,1 @@
+"""Runs that try to break a real server. Each ends with an error if it does; the tests run short forms."""

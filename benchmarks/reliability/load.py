@@ -1,0 +1,145 @@
+"""Reads and writes on two workers: alone, while snapshots are swapped, and while the server retrains.
+
+python -m benchmarks.reliability.load pairs [--count 10000]   write-then-read pairs
+python -m benchmarks.reliability.load swaps [--count 20]      swaps, each followed by a rollback
+python -m benchmarks.reliability.load soak [--count 600]      seconds, with a training every minute
+
+No call is retried, and any that fails, warns or is stale ends the run.
+"""
+
+import argparse
+import itertools
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+from benchmarks.reliability.shop import QUICK, stock
+from benchmarks.running import Running, running
+from shortlist import Client
+
+_CALLERS = 2
+_PAUSE_SECONDS = 0.03
+_MOST_GROWTH = 0.03
+
+
+class Trial:
+    def __init__(self, server: Running, client: Client, items: list[str]) -> None:
+        self._server, self._client, self._items = server, client, items[:100]
+        self._pairs = [0] * _CALLERS
+        self._memory: list[float] = []
+
+    def pairs(self, count: int) -> str:
+        with ThreadPoolExecutor(_CALLERS) as pool:
+            for done in [pool.submit(self._pair_up, caller, count // _CALLERS) for caller in range(_CALLERS)]:
+                done.result()
+        return f"{sum(self._pairs):,} write-then-read pairs, none stale"
+
+    def swaps(self, count: int) -> str:
+        older = self._client.status().snapshot.id
+        self._client.train(QUICK)
+        with self._load():
+            for _ in range(count):
+                self._await(self._client.activate(older).id)
+                self._await(self._client.roll_back().id)
+                self._memory.append(self._server.resident_mb())
+        return f"{count} swaps and {count} rollbacks; {self._verdict()}"
+
+    def soak(self, seconds: int) -> str:
+        started, trainings = time.monotonic(), 0
+        with self._load():
+            while (elapsed := time.monotonic() - started) < seconds:
+                if elapsed >= 60 * trainings:
+                    self._client.train(QUICK)
+                    self._await(self._client.status().snapshot.id)
+                    trainings += 1
+                self._memory.append(self._server.resident_mb())
+                time.sleep(1)
+        return f"{seconds} seconds and {trainings} trainings; {self._verdict()}"
+
+    def _pair_up(self, caller: int, count: int) -> None:
+        """The client takes its connections in turn, so the read often goes to the other worker."""
+        client, items = self._client, self._items
+        for _ in range(count):
+            number = self._pairs[caller]
+            if number % 4:
+                user, taken = f"caller-{caller}-{number // len(items)}", number % len(items)
+                client.record([{"user": user, "item": items[taken]}])
+                slate = client.rank(user, allow=items, k=len(items))
+                found = set(slate.ids)
+                expected = {item for at, item in enumerate(items) if at > taken or at % 4 == 0}
+            else:
+                item, hidden = f"probe-{caller}", number % 12 == 0
+                client.patch_items([{"item": item, "price": number, "hidden": hidden}])
+                slate = client.rank("shopper-1", allow=[item], attributes=["price"])
+                found = {each.attributes["price"] for each in slate}
+                expected = set() if hidden else {number}
+            assert found == expected and not slate.warnings, f"pair {number} is stale: {found ^ expected}"
+            self._pairs[caller] += 1
+
+    @contextmanager
+    def _load(self) -> Iterator[None]:
+        stopping = threading.Event()
+
+        def call(caller: int) -> None:
+            for user in itertools.cycle(range(1, 300)):
+                self._pair_up(caller, 1)
+                slate = self._client.rank(f"shopper-{user}", pipeline=("default", "home")[user % 2])
+                assert len(slate) == 10 and not slate.warnings
+                if stopping.wait(_PAUSE_SECONDS):
+                    return
+
+        with ThreadPoolExecutor(_CALLERS) as pool:
+            callers = [pool.submit(call, caller) for caller in range(_CALLERS)]
+            try:
+                yield
+            finally:
+                stopping.set()
+        for caller in callers:
+            caller.result()
+
+    def _await(self, snapshot: str) -> None:
+        """Until every connection answers from this snapshot."""
+        deadline = time.monotonic() + 120
+        while any(self._client.rank().snapshot_id != snapshot for _ in range(16)):
+            assert time.monotonic() < deadline, "a worker never swapped"
+            time.sleep(0.1)
+
+    def _verdict(self) -> str:
+        """The first quarter is left out, since caches are filling."""
+        quarter = max(len(self._memory) // 4, 1)
+        early, late = (
+            median(self._memory[quarter : 2 * quarter] or self._memory),
+            median(self._memory[-quarter:]),
+        )
+        memory = f"memory {early:.0f} MB in the second quarter and {late:.0f} MB in the last"
+        assert late <= early * (1 + _MOST_GROWTH), memory
+        return f"{3 * sum(self._pairs):,} calls, none failed or stale; {memory}"
+
+
+@contextmanager
+def trial(directory: Path) -> Iterator[Trial]:
+    items = stock(directory).items["item"].to_list()
+    with (
+        running(directory, "--workers=2") as server,
+        Client(server.address, channels=9, retries=0, timeout=300) as client,
+    ):
+        yield Trial(server, client, items)
+
+
+def main() -> None:
+    counts = {"pairs": 10_000, "swaps": 20, "soak": 600}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", choices=counts)
+    parser.add_argument("--count", type=int)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, trial(Path(folder)) as each:
+        print(getattr(each, options.run)(options.count or counts[options.run]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""What live updates are worth: Online Retail's last 30 days, basket by basket, against a frozen snapshot.
+
+python -m benchmarks.replay [--only NAMES] [--baskets N]
+
+Both sides serve one snapshot, trained on all that came before. Each basket is predicted, and then recorded on
+the live side alone. The truth is its items that are new to the customer. The frozen side is told to exclude
+what the customer has bought since, so that the live side gains nothing by merely avoiding repeats.
+"""
+
+import argparse
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks.datasets import online_retail_lines
+from benchmarks.quality_scorer import score
+from shortlist_engine.engine import Engine
+from shortlist_engine.files import import_attributes, import_events
+from shortlist_engine.service import local_client
+from shortlist_engine.training.train import train
+from shortlist_engine.workspace import Workspace
+
+K = 10
+_MONTH = 30 * 86_400
+
+
+def replay(folder: Path, only: Sequence[str] | None = None, baskets: int | None = None) -> pl.DataFrame:
+    """NDCG@10 of each side, for all baskets and by whether the snapshot knew the customer."""
+    events, items = online_retail_lines()
+    later = pl.col("time") > events["time"].max() - _MONTH
+    past, month = events.filter(~later), events.filter(later).sort("time", maintain_order=True)
+    with Workspace(folder / "live") as workspace:
+        import_events(workspace.store, past)
+        import_attributes(workspace.store, "item", items.join(past, on="item", how="semi"))
+        train(workspace, only=only)
+    shutil.copytree(folder / "live", folder / "frozen")
+
+    seen = defaultdict(set, {user: set(own) for user, own in past.group_by("user").agg("item").rows()})
+    customers, unlisted = set(seen), dict(items.join(past, on="item", how="anti").rows())
+    since, truth, slates = defaultdict(list), [], {"live": [], "frozen": []}
+    with (
+        Workspace(folder / "live") as one,
+        Workspace(folder / "frozen") as other,
+        local_client(Engine(one)) as live,
+        local_client(Engine(other)) as frozen,
+    ):
+        for basket in month.partition_by("group")[:baskets]:
+            user, group, lines = basket["user"][0], basket["group"][0], basket.to_dicts()
+            if new := {line["item"] for line in lines if line["value"] > 0} - seen[user]:
+                state = (
+                    "known" if user in customers else "new, returning" if since[user] else "new, first visit"
+                )
+                truth += [(group, item, state) for item in new]
+                answers = {
+                    "live": live.rank(user, k=K),
+                    "frozen": frozen.rank(user, k=K, exclude=since[user]),
+                }
+                for side, slate in answers.items():
+                    assert seen[user].isdisjoint(slate.ids)
+                    slates[side] += [(group, item, rank) for rank, item in enumerate(slate.ids, 1)]
+            ids = basket["item"].to_list()
+            live.upsert_items([{"item": id, "title": unlisted.pop(id)} for id in ids if id in unlisted])
+            live.record(lines)
+            seen[user].update(ids)
+            since[user] += ids
+    return _scores(pl.DataFrame(truth, ["user", "item", "customers"], orient="row"), slates)
+
+
+def _scores(truth: pl.DataFrame, slates: dict[str, list]) -> pl.DataFrame:
+    """The scorer's users are baskets here."""
+    frames = {
+        side: pl.DataFrame(rows, ["user", "item", "rank"], orient="row") for side, rows in slates.items()
+    }
+    parts = {"all": truth} | {part["customers"][0]: part for part in truth.partition_by("customers")}
+    table = pl.DataFrame(
+        {"customers": name, "baskets": part["user"].n_unique()}
+        | {side: score(frame, part, K)["ndcg"] for side, frame in frames.items()}
+        for name, part in parts.items()
+    )
+    return table.with_columns(gain=(pl.col("live") / pl.col("frozen") - 1).round(3))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", type=lambda names: names.split(","))
+    parser.add_argument("--baskets", type=int)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        print(replay(Path(folder), options.only, options.baskets))
+
+
+if __name__ == "__main__":
+    main()

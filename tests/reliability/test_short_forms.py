@@ -1,0 +1,43 @@
+"""The runs of benchmarks/reliability, cut short. Each raises at the first fault."""
+
+import sys
+
+import pytest
+
+from benchmarks.reliability import kills, load, requests
+from benchmarks.replay import replay
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they read /proc")
+
+
+@pytest.fixture(scope="module")
+def trial(tmp_path_factory):
+    with load.trial(tmp_path_factory.mktemp("load")) as trial:
+        yield trial
+
+
+def test_generated_requests_find_no_fault(tmp_path, pytestconfig):
+    statuses, faults = requests.run(tmp_path, 1000, pytestconfig.cache.mkdir("kernels-with-bounds-checks"))
+    assert faults == []
+    assert statuses["OK"] > 600 and statuses["INVALID_ARGUMENT"] > 100
+
+
+def test_a_write_counts_in_the_next_read_on_either_worker(trial):
+    assert "none stale" in trial.pairs(300)
+
+
+def test_swaps_and_rollbacks_under_load_fail_no_call(trial):
+    assert "none failed" in trial.swaps(3)
+
+
+def test_a_training_under_load_fails_no_call(trial):
+    assert "none failed" in trial.soak(1)
+
+
+def test_kills_lose_nothing_and_every_restart_serves(tmp_path):
+    assert kills.Killer(tmp_path, seed=0).run(4).startswith("4 kills")
+
+
+def test_live_updates_beat_a_frozen_snapshot_on_online_retail(real_data, tmp_path):
+    overall = replay(tmp_path, ["item_knn", "popular"], baskets=800).row(0, named=True)
+    assert overall["live"] > overall["frozen"]
