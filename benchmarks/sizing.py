@@ -2,8 +2,8 @@
 
 python -m benchmarks.sizing [--events 1000000] [--items 50000] [--only wmf,item_knn,popular]
 
-It trains on a small generated shop, on one with more events and on one with more items. The differences are the
-costs. Each user has 20 events, and popularity follows a power law. It needs Linux.
+It trains on a small generated shop, on one with more events and on one with more items. The differences
+are the costs. Each user has 20 events, and popularity follows a power law. It needs Linux.
 """
 
 import argparse

@@ -3,6 +3,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -77,13 +78,17 @@ class Surveyor(Popular):
 
     name = "surveyor"
 
+    class Config(Popular.Config):
+        markers: Path
+
     @classmethod
     def fit(cls, data, config, run):
         def survey(block, scale):
-            return ray.get_runtime_context().get_node_id(), block.nnz * scale
+            (config.markers / f"node-{ray.get_runtime_context().get_node_id()}").touch()
+            time.sleep(0 if len(list(config.markers.glob("node-*"))) > 1 else 3)  # long enough to need help
+            return block.nnz * scale
 
-        found = run.map(survey, ((data.likes[rows],) for rows in run.blocks(data.likes)), 2)
-        run.notes.update(nodes=len({node for node, _ in found}), sizes=[size for _, size in found])
+        run.notes["sizes"] = run.map(survey, ((data.likes[rows],) for rows in run.blocks(data.likes)), 2)
         return super().fit(data, config, run)
 
 
@@ -119,9 +124,10 @@ def test_killed_workers_change_nothing(places, tmp_path):
     assert difference(here, there) <= ROUNDING
 
 
-def test_a_third_partys_blocks_go_to_both_nodes_a_share_at_a_time(places):
-    notes = train(places()[1], Host([Surveyor]), ["surveyor"]).manifest.components["surveyor"].notes
-    assert notes["nodes"] == 2
+def test_a_third_partys_blocks_go_to_both_nodes_a_share_at_a_time(places, tmp_path):
+    _, there = places(generators={"surveyor": {"markers": str(tmp_path)}})
+    notes = train(there, Host([Surveyor]), ["surveyor"]).manifest.components["surveyor"].notes
+    assert len(list(tmp_path.glob("node-*"))) == 2
     assert sum(notes["sizes"]) == 2 * 2400 and max(notes["sizes"]) < sum(notes["sizes"]) / 10
 
 

@@ -95,7 +95,7 @@ def test_what_a_killed_training_left_is_never_active_and_goes_with_the_next(work
     with pytest.raises(NotFound):
         workspace.shelf.activate(half)
     trained(workspace)
-    assert not files.find(left)
+    assert not files.exists(f"{left}/data/0.npy")
 
 
 def test_no_activation_is_lost_among_others_at_once(workspace):

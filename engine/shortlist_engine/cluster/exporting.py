@@ -8,7 +8,7 @@ from typing import Any, cast
 import ray
 
 from shortlist_engine.cluster import tasks
-from shortlist_engine.config import Config, ServerConfig, StorageConfig
+from shortlist_engine.config import Config
 from shortlist_engine.host import Host
 from shortlist_engine.live import Live
 from shortlist_engine.pipeline.plan import Planner
@@ -55,7 +55,7 @@ def for_blocks(
     changes = changes._replace(sequence=trained + 1)  # to a worker, all since the snapshot is one write
     excerpt = Excerpt(store.identity, changes, fresh(set().union(*changes.first_users.values())))
     # Keys and passwords stay here.
-    config = workspace.config.model_copy(update={"server": ServerConfig(), "storage": StorageConfig()})
+    config = Config(**{name: part for name, part in workspace.config if name not in ("server", "storage")})
     # In a list, Ray hands over the reference and not the value, so a worker fetches it only once.
     common = [ray.put((snapshot, excerpt, config))]
     return tasks.results(export_block.remote(work, fresh(users), common) for users in blocks)

@@ -1,4 +1,4 @@
-"""The little that is asked of Ray: run functions, again if their worker dies, and give the results in order."""
+"""What is asked of Ray: to run functions, again if their worker dies, and give the results in order."""
 
 import logging
 import pkgutil
@@ -9,7 +9,6 @@ from copy import deepcopy
 from typing import Any
 
 import ray
-from numba.extending import is_jitted
 from ray.exceptions import RayError, RayTaskError
 
 from shortlist_engine.config import TrainingConfig
@@ -31,12 +30,13 @@ def connect(config: TrainingConfig) -> None:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, OverflowError, RuntimeError, ValueError) as error:
         raise Unavailable(
-            f"the Ray cluster at {address} cannot be used ({error}); start it, or remove `ray` under [training]"
+            f"the Ray cluster at {address} cannot be used ({error}); "
+            "start it, or remove `ray` under [training]"
         ) from error
 
 
 def results(tasks: Iterable[Any], waiting: Callable[[], None] = lambda: None) -> Iterator[Any]:
-    """`tasks` should start each as it is drawn, so that only as many as keep the cluster busy are in memory."""
+    """`tasks` starts each as it is drawn, so only as many as keep the cluster busy are in memory."""
     ahead = 2 * max(int(ray.cluster_resources().get("CPU", 1)), 4)
     running: deque[Any] = deque()
     try:
@@ -70,8 +70,9 @@ def work_on_block(block: tuple[Any, ...], common: tuple[Any, tuple[Any, ...]]) -
 
 def _by_name(function: Any) -> Any:
     """A kernel travels as its name where it can. Pickled, it would lose its cache and compile again."""
-    if is_jitted(function) and function.__module__ != "__main__" and "<" not in function.__qualname__:
-        return f"{function.__module__}:{function.__qualname__}"
+    source = getattr(function, "py_func", None)
+    if source and source.__module__ != "__main__" and "<" not in source.__qualname__:
+        return f"{source.__module__}:{source.__qualname__}"
     return function
 
 
