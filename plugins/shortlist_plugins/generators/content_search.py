@@ -15,7 +15,6 @@ from shortlist_engine.api import (
     Rows,
     Run,
     Scores,
-    SparseScores,
     State,
     VectorIndex,
     kernel,
@@ -23,15 +22,16 @@ from shortlist_engine.api import (
     top_k,
 )
 
-_EXACT_ENTRIES = 200_000  # a profile whose features' lists are no longer than this in all has them read whole
-_SAMPLED_ENTRIES = 6000  # else only so many, from their heads
-_RESCORED = 500  # of which so many items are scored in full
+_EXACT_WORK = 200_000  # entries of lists, or the like: up to this a search is exact
+_SAMPLED = 1500  # past it, so many items from the heads of the lists are scored
+_WALKED = 50_000  # or fewer, if a filter would have it pass over more entries than this
+_FEW = 500  # so many items are scored in the time that a search takes to set out
 
 _Stack = tuple[Rows, Rows, Floats, Rows, Rows, Floats, Rows]
 
 
 class ItemFeatures:
-    """Each item's features; and for each feature its items, those in which it weighs most first.
+    """Each item's features; and for each feature its items, the most promising first.
 
     Supplied vectors would be in every list, so they are searched through a `VectorIndex`. Items that are
     added or changed after the fit are in no list, and are scored at every search.
@@ -58,8 +58,10 @@ class ItemFeatures:
         entries = matrix.tocoo()
         listed = np.flatnonzero(~dense[entries.col])
         items, columns, values = entries.row[listed], entries.col[listed], entries.data[listed]
-        order = np.lexsort((-popularity[items], -values, columns))
-        bounds = np.cumsum([0, *np.bincount(columns, minlength=len(dense))])
+        # A profile that has a feature is expected to have some of every common one too.
+        typical = matrix @ ((popularity + 1) @ matrix / (popularity + 1).sum())
+        order = np.lexsort((-(0.2 * values + typical[items]), columns))
+        bounds = np.append(0, np.bincount(columns, minlength=len(dense)).cumsum())
         vectors = matrix[:, dense].toarray()
         return {
             "matrix": matrix,
@@ -70,11 +72,11 @@ class ItemFeatures:
 
     def scores(self, items: Rows, shares: Floats) -> Scores:
         """Of the profile Σ share · the item's features."""
-        return _ProfileScores(self, _profile(self.stack, items, shares, self.matrix.shape[1]))
+        return _ProfileScores(self, _profile(*_entries(self.stack, items), shares, self.matrix.shape[1]))
 
     def cosines(self, items: Rows, others: Rows) -> Floats:
         """(items, others)"""
-        return _cosines(self.stack, items, others, self.matrix.shape[1])
+        return _cosines(*_entries(self.stack, items), _entries(self.stack, others), self.matrix.shape[1])
 
     def with_rows(self, items: Rows, rows: sp.csr_array) -> Self:
         """A copy in which these distinct items, old or new, have these features."""
@@ -104,112 +106,121 @@ class _ProfileScores(Scores):
         self._items, self._profile = items, profile
 
     def at(self, items: Rows) -> Floats:
-        return _dots(self._items.stack, items, self._profile)
+        return _dots(*_entries(self._items.stack, items), self._profile)
 
     def top(self, k: int, eligible: Eligible) -> tuple[Rows, Floats]:
         known = self._items
-        if eligible.count <= _RESCORED or (known.exact and known.index):
+        if eligible.count <= _FEW or (known.exact and known.index):
             found = eligible.rows
         else:
             listed = eligible.without(known.stale)
             found = self._from_lists(k, listed)
             if known.index and self._profile[known.dense].any():
-                near, _ = known.index.scores(self._profile[known.dense]).top(max(k, _RESCORED // 2), listed)
+                near, _ = known.index.scores(self._profile[known.dense]).top(max(k, _FEW // 2), listed)
                 found = np.union1d(found, near)
             found = np.concatenate([found, known.added])
         return top_k(found, self.at(found), eligible.mask, k, 0.0)
 
     def _from_lists(self, k: int, eligible: Eligible) -> Rows:
         lists, columns = self._items.lists, (self._profile != 0).nonzero()[0].astype(np.int32)
-        weights, depth = self._profile[columns], max(k, _RESCORED)
-        entries = (lists.indptr[columns + 1] - lists.indptr[columns]).sum()
-        if self._items.exact or entries <= _EXACT_ENTRIES:
+        weights, size = self._profile[columns], lists.shape[1]
+        entries = int((lists.indptr[columns + 1] - lists.indptr[columns]).sum())
+        # Beside the entries, there is a hash table or an array of all items to go through.
+        if self._items.exact or entries + min(10 * entries, size // 2) <= _EXACT_WORK:
             # A few to spare, since sums in another order may break a near tie the other way.
-            return sum_rows(lists, columns, weights).top(depth if self._items.index else k + 8, eligible)[0]
-        if eligible.count <= _SAMPLED_ENTRIES:
-            return eligible.rows[eligible.rows < lists.shape[1]]
-        # A strict filter makes the walk longer for each item that it finds, so it settles for fewer.
-        budget = max(min(_SAMPLED_ENTRIES, _EXACT_ENTRIES * eligible.count // len(eligible.mask)), 2 * k)
+            depth = max(k, _FEW) if self._items.index else k + 8
+            return sum_rows(lists, columns, weights).top(depth, eligible)[0]
+        if eligible.count <= _SAMPLED:
+            return eligible.rows[eligible.rows < size]
+        budget = max(min(_SAMPLED, _WALKED * eligible.count // size), 4 * k)
         order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 0)]
-        heads = _heads(
-            lists.indptr, lists.indices, lists.data, columns[order], weights[order], eligible.mask, budget, k
+        heads = np.sort(
+            _heads(lists.indptr, lists.indices, columns[order], weights[order], eligible.mask, budget, k)
         )
-        return SparseScores.of(*heads).top(depth, eligible)[0]
+        return heads[np.diff(heads, prepend=-1) > 0]
 
 
 @kernel
-def _row(stack: _Stack, item: int) -> tuple[Rows, Floats]:
-    """An item's columns and values: as changed since the fit, or as fitted, or none."""
+def _entries(stack: _Stack, items: Rows) -> tuple[Rows, Rows, Floats]:
+    """The items' rows as CSR: as changed since the fit, or as fitted, or empty.
+
+    Finding them all before copying any lets the processor wait for many cache misses at once.
+    """
     bounds, columns, values, new_bounds, new_columns, new_values, places = stack
-    if item < len(places) and places[item] >= 0:
-        start, end = new_bounds[places[item]], new_bounds[places[item] + 1]
-        return new_columns[start:end], new_values[start:end]
-    start, end = bounds[min(item, len(bounds) - 1)], bounds[min(item + 1, len(bounds) - 1)]
-    return columns[start:end], values[start:end]
+    starts, ends, last = np.empty(len(items), np.int32), np.zeros(len(items) + 1, np.int32), len(bounds) - 1
+    for i in range(len(items)):
+        item = items[i]
+        if item < len(places) and places[item] >= 0:
+            start, end = len(values) + new_bounds[places[item]], len(values) + new_bounds[places[item] + 1]
+        else:
+            start, end = bounds[min(item, last)], bounds[min(item + 1, last)]
+        starts[i], ends[i + 1] = start, ends[i] + end - start
+    found, weights = np.empty(ends[-1], np.int32), np.empty(ends[-1], np.float32)
+    for i in range(len(items)):
+        for to in range(ends[i], ends[i + 1]):
+            at = starts[i] + to - ends[i]
+            if at < len(values):
+                found[to], weights[to] = columns[at], values[at]
+            else:
+                found[to], weights[to] = new_columns[at - len(values)], new_values[at - len(values)]
+    return ends, found, weights
 
 
 @kernel
-def _profile(stack: _Stack, items: Rows, shares: Floats, width: int) -> Floats:
+def _profile(bounds: Rows, columns: Rows, values: Floats, shares: Floats, width: int) -> Floats:
     profile = np.zeros(width, np.float32)
-    for i in range(len(items)):
-        columns, values = _row(stack, items[i])
-        for j in range(len(columns)):
-            profile[columns[j]] += shares[i] * values[j]
+    for i in range(len(shares)):
+        for at in range(bounds[i], bounds[i + 1]):
+            profile[columns[at]] += shares[i] * values[at]
     return profile
 
 
 @kernel
-def _dots(stack: _Stack, items: Rows, profile: Floats) -> Floats:
-    dots = np.zeros(len(items), np.float32)
-    for i in range(len(items)):
-        columns, values = _row(stack, items[i])
-        for j in range(len(columns)):
-            dots[i] += profile[columns[j]] * values[j]
+def _dots(bounds: Rows, columns: Rows, values: Floats, profile: Floats) -> Floats:
+    dots = np.zeros(len(bounds) - 1, np.float32)
+    for i in range(len(dots)):
+        for at in range(bounds[i], bounds[i + 1]):
+            dots[i] += profile[np.uint32(columns[at])] * values[at]
     return dots
 
 
 @kernel
-def _cosines(stack: _Stack, items: Rows, others: Rows, width: int) -> Floats:
-    cosines, spread = np.empty((len(items), len(others)), np.float32), np.zeros(width, np.float32)
-    for i in range(len(items)):
-        columns, values = _row(stack, items[i])
-        for j in range(len(columns)):
-            spread[columns[j]] = values[j]
-        for j, dot in enumerate(_dots(stack, others, spread)):
+def _cosines(
+    bounds: Rows, columns: Rows, values: Floats, others: tuple[Rows, Rows, Floats], width: int
+) -> Floats:
+    cosines, spread = np.empty((len(bounds) - 1, len(others[0]) - 1), np.float32), np.zeros(width, np.float32)
+    for i in range(len(cosines)):
+        for at in range(bounds[i], bounds[i + 1]):
+            spread[columns[at]] = values[at]
+        for j, dot in enumerate(_dots(others[0], others[1], others[2], spread)):
             cosines[i, j] = dot
-        for column in columns:
-            spread[column] = 0
+        for at in range(bounds[i], bounds[i + 1]):
+            spread[columns[at]] = 0
     return cosines
 
 
 @kernel
 def _heads(
-    bounds: Rows,
-    items: Rows,
-    values: Floats,
-    columns: Rows,
-    weights: Floats,
-    allowed: Mask,
-    budget: int,
-    k: int,
-) -> tuple[Rows, Floats]:
-    """The first allowed items of the columns' lists, heaviest column first, each with its term of the score.
+    bounds: Rows, items: Rows, columns: Rows, weights: Floats, allowed: Mask, budget: int, k: int
+) -> Rows:
+    """The first allowed items of the columns' lists, heaviest column first. An item may come twice.
 
     A list's share of what is left of the budget goes by its squared weight. The first long one gives k.
     """
-    found, terms = np.empty(budget, np.int32), np.empty(budget, np.float32)
-    count, left = 0, 0.0
+    found, count, left = np.empty(budget, np.int32), 0, 0.0
+    longest = 0
     for weight in weights:
         left += weight * weight
     for i in range(len(columns)):
         square = weights[i] * weights[i]
         share = int((budget - count) * square / max(left, square, 1e-30))
-        end = min(count + max(share, 16 if count >= k else k), budget)
-        left -= square
+        end = min(count + max(share, 8 if longest >= k else k), budget)
+        left, start = left - square, count
         for at in range(bounds[columns[i]], bounds[columns[i] + 1]):
             if count == end:
                 break
             if allowed[items[at]]:
-                found[count], terms[count] = items[at], weights[i] * values[at]
+                found[count] = items[at]
                 count += 1
-    return found[:count], terms[:count]
+        longest = max(longest, count - start)
+    return found[:count]

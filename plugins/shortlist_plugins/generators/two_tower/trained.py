@@ -129,7 +129,7 @@ def prepare(data: Dataset, config: Config, state: State, seed: int) -> tuple[Tra
 def _untaken_length(trainer: Trainer, vectors: Floats, untaken: Mask, seed: int) -> float:
     """The length of the vectors of items with no events, at which they are few among the best.
 
-    Known by its attributes alone, an item looks like the best of its kind, and many such would fill every slate.
+    Known by attributes alone, an item looks like the best of its kind; many such would fill every slate.
     """
     random = np.random.default_rng(seed)
     sample = random.permutation(len(vectors))[:_COMPARED]
