@@ -71,7 +71,7 @@ class VectorIndex:
         cells, recall = test.tune(Cells.build(built, items, sample, run), slots)
         index = replace(index, _cells=cells)
         scanned = float(np.mean([cells.walk(query, 100, present, slots)[1] for query in sample[:64]]))
-        run.notes["index"] = f"scan of {scanned / len(items):.1%} of the items, recall {recall:.3f}"
+        run.notes["index"] = f"scan of {scanned:,.0f} items a query, recall {recall:.3f}"
         forced = settings.method == "graph"
         if not run.trial and (forced or (settings.method == "auto" and scanned > _GRAPH_FROM)):
             most = len(items) if forced else int(scanned / _GRAPH_STEP)

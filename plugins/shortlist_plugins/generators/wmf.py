@@ -203,7 +203,7 @@ class WMF(Generator):
 def _weigh(strengths: Floats, scales: Floats, config: WMF.Config) -> tuple[Floats, Floats]:
     """The weight beyond w0, and weight · target. At strength 0, a pair is as if unobserved."""
     a = config.confidence * strengths * scales
-    b: Floats = a + config.w0 * np.minimum(strengths, 1)
+    b = a + strengths.clip(max=1) * np.float32(config.w0)
     return a, b * strengths if config.target == "strength" else b
 
 
