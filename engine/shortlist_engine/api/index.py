@@ -56,7 +56,7 @@ class VectorIndex:
         Give some 500 queries like those that will be served. With none, the search is exact.
         """
         built = _checked(vectors)
-        present = built.any(axis=1)
+        present = np.asarray(built.any(axis=1))
         slots = np.where(present, np.arange(len(built)), -1).astype(np.int32)
         index, items = cls(built, slots, built[:0]), slots[present]
         small = settings.method == "auto" and len(items) * built.shape[1] <= 2 * _EXACT_NUMBERS
@@ -66,7 +66,7 @@ class VectorIndex:
             run.notes["index"] = "exact"
             return index
 
-        sample = _checked(np.reshape(queries, (len(queries), built.shape[1])))
+        sample = _checked(np.array(queries).reshape(len(queries), built.shape[1]))
         test = RecallTest(built, present, sample, settings.recall, run.seed)
         cells, recall = test.tune(Cells.build(built, items, sample, run), slots)
         index = replace(index, _cells=cells)

@@ -99,9 +99,17 @@ class Cells:
         kept = np.flatnonzero(mask.take(self.items, mode="clip"))
         starts = np.searchsorted(kept, self.starts).astype(np.int32)
         filled = np.diff(starts) > 0
-        cells = self.centres[filled], self.spreads[filled], np.unique(starts)
-        items = self.items[kept], self.lengths[kept], self.codes[kept], self.scales[kept]
-        return Cells(self.basis, *cells, *items, 3 * self.effort)
+        return replace(
+            self,
+            centres=self.centres[filled],
+            spreads=self.spreads[filled],
+            starts=np.unique(starts),
+            items=self.items[kept],
+            lengths=self.lengths[kept],
+            codes=self.codes[kept],
+            scales=self.scales[kept],
+            effort=3 * self.effort,
+        )
 
 
 # A copy lives only as long as both the filter's items and the cells do.
@@ -186,7 +194,7 @@ def _walk(
         reach[cell] = max(reach[cell] + effort * spreads[cell], 0) * _UNIT
         promise[cell] = reach[cell] * lengths[starts[cell]]
     # The best cells go first, to raise the bar; after them the order hardly matters.
-    first = top_k(NO_ROWS.copy(), promise, allowed[:0], np.int64(12), -np.inf)[0]
+    first = top_k(NO_ROWS.copy(), promise, allowed[:0], min(12, len(reach)), -np.inf)[0]
 
     unused = np.iinfo(np.int64).min
     heap = np.full(k, unused)  # keys: the score above the item

@@ -42,7 +42,7 @@ def train_items(ratings: sp.csr_array, content: Floats, config: RatingSettings, 
     raters = np.repeat(np.arange(n_users), np.diff(ratings.indptr))
     order = ratings.indices.argsort(kind="stable")  # of the entries, item by item
     by_item = entries.transposed(n_items)
-    model = {"mean": mean, "spread": spread, "appeal": np.zeros(content.shape[1], np.float32)}
+    model: State = {"mean": mean, "spread": spread, "appeal": np.zeros(content.shape[1], np.float32)}
 
     # An item's unknowns are w and its bias; a user's are z, their bias and their taste.
     items = np.random.default_rng(run.seed).normal(0, 1, (n_items, factors + 1)).astype(np.float32)
