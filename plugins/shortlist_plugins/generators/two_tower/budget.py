@@ -14,7 +14,7 @@ _EPOCHS = {True: 8, False: 14}  # by whether order matters
 _FEWEST_STEPS, _MOST_EPOCHS = 150, 60  # for data so small that an epoch is a step or two
 _WORK = 2.3e12  # multiply-adds in the forward passes of a fit to a million events
 _SPARSE = 24  # a number in a row that is looked up costs as much as so many in a matrix product
-_WARM = 0.25
+_WARM_EPOCHS, _WARM_WORK = 0.4, 0.25  # a warm start's share of each
 
 
 def sizes(data: Dataset) -> dict[str, Any]:
@@ -34,7 +34,8 @@ def examples(data: Dataset, config: Config, epoch: int, items: sp.csr_array, war
         return epoch * config.epochs
     wanted = max(epoch * _EPOCHS[data.ordered], min(_FEWEST_STEPS * config.batch_size, epoch * _MOST_EPOCHS))
     work = _WORK * np.clip((data.sequences.nnz / 1e6) ** 0.2, 1, 1.8)
-    return int(min(wanted, work / _cost(data, config, items)) * (_WARM if warm else 1))
+    affordable = work / _cost(data, config, items)
+    return int(min(wanted * _WARM_EPOCHS, affordable * _WARM_WORK) if warm else min(wanted, affordable))
 
 
 def _cost(data: Dataset, config: Config, items: sp.csr_array) -> float:
