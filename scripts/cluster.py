@@ -134,6 +134,8 @@ def ray_cluster(home: Path) -> Iterator[dict[str, str]]:
         RAY_USAGE_STATS_REPORT_URL="nowhere",  # or it reports that reporting is off
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on any system: use loopback, and probe for no other address
         RAY_TMPDIR=str(home),
+        RAY_idle_worker_killing_time_threshold_ms="60000",  # or workers start afresh between two sweeps
+        RAY_worker_niceness="0",  # or they starve on a busy machine
     )
     # Without this file it asks the clouds' metadata services where it runs, even with reporting off.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
