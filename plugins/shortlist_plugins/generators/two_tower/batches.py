@@ -106,7 +106,7 @@ class Examples:
             self.spans,
             ahead,
             self._ordered,
-            random.integers(2**62),
+            int(random.integers(2**62)),
             *histories,
             *targets,
         )

@@ -57,8 +57,10 @@ class TwoTower(Generator):
 
     @classmethod
     def fit(cls, data: Dataset, config: Any, run: Run) -> State:
+        heads = _kind(config).heads(data, config)
+        if config.blend:
+            _head_weights(heads, config.blend)  # so that a wrong name is refused before the work
         state, vectors = _kind(config).fit(data, config, run)
-        heads = state["heads"]
         weights = np.array([max(data.meaning.weights.get(name, 1), 0) for name in heads], np.float32)
         state["blend"] = weights / (weights.sum() or 1)
         if len(heads) > 1:
@@ -111,14 +113,16 @@ class TwoTower(Generator):
         return items, self._index.take(items), weights
 
     def _blend(self, params: Any) -> Floats:
-        if not params.blend:
-            return self.state["blend"]  # type: ignore[no-any-return]
-        heads, given = self.state["heads"], {name.lower(): weight for name, weight in params.blend.items()}
-        if unknown := sorted(given.keys() - set(heads)):
-            raise InvalidInput(f"blend: there is no head {unknown[0]!r}; valid: {heads}")
-        if not any(given.values()):
-            raise InvalidInput("blend: give some head a weight other than 0")
-        return np.array([given.get(name, 0) for name in heads], np.float32)
+        return _head_weights(self.state["heads"], params.blend) if params.blend else self.state["blend"]
+
+
+def _head_weights(heads: list[str], blend: Mapping[str, float]) -> Floats:
+    given = {name.lower(): weight for name, weight in blend.items()}
+    if unknown := sorted(given.keys() - set(heads)):
+        raise InvalidInput(f"blend: there is no head {unknown[0]!r}; valid: {heads}")
+    if not any(given.values()):
+        raise InvalidInput("blend: give some head a weight other than 0")
+    return np.array([given.get(name, 0) for name in heads], np.float32)
 
 
 def _kind(config: Config) -> type[TrainedTowers | SuppliedTowers]:

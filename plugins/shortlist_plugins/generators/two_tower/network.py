@@ -130,7 +130,7 @@ class Network:
         trace = self.forward(np.tile(sums, (len(heads), 1, 1)), np.tile(user, (len(heads), 1)), heads)
         pools = positions[:, spans] * history * trace.pools.scales[: len(positions), None, None]
         (first, _), *rest = self.layers
-        flow = np.hstack(pools) @ first[: positions[:, 0].size]
+        flow = np.hstack(list(pools)) @ first[: positions[:, 0].size]
         for gate, (matrix, _) in zip(trace.gates[1:], rest, strict=True):
             flow = (flow * gate[:, None]) @ matrix
         flow += np.einsum("kij,kj->ij", pools, skip[: len(positions)])

@@ -34,6 +34,10 @@ class SuppliedTowers:
         self._query_tower = Tower(state["query_tower"], "query")
         self._item_tower = Tower(state["item_tower"], "vectors")
 
+    @staticmethod
+    def heads(data: Dataset, config: Config) -> list[str]:
+        return [name.lower() for name in config.heads or [""]]
+
     @classmethod
     def fit(cls, data: Dataset, config: Config, run: Run) -> tuple[State, Floats]:
         """The state, which holds copies of the files, and every item's vector."""
@@ -45,7 +49,7 @@ class SuppliedTowers:
                     f"none of its ids is an item of the catalogue, such as {data.catalogue.ids[0]!r}"
                 )
         state: State = {
-            "heads": [name.lower() for name in config.heads or [""]],
+            "heads": cls.heads(data, config),
             "item_ids": ids,
             "rows": np.append(rows, len(ids)).astype(np.int32),
         }
@@ -71,8 +75,8 @@ class SuppliedTowers:
             tower.check(history | numbered | offered, Tensor("float32", shape))
             state["user_inputs"] = _blanks(offered, tower)
             for length in (1, config.history):
-                items = np.resize(data.sequences.indices, length)
-                inputs = _query_inputs(state, items, vectors[items], np.ones(length, np.float32), {})
+                liked = np.resize(data.sequences.indices, length)
+                inputs = _query_inputs(state, liked, vectors[liked], np.ones(length, np.float32), {})
                 tower.checked(inputs, shape)
         return state, vectors
 
@@ -124,7 +128,9 @@ def _offered(attributes: Attributes, count: int | str) -> dict[str, Tensor]:
 def _blanks(offered: Mapping[str, Tensor], tower: Tower) -> dict[str, Any]:
     """For each attribute that the tower reads, what stands for a missing value."""
     return {
-        name.removeprefix(_ATTRIBUTE): "" if type == "string" else np.zeros(shape[1:]).tolist()  # type: ignore[arg-type]
+        name.removeprefix(_ATTRIBUTE): ""
+        if type == "string"
+        else np.zeros([int(size) for size in shape[1:]]).tolist()
         for name, (type, shape) in offered.items()
         if name in tower.inputs
     }

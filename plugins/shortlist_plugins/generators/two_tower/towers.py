@@ -44,7 +44,7 @@ class Tower:
         self.inputs = _tensors(self._session.get_inputs())
 
     def __call__(self, offered: Mapping[str, Any]) -> Floats:
-        return self._session.run([self._output], {name: offered[name] for name in self.inputs})[0]  # type: ignore[no-any-return]
+        return self._session.run([self._output], {name: offered[name] for name in self.inputs})[0]
 
     def check(self, offered: Mapping[str, Tensor], output: Tensor) -> None:
         """Refuse a graph whose declared inputs or output break the contract."""

@@ -28,6 +28,8 @@ _COMPARED = 50_000
 
 
 class TrainedTowers:
+    heads = staticmethod(head_names)
+
     def __init__(self, state: State) -> None:
         self._state, self._table = state, state["table"]
         self._items, self._users = Features(state["item_features"]), Features(state["user_features"])
