@@ -48,6 +48,7 @@ def run(directory: Path, size: int) -> dict[str, float]:
         store.import_events(events(size // 5, tenth // 5, "i", tenth))
         train(workspace, only=["item_knn", "wmf", "content", "popular"])
         engine.refresh()
+        engine.live.catch_up()  # as a server does; here it never gets to a write before the caller
         for _ in range(2):  # the first round loads kernels
             call("nothing written")
             store.patch("item", [("i5", {"hidden": not store.get("item", ["i5"])["i5"].get("hidden")})])

@@ -4,8 +4,10 @@ python -m benchmarks.reliability.requests [--count 100000] [--seed 0] [--kernels
 """
 
 import argparse
+import os
+import subprocess
+import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ from shortlist_engine.store import open_store
 _REFUSALS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED_PRECONDITION)
 _HANG_SECONDS = 120
 _BETWEEN_TRAININGS = 25_000
+_AFTER_TRAINING = 400  # requests after the last one
 # How often each RPC is drawn, where that is not 1. The rare ones start a process or load a snapshot.
 _SHARES = {"Rank": 35, "Generate": 10, "Explain": 10, "BatchRank": 2, "PredictRatings": 4, "RecordEvents": 8}
 _SHARES |= {"FindSimilarUsers": 4, "DeleteItems": 0.2, "DeleteUsers": 0.1, "MergeGuest": 0.3}
@@ -38,9 +41,18 @@ def run(directory: Path, count: int, kernels: Path, seed: int = 0) -> tuple[Coun
     names = inventor.random.choices(list(RPCS), [_SHARES.get(name, 1) for name in RPCS], k=count - len(RPCS))
     # A training of the request's choice comes last, since it may leave few components to call.
     names += sorted(RPCS, key=lambda name: name == "StartTraining")
+    # The components are trained before the first request, now and then, and after all the writes.
+    trainings = {*range(0, count - _AFTER_TRAINING, _BETWEEN_TRAININGS), count - _AFTER_TRAINING}
+    checks = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(kernels)}
+    train = [sys.executable, "-m", "shortlist_engine.cli", "train", f"--dir={directory}"]
     statuses, faults = Counter[str](), []
+
+    def note(fault: str) -> None:
+        faults.append(fault)
+        print(fault, flush=True)
+
     with (
-        running(directory, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(kernels)) as server,
+        running(directory, **checks) as server,
         Client(server.address, timeout=900) as client,
         grpc.insecure_channel(server.address) as channel,
         open_store(directory) as store,
@@ -48,9 +60,10 @@ def run(directory: Path, count: int, kernels: Path, seed: int = 0) -> tuple[Coun
         judge = Judge(store)
         judge.note_items(inventor.items)
         for number, name in enumerate(names):
-            if number % _BETWEEN_TRAININGS == 0:
-                client.train(everything)
-                inventor.snapshots.append(client.status().snapshot.id)
+            if number in trainings:
+                command = [*train, f"--only={','.join(everything)}"]
+                subprocess.run(command, env=os.environ | checks, stdout=subprocess.DEVNULL, check=True)
+                inventor.snapshots.append(client.activate(client.snapshots()[0].id).id)
             rpc = RPCS[name]
             requests = [inventor.request(rpc.request) for _ in range(1 + rpc.streams)]
             try:
@@ -63,16 +76,11 @@ def run(directory: Path, count: int, kernels: Path, seed: int = 0) -> tuple[Coun
             except grpc.RpcError as error:
                 statuses[error.code().name] += 1
                 if error.code() not in _REFUSALS:
-                    faults.append(f"{number} {name}: {error.code().name} {error.details()}\n{requests}")
+                    note(f"{number} {name}: {error.code().name} {error.details()}\n{requests}")
             except AssertionError as error:
-                faults.append(f"{number} {name}: {error}\n{requests}")
+                note(f"{number} {name}: {error}\n{requests}")
             if name.endswith(("Events", "Items", "Links")):
                 judge.note_items(inventor.items)
-        while (training := client.training()).state == training.STATE_RUNNING:
-            time.sleep(0.1)
-        client.train(everything)
-        if warnings := client.rank(history=inventor.items[:3]).warnings:
-            faults.append(f"after the last training: {warnings}")
     return statuses, faults
 
 
@@ -91,7 +99,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         kernels = options.kernels or Path(folder, "kernels")
         statuses, faults = run(Path(folder, "data"), options.count, kernels, options.seed)
-    print(*faults, f"{statuses.total():,} requests: {dict(statuses)}; {len(faults)} faults", sep="\n")
+    print(f"{statuses.total():,} requests: {dict(statuses)}; {len(faults)} faults")
     raise SystemExit(bool(faults))
 
 

@@ -1,5 +1,6 @@
 """One snapshot in service: its model, kept up to date with the store."""
 
+import math
 import threading
 from collections import OrderedDict
 
@@ -20,6 +21,7 @@ _STALE = "the store is unavailable, so this answer may be stale"
 # A user with so many events is kept, so that their next call reads only what was written in between.
 _LONG_HISTORY = 500
 _KEPT_USERS = 64
+_FIRST_USERS_A_STEP = 1_000
 
 
 class Live:
@@ -32,6 +34,10 @@ class Live:
         self._model = Model.restore(snapshot, host)
         self._untouched = Since(self._trained)
         self._kept: OrderedDict[str, Since] = OrderedDict()
+        self._waiting: dict[
+            str, list[str]
+        ] = {}  # new items whose first users are still to count, latest last
+        self._ration = math.inf
 
     def read(self, user: str) -> Reading:
         """The model and the user, with every write that was acknowledged before this call."""
@@ -39,7 +45,9 @@ class Live:
         try:
             since, fresh = self._look_up(user)
             if fresh.sequence > self._followed:
-                self._follow(fresh.sequence)
+                with self._lock:
+                    if fresh.sequence > self._followed:
+                        self._follow(backlog=False)
         except Unavailable:
             return Reading(self._model, NOTHING_NEW, [_STALE], [])
         model = self._model
@@ -47,6 +55,16 @@ class Live:
         if since.timeline and len(since.timeline.events.items) >= _LONG_HISTORY:
             self._keep(user, since)
         return Reading(model, since, [], [])
+
+    def catch_up(self) -> None:
+        """For a server to call often. It follows the store, so that a caller seldom has to.
+
+        From then on a flood of events on new items moves them a few at a time, here, and holds up no caller.
+        """
+        with self._lock:
+            if self._waiting or self._store.fresh(None, self._trained).sequence > self._followed:
+                self._follow(backlog=True)
+            self._ration = _FIRST_USERS_A_STEP
 
     def plan(self, model: Model, message: pb.Pipeline) -> Plan:
         key = message.SerializeToString(deterministic=True)
@@ -70,12 +88,18 @@ class Live:
         if len(self._kept) > _KEPT_USERS:
             self._kept.popitem(last=False)
 
-    def _follow(self, sequence: int) -> None:
-        with self._lock:
-            if sequence > self._followed:
-                changes = self._store.catalogue_changes(self._trained, self._followed)
-                self._model = self._model.updated(changes, self._query_of)
-                self._followed = changes.sequence
+    def _follow(self, backlog: bool) -> None:
+        changes = self._store.catalogue_changes(self._trained, self._followed)
+        for item, users in reversed(changes.first_users.items()):
+            self._waiting.pop(item, None)
+            self._waiting[item] = users
+        due: dict[str, list[str]] = {}
+        ration = self._ration
+        while ration > 0 and self._waiting and (backlog or len(due) < len(changes.first_users)):
+            item, users = self._waiting.popitem()
+            due[item], ration = users, ration - len(users)
+        self._model = self._model.updated(changes._replace(first_users=due), self._query_of)
+        self._followed = changes.sequence
 
     def _query_of(self, model: Model, user: str) -> Query:
         since, fresh = self._look_up(user)

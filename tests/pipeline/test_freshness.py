@@ -1,10 +1,15 @@
+import gc
 import time
+import weakref
 from datetime import UTC, datetime
 
 import pytest
 
+from shortlist_engine.engine import Engine
+from shortlist_engine.service import local_client
 from shortlist_engine.training.train import train
 from shortlist_engine.workspace import Workspace
+from tests.serving import eventually
 
 PERSONAL = ["item_knn", "user_knn", "wmf", "content", "association", "two_tower"]
 
@@ -131,3 +136,34 @@ def test_a_long_history_that_is_kept_between_calls_is_never_stale(shop_copy, sho
         step()
         restarted = serve(shop_copy)
         assert client.rank("busy", k=300).to_dicts() == restarted.rank("busy", k=300).to_dicts()
+
+
+def test_a_new_item_keeps_its_place_when_it_is_written_again(served):
+    client = served("u:A u:B v:A v:B w:C w:D x:C x:D", only=["wmf"])
+    client.record([{"user": "u", "item": "N"}])
+    before = client.rank("v", candidates=["N"])[0].score
+    client.patch_items([{"item": "N", "price": 3}])
+    assert client.rank("v", candidates=["N"])[0].score == before > 0
+
+
+def test_a_flood_of_events_on_new_items_comes_to_what_a_restart_gives(served, tmp_path):
+    client = served([(f"u{n}", f"i{(n + step) % 9}") for n in range(40) for step in range(3)], only=["wmf"])
+    client.record([{"user": f"u{n}", "item": f"new{item}"} for item in range(150) for n in range(item % 40)])
+    with Workspace(tmp_path) as workspace, local_client(Engine(workspace)) as restarted:
+        expected = {item.id: item.score for item in restarted.rank("u1", k=200)}
+    eventually(lambda: {item.id: item.score for item in client.rank("u1", k=200)} == pytest.approx(expected))
+
+
+def test_a_replaced_catalogue_is_freed_with_no_collection(served, tmp_path):
+    served("u:A u:B v:A v:C", only=["item_knn", "wmf", "content", "popular"], items={"A": {"kind": "tent"}})
+    with Workspace(tmp_path) as workspace, local_client(engine := Engine(workspace)) as client:
+        client.patch_items([{"item": "new", "price": 1}])
+        client.rank("u", pipeline="home", filter={"kind": "tent"})
+        replaced = weakref.ref(engine.live.read("").model.catalogue)
+        gc.disable()
+        try:
+            client.patch_items([{"item": "new", "price": 2}])
+            client.rank("u")
+            assert replaced() is None
+        finally:
+            gc.enable()

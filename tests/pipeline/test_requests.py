@@ -45,6 +45,7 @@ def test_unknown_items_are_named(shop_client, shop):
         ({"history": ["x"] * 10_001}, "10,000"),
         ({"exclude": ["x" * 513]}, "512"),
         ({"history": [{"item": "x", "rating": float("nan")}]}, "not finite"),
+        ({"history": [{"item": "x", "rating": 1e30}]}, "beyond"),
         ({"page_token": "magic"}, "page_token"),
     ],
 )

@@ -84,6 +84,9 @@ class Column:
             (np.ones(len(codes), np.float32), codes, np.concatenate([old.indptr, ends], dtype=np.int32)),
             shape=(known + len(ends), len(labels)),
         )
+        if np.array_equal(rows, np.arange(known, size)):  # only new items, in order: the usual write
+            ours = (stacked.data, stacked.indices, stacked.indptr[:-1])
+            return Column(self.kind, sp.csr_array(ours, shape=(size, len(labels))), labels)
         source = np.arange(size)
         source[known:] = known + len(lists)
         source[rows] = known + np.arange(len(lists))

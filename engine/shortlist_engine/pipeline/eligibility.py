@@ -2,9 +2,10 @@
 
 import json
 import time
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -23,15 +24,16 @@ class Stock:
             catalogue.attributes[name].values if name in catalogue.attributes else np.nan
             for name in ("hidden", "available_from", "available_until")
         )
-        self._dates = np.unique(np.hstack([self._from, self._until, np.inf]))
         self._period = (np.inf, -np.inf)
-        self._passing = lru_cache(64)(self._select)
+        # With no cycle, a replaced catalogue is freed at once and not at some later collection.
+        self._passing = lru_cache(64)(partial(Stock._select, weakref.proxy(self)))
 
     def passing(self, *filters: str) -> Eligible:
         """Those that pass every filter, each given as JSON text."""
         now, (start, end) = time.time(), self._period
         if not start <= now < end:
-            self._period = start, end = now, self._dates[np.searchsorted(self._dates, now, "right")]
+            dates = np.hstack([self._from, self._until])
+            self._period = start, end = now, dates.min(where=dates > now, initial=np.inf)
         return self._passing(start, filters)
 
     def _select(self, now: float, filters: tuple[str, ...]) -> Eligible:

@@ -73,8 +73,8 @@ def _extended(
         users=items,  # Only one user's events are here, so this column and `groups` are not read.
         items=items,
         types=np.array([types.setdefault((kind or "").lower(), len(types)) for kind in kinds], np.int32),
-        ratings=np.array(ratings, float).clip(-1e30, 1e30).astype(np.float32),
-        values=np.array(values, float).clip(-1e30, 1e30).astype(np.float32),
+        ratings=np.array(ratings, np.float32),
+        values=np.array(values, np.float32),
         times=np.array(times, float),
         groups=items,
     )

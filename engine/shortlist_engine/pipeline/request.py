@@ -1,7 +1,6 @@
 """From a request message to the arrays that the pipeline takes. Every limit is checked here."""
 
 import json
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,6 +19,7 @@ from shortlist_engine.pipeline.eligibility import Limits
 from shortlist_engine.pipeline.history import NOTHING_NEW, Since, query_for
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan
+from shortlist_engine.store import validation
 from shortlist_engine.store.records import Event
 
 
@@ -121,8 +121,9 @@ def _filter_text(serialized: bytes) -> str:
 
 
 def _event(number: int, message: pb.Interaction) -> Event:
-    if not (math.isfinite(message.rating) and math.isfinite(message.value)):
-        raise InvalidInput(f"history entry {number}: its rating or value is not finite")
+    largest, problem = validation.bound("rating")
+    if not (abs(message.rating) <= largest and abs(message.value) <= largest):
+        raise InvalidInput(f"history entry {number}: its rating or value is not finite, or {problem}")
     limits.check("the length of an event type", len(message.type), limits.ID_LENGTH)
     rating, value = (
         getattr(message, name) if message.HasField(name) else None for name in ("rating", "value")

@@ -82,6 +82,8 @@ class Server:
         shared = self._engine.workspace.config.storage.snapshots
         while not self._stopping.wait(_SHARED_LOOK_SECONDS if shared else _LOOK_SECONDS):
             self._attempt("loading the snapshot", self._follow_snapshot)
+            if self._engine.ready:
+                self._attempt("following the store", self._engine.live.catch_up)
             self._attempt("starting the scheduled training", self._admin.trainer.start_if_due)
 
     def _follow_snapshot(self) -> None:

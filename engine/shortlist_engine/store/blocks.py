@@ -46,7 +46,11 @@ def insert(session: Session, first: int, blocks: Sequence[tuple[str, int, str]])
 
 def parse(blocks: Iterable[str]) -> list[list[str]]:
     """The lines of some blocks in the order they arrived, as text in the order of FIELDS."""
-    return sorted(csv.reader(io.StringIO("".join(blocks), newline="")), key=lambda line: int(line[0]))
+    return sorted(unsorted(blocks), key=lambda line: int(line[0]))
+
+
+def unsorted(blocks: Iterable[str]) -> Iterable[list[str]]:
+    return csv.reader(io.StringIO("".join(blocks), newline=""))
 
 
 def event(line: Sequence[Any]) -> Event:

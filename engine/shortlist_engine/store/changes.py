@@ -1,6 +1,7 @@
 """What has changed since a snapshot: the reads that keep answers live between trainings."""
 
 import json
+import math
 import threading
 from collections.abc import Iterable
 from itertools import takewhile
@@ -97,6 +98,8 @@ class ItemChanges:
                     items, kinds = _items_after(session, since), attributes.kinds(session, "item")
                     self._catch_up(session)
             touched = list(takewhile(lambda item: self._latest[item] > since, reversed(self._latest)))
+            # An item that is written again is placed again, which takes its first users.
+            touched += [id_ for id_, *_ in items if self._latest.get(id_, math.inf) <= since]
             if touched:
                 with database.reading() as session:
                     self._drop_departed(session, touched)
@@ -127,7 +130,7 @@ class ItemChanges:
         """Note the events on new items in some blocks. Those of an import are in no order of time."""
         latest: dict[str, int] = {}
         for texts in chunks:
-            for line in blocks.parse(texts):
+            for line in blocks.unsorted(texts):
                 if (users := self._first.get(item := line[2])) is not None:
                     number, user = int(line[0]), line[1]
                     latest[item] = max(number, latest.get(item, 0))

@@ -71,7 +71,7 @@ class CatalogueChanges(NamedTuple):
     sequence: int
     items: list[Item]  # written, deleted or first named by an event; each once, as it now stands
     kinds: dict[str, Kind]
-    first_users: dict[str, list[str]]  # item newer than the snapshot, with new events → its first users
+    first_users: dict[str, list[str]]  # item newer than the snapshot, changed or taken → its first users
 
 
 class Written(NamedTuple):

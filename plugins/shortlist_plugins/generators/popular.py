@@ -90,7 +90,7 @@ class Popular(Generator):
         if len(change.catalogue) == len(counts) and not self.config.within:
             return self
         counts = np.pad(counts, (0, len(change.catalogue) - len(counts)))
-        return type(self)(_state(counts, change.catalogue, self.config), self.config)
+        return type(self)(_state(counts, change.catalogue, self.config, self.state), self.config)
 
     def score(self, query: Query, params: PopularParams) -> Scores:
         if self.config.within:
@@ -124,12 +124,14 @@ class Popular(Generator):
         return labels, parts.sum(axis=0), parts
 
 
-def _state(counts: np.ndarray, catalogue: Catalogue, config: PopularConfig) -> State:
+def _state(
+    counts: np.ndarray, catalogue: Catalogue, config: PopularConfig, earlier: State | None = None
+) -> State:
     newness = np.nan_to_num(1 / (1 + catalogue.ages / DAY))
     modes = {"popular": counts.astype(np.float32), "newest": newness.astype(np.float32)}
     state: State = {
         "rankings": {
-            mode: {"values": values, "order": np.argsort(-values, kind="stable").astype(np.int32)}
+            mode: {"values": values, "order": _order(values, earlier["rankings"][mode] if earlier else None)}
             for mode, values in modes.items()
         }
     }
@@ -141,6 +143,14 @@ def _state(counts: np.ndarray, catalogue: Catalogue, config: PopularConfig) -> S
             for mode, values in modes.items()
         }
     return state
+
+
+def _order(values: Floats, earlier: State | None) -> Rows:
+    """Best first. Items added since an earlier ranking all have one value, so they need no sort."""
+    if earlier is None:
+        return np.argsort(-values, kind="stable").astype(np.int32)
+    place = np.count_nonzero(earlier["values"] >= values[-1])
+    return np.insert(earlier["order"], place, np.arange(len(earlier["order"]), len(values)))
 
 
 class _Ranked(DenseScores):
