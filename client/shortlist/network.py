@@ -16,7 +16,7 @@ _DEADLINES = {"Recommender": 10.0, "Data": 60.0, "Admin": 60.0}
 _LONGEST_TIMEOUT = 1e7  # gRPC takes an infinite one to have passed already
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.0
-# As many as a worker always lets in, so that a large asyncio.gather waits here and is not refused there.
+# Fewer than a worker lets in, so that a large asyncio.gather waits here and is not refused there.
 _CALLS_IN_FLIGHT = 16
 
 

@@ -33,6 +33,6 @@ def test_any_write_is_stored_and_served_or_refused_as_invalid(client):
         ]:
             with suppress(InvalidArgument):
                 call(*arguments)
-        assert client.rank("0", attributes=["*"]).snapshot_id
+        assert client.rank("0", attributes=["*"]).warnings == []
 
     write()

@@ -62,7 +62,7 @@ class Gate(grpc.GenericRpcHandler):
             if NEEDED[rpc.service] not in scopes:
                 message = f"{rpc.name} needs a key with the scope {NEEDED[rpc.service]}"
                 return self._refusal(rpc, StatusCode.PERMISSION_DENIED, message)
-        if lane.full:
+        if not lane.admits():
             return self._refusal(rpc, StatusCode.RESOURCE_EXHAUSTED, _OVERLOADED)
         return answer
 

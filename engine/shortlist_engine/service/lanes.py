@@ -1,5 +1,6 @@
 """The threads that calls run on. Each service has its own, so that blocked writes hold up no read."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -7,6 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 _LONGEST_QUEUE = 1000
+_RECENT_CALLS = 64
+# In seconds: how long busy threads work between rests, usually and just after a refusal; the longest rest;
+# and the gap between arrivals that ends one.
+_CALM_TURN, _PRESSED_TURN, _LONGEST_REST, _LULL = 0.1, 0.005, 0.02, 0.0003
 
 
 class Lane(ThreadPoolExecutor):
@@ -18,17 +23,27 @@ class Lane(ThreadPoolExecutor):
         self._wait = wait
         self._unfinished: set[Future[Any]] = set()
         self._finish_times: deque[float] = deque(maxlen=_LONGEST_QUEUE)
+        self._resting = threading.Lock()
+        self._arrived = self._rested = 0.0
+        self._refused = 0.0  # the share of recent calls
 
-    @property
-    def full(self) -> bool:
-        """A call behind n others will wait about as long as the last n took to finish."""
-        ahead = len(self._unfinished)
-        if ahead < self._queue:
-            return False
-        return ahead >= len(self._finish_times) or time.monotonic() - self._finish_times[-ahead] > self._wait
+    def admits(self) -> bool:
+        """Whether a new call may queue. One behind n others waits about as long as the last n took."""
+        now, ahead = time.monotonic(), len(self._unfinished)
+        if not ahead:
+            self._rested = now
+            if now - self._arrived > _CALM_TURN:  # a quiet spell ends an overload
+                self._refused = 0.0
+        self._arrived = now
+        # In a flood, refusing takes much of the CPU, so the usual queue would take too long.
+        room = self._queue if self._refused < 0.5 else self._queue // 3 + 1
+        times = self._finish_times
+        admitted = ahead < room or (ahead < len(times) and now - times[-ahead] < self._wait)
+        self._refused += ((not admitted) - self._refused) / _RECENT_CALLS
+        return admitted
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future = super().submit(fn, *args, **kwargs)
+        future = super().submit(self._run, fn, *args, **kwargs)
         self._unfinished.add(future)
         future.add_done_callback(self._finished)
         return future
@@ -36,6 +51,26 @@ class Lane(ThreadPoolExecutor):
     def _finished(self, future: Future[Any]) -> None:
         self._unfinished.discard(future)
         self._finish_times.append(time.monotonic())
+
+    def _run(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        with self._resting:
+            self._rest_if_due()
+        return fn(*args, **kwargs)
+
+    def _rest_if_due(self) -> None:
+        """Let gRPC's dispatch thread catch up.
+
+        Busy threads can starve it of the GIL. Calls then pile up in gRPC's own queue, where they can be
+        neither counted nor refused.
+        """
+        started = time.monotonic()
+        if started - self._rested < (_PRESSED_TURN if self._refused > 0.01 else _CALM_TURN):
+            return
+        while (now := time.monotonic()) < started + _LONGEST_REST:
+            time.sleep(_LULL)
+            if self._arrived < now:
+                break
+        self._rested = time.monotonic()
 
 
 class NoLane(ThreadPoolExecutor):
