@@ -94,7 +94,8 @@ def full_disk(outcome: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        cut_short = error.errno is None and "written" in str(error)  # as numpy and the vector index tell it
+        if cut_short or error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise OutOfSpace(f"the disk is full, so {outcome}; free some space") from error
         raise
 
