@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from shortlist import Client
+from shortlist_engine.cli import main
 from shortlist_engine.demo.shop import generate_shop
 from shortlist_engine.engine import Engine
 from shortlist_engine.host import Host
@@ -75,6 +76,18 @@ def served(serve, tmp_path):
         return serve(tmp_path, plugins)
 
     return start
+
+
+@pytest.fixture
+def shortlist(capsys):
+    """Runs a command, and gives its exit code and all that it printed."""
+
+    def call(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return call
 
 
 def _serve(stack, directory, plugins=()):

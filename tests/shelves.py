@@ -10,12 +10,11 @@ from functools import cache
 import pytest
 import tomlkit
 
-from shortlist_engine.cli import main
 from shortlist_engine.testing.data import fill
 from shortlist_engine.training.train import train
 from shortlist_engine.workspace import Workspace
 
-__all__ = ["shortlist", "storage", "workspace"]
+__all__ = ["storage", "workspace"]
 
 EVENTS = "ann:tent ann:rope bob:tent bob:rope bob:stove cat:pan cat:lid dan:pan"
 
@@ -51,18 +50,6 @@ def workspace(storage, tmp_path):
     with configured(tmp_path / "data", storage=storage) as workspace:
         fill(workspace.store, EVENTS)
         yield workspace
-
-
-@pytest.fixture
-def shortlist(capsys):
-    """Runs a command, and gives its exit code and all that it printed."""
-
-    def call(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main([str(argument) for argument in arguments])
-        return ended.value.code, "".join(capsys.readouterr())
-
-    return call
 
 
 def configured(directory, **sections):

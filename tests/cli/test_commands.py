@@ -5,20 +5,6 @@ import sys
 
 import pytest
 
-from shortlist_engine.cli import main
-
-
-@pytest.fixture
-def shortlist(capsys):
-    """Runs a command, and gives its exit code and all that it printed."""
-
-    def call(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main([str(argument) for argument in arguments])
-        return ended.value.code, "".join(capsys.readouterr())
-
-    return call
-
 
 def test_the_demo_calls_the_three_rpcs_and_names_the_planted_cause(shortlist, shop):
     code, printed = shortlist("demo")

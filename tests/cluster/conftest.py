@@ -4,8 +4,6 @@ import os
 
 import pytest
 
-from tests.shelves import shortlist  # noqa: F401
-
 
 @pytest.fixture(scope="session")
 def provided():
