@@ -18,14 +18,16 @@ _WARM_EPOCHS, _WARM_WORK = 0.4, 0.25  # a warm start's share of each
 
 
 def sizes(data: Dataset) -> dict[str, Any]:
-    """Rules of thumb. With no order there is little for the layers to learn, and negatives count for more."""
+    """Rules of thumb. With no order the layers have little to learn, and the vectors get the work."""
     events = data.sequences.nnz
     sparse = events < 100 * np.count_nonzero(data.catalogue.popularity)
     chosen: dict[str, Any] = {"dropout": 0.25 if sparse and data.ordered else 0.1}
     if events < 100_000:
         batch_size = 64 if events < 5000 else 512
         return chosen | {"dimensions": 32, "layers": [64], "negatives": 256, "batch_size": batch_size}
-    return chosen if data.ordered else chosen | {"layers": [64], "negatives": 1024}
+    if data.ordered:
+        return chosen
+    return chosen | {"dimensions": 128 if data.n_items < 200_000 else 64, "layers": [64], "negatives": 1024}
 
 
 def examples(data: Dataset, config: Config, epoch: int, items: sp.csr_array, warm: bool) -> int:
