@@ -91,3 +91,8 @@ def test_order_matters_only_where_it_was_planted(arrangement):
         for item in (rng.permutation(walk) if arrangement == "shuffled" else walk)
     ]
     assert dataset(events).ordered == (arrangement == "walks")
+
+
+def test_one_negative_slip_does_not_move_the_scale():
+    events = [{"user": f"u{n}", "item": "A", "rating": n % 5 + 1 if n else -1} for n in range(2000)]
+    assert dataset(events).meaning.dislike_below == 3

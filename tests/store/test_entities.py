@@ -57,6 +57,7 @@ def test_given_and_reserved_kinds_come_before_inference(store):
         ({"available_until": "soon"}, "not a date"),
         ({"available_from": 1.7e12}, "not milliseconds"),
         ({"vector": [1.0] * 9}, "9 numbers, not 8"),
+        ({"vector": [1e39] * 8}, "beyond"),
         ({"nested": {"a": 1}}, "'nested'"),
         ({"tags": ["a", None]}, "'tags'"),
         ({"": 1}, "name is empty"),

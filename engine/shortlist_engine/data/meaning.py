@@ -41,11 +41,12 @@ def _scale(ratings: Floats) -> tuple[float, float]:
     """The usual scale that holds the ratings, so that a file of fours and fives has no dislikes."""
     if not len(ratings):
         return 1, 5
-    low, high = float(ratings.min()), float(ratings.max())
+    # A few slips, such as a 50 or a -1 among fives, must not change what every other rating means.
+    low = float(np.quantile(ratings, 0.001, method="lower"))
+    high = float(np.quantile(ratings, 0.999, method="higher"))
     if low < 0:
         return -max(high, -low), max(high, -low)
-    # A few slips, such as a 50 among fives, must not turn every other rating into a dislike.
-    high = float(np.quantile(ratings, 0.999, method="higher"))
+    low = float(ratings[ratings >= 0].min())
     top = next((top for top in (1, 5, 10, 20, 100) if high <= top), high)
     return (0 if top == 1 else min(low, 1)), top
 

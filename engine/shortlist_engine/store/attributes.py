@@ -146,7 +146,7 @@ def _label(entry: Any) -> str:
 def _vector(value: Any) -> list[float] | None:
     if not _is_list(value):
         raise ValueError("is not a list of numbers")
-    return [validation.number(entry) for entry in value] or None
+    return [validation.bounded("vector", entry) for entry in value] or None
 
 
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
