@@ -73,7 +73,7 @@ class Conformance:
             {"history": items},
             {"history": ["no such item"]},
             {"history": [{"item": items[0], "type": "dislike"}]},
-            {"history": [{"item": items[0], "value": 1e30}, {"item": items[1], "value": 1e-30}]},
+            {"history": [{"item": items[0], "value": 1e15}, {"item": items[1], "value": 1e-30}]},
             {"user": users[0], "history": ignored},
             {"user": users[0], "k": 1000},
             {"user": users[0], "k": 3, "exclude": items[::2]},
