@@ -4,7 +4,8 @@ python -m benchmarks.replay [--only NAMES] [--baskets N]
 
 Both sides serve one snapshot, trained on all that came before. Each basket is predicted, and then recorded on
 the live side alone. The truth is its items that are new to the customer. The frozen side is told to exclude
-what the customer has bought since, so that the live side gains nothing by merely avoiding repeats.
+what the customer has bought since, so that the live side gains nothing by merely avoiding repeats. The column
+`untold` is the frozen side without that help, which wastes places on what has just been bought.
 """
 
 import argparse
@@ -41,7 +42,7 @@ def replay(folder: Path, only: Sequence[str] | None = None, baskets: int | None 
 
     seen = defaultdict(set, {user: set(own) for user, own in past.group_by("user").agg("item").rows()})
     customers, unlisted = set(seen), dict(items.join(past, on="item", how="anti").rows())
-    since, truth, slates = defaultdict(list), [], {"live": [], "frozen": []}
+    since, truth, slates = defaultdict(list), [], defaultdict(list)
     with (
         Workspace(folder / "live") as one,
         Workspace(folder / "frozen") as other,
@@ -59,8 +60,9 @@ def replay(folder: Path, only: Sequence[str] | None = None, baskets: int | None 
                     "live": live.rank(user, k=K),
                     "frozen": frozen.rank(user, k=K, exclude=since[user]),
                 }
+                assert all(seen[user].isdisjoint(slate.ids) for slate in answers.values())
+                answers["untold"] = frozen.rank(user, k=K) if since[user] else answers["frozen"]
                 for side, slate in answers.items():
-                    assert seen[user].isdisjoint(slate.ids)
                     slates[side] += [(group, item, rank) for rank, item in enumerate(slate.ids, 1)]
             ids = basket["item"].to_list()
             live.upsert_items([{"item": id, "title": unlisted.pop(id)} for id in ids if id in unlisted])
@@ -81,7 +83,9 @@ def _scores(truth: pl.DataFrame, slates: dict[str, list]) -> pl.DataFrame:
         | {side: score(frame, part, K)["ndcg"] for side, frame in frames.items()}
         for name, part in parts.items()
     )
-    return table.with_columns(gain=(pl.col("live") / pl.col("frozen") - 1).round(3))
+    return table.with_columns(
+        (pl.col("live") / pl.col(side) - 1).round(3).alias(f"gain on {side}") for side in ("frozen", "untold")
+    )
 
 
 def main() -> None:

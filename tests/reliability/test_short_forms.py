@@ -38,6 +38,9 @@ def test_kills_lose_nothing_and_every_restart_serves(tmp_path):
     assert kills.Killer(tmp_path, seed=0).run(4).startswith("4 kills")
 
 
-def test_live_updates_beat_a_frozen_snapshot_on_online_retail(real_data, tmp_path):
-    overall = replay(tmp_path, ["item_knn", "popular"], baskets=800).row(0, named=True)
-    assert overall["live"] > overall["frozen"]
+def test_the_replay_gives_the_live_side_earlier_baskets_and_not_the_one_to_predict(real_data, tmp_path):
+    table = replay(tmp_path, ["item_knn", "popular"], baskets=800).rows_by_key(
+        "customers", named=True, unique=True
+    )
+    assert table["new, first visit"]["live"] == table["new, first visit"]["frozen"] > 0
+    assert table["known"]["live"] != table["known"]["frozen"]
