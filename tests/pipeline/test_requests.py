@@ -180,3 +180,7 @@ def test_a_failing_rule_fails_the_call(served):
 
     with pytest.raises(InternalError, match="faulty"):
         served(CROWD, only=SIMPLE, plugins=[Faulty]).rank("u5", rules=["faulty"])
+
+
+def test_an_id_that_only_a_link_names_is_never_served(served):
+    assert served("u:A v:B", only=["popular"], item_links=[("A", "typo")]).rank().ids == ["A", "B"]

@@ -25,7 +25,11 @@ def build_dataset(tables: Tables, config: EventsConfig) -> Dataset:
     """Rows follow the ids' sorted order, so that they do not depend on how the files were arranged."""
     log, links = tables.events, tables.links
     users = _numbered(log["user"], tables.users["id"], links["user"]["source"], links["user"]["target"])
-    items = _numbered(log["item"], tables.items["id"], links["item"]["source"], links["item"]["target"])
+    items = _numbered(log["item"], tables.items["id"])
+    # A link does not put an item on offer, so one that names an unknown item waits for it.
+    item_links = links["item"].filter(
+        pl.all_horizontal(pl.col("source", "target").is_in(items.categories.implode()))
+    )
     kinds = log["type"].cast(pl.String).fill_null("").str.to_lowercase()
     types = _numbered(kinds)
     groups = (pl.struct("user", "group").rank("dense").cast(pl.Int32) - 1) if log["group"].count() else -1
@@ -55,7 +59,7 @@ def build_dataset(tables: Tables, config: EventsConfig) -> Dataset:
             tables.kinds["user"],
         ),
         user_links=_links(links["user"], users),
-        item_links=_links(links["item"], items),
+        item_links=_links(item_links, items),
     )
 
 
