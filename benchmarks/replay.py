@@ -1,11 +1,13 @@
 """What live updates are worth: Online Retail's last 30 days, basket by basket, against a frozen snapshot.
 
-python -m benchmarks.replay [--only NAMES] [--baskets N]
+python -m benchmarks.replay [--only NAMES] [--baskets N] [--halves]
 
 Both sides serve one snapshot, trained on all that came before. Each basket is predicted, and then recorded on
 the live side alone. The truth is its items that are new to the customer. The frozen side is told to exclude
 what the customer has bought since, so that the live side gains nothing by merely avoiding repeats. The column
 `untold` is the frozen side without that help, which wastes places on what has just been bought.
+
+With `--halves`, each half of a basket is a step of its own, so the live side also follows a visit in progress.
 """
 
 import argparse
@@ -29,7 +31,9 @@ K = 10
 _MONTH = 30 * 86_400
 
 
-def replay(folder: Path, only: Sequence[str] | None = None, baskets: int | None = None) -> pl.DataFrame:
+def replay(
+    folder: Path, only: Sequence[str] | None = None, baskets: int | None = None, halves: bool = False
+) -> pl.DataFrame:
     """NDCG@10 of each side, for all baskets and by whether the snapshot knew the customer."""
     events, items = online_retail_lines()
     later = pl.col("time") > events["time"].max() - _MONTH
@@ -49,8 +53,10 @@ def replay(folder: Path, only: Sequence[str] | None = None, baskets: int | None 
         local_client(Engine(one)) as live,
         local_client(Engine(other)) as frozen,
     ):
-        for basket in month.partition_by("group")[:baskets]:
-            user, group, lines = basket["user"][0], basket["group"][0], basket.to_dicts()
+        second = (pl.int_range(pl.len()) >= pl.len() / 2).over("group") & halves
+        steps = month.with_columns(step=pl.format("{} {}", "group", second)).partition_by("step")
+        for basket in steps[:baskets]:
+            user, group, lines = basket["user"][0], basket["step"][0], basket.drop("step").to_dicts()
             if new := {line["item"] for line in lines if line["value"] > 0} - seen[user]:
                 state = (
                     "known" if user in customers else "new, returning" if since[user] else "new, first visit"
@@ -92,9 +98,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", type=lambda names: names.split(","))
     parser.add_argument("--baskets", type=int)
+    parser.add_argument("--halves", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        print(replay(Path(folder), options.only, options.baskets))
+        print(replay(Path(folder), options.only, options.baskets, options.halves))
 
 
 if __name__ == "__main__":
