@@ -7,7 +7,7 @@ the live side alone. The truth is its items that are new to the customer. The fr
 what the customer has bought since, so that the live side gains nothing by merely avoiding repeats. The column
 `untold` is the frozen side without that help, which wastes places on what has just been bought.
 
-With `--halves`, each half of a basket is a step of its own, so the live side also follows a visit in progress.
+With `--halves`, each half of a basket is a step, so the live side also follows a visit in progress.
 """
 
 import argparse

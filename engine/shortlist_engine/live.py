@@ -34,9 +34,8 @@ class Live:
         self._model = Model.restore(snapshot, host)
         self._untouched = Since(self._trained)
         self._kept: OrderedDict[str, Since] = OrderedDict()
-        self._waiting: dict[
-            str, list[str]
-        ] = {}  # new items whose first users are still to count, latest last
+        # New items whose first users are still to count, latest last.
+        self._waiting: dict[str, list[str]] = {}
         self._ration = math.inf
 
     def read(self, user: str) -> Reading:
