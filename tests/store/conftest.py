@@ -23,7 +23,8 @@ def postgres_url():
     name = f"shortlist_test_{secrets.token_hex(6)}"
     with psycopg.connect(server, autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {name}")
-        yield psycopg.conninfo.make_conninfo(server, dbname=name)
+    yield psycopg.conninfo.make_conninfo(server, dbname=name)
+    with psycopg.connect(server, autocommit=True) as admin:  # anew, since some tests restart the server
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 

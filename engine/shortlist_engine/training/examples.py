@@ -12,7 +12,7 @@ from shortlist_engine.pipeline.plan import Plan
 from shortlist_engine.pipeline.pool import draw, fill
 from shortlist_engine.training.lessons import Lessons, row
 
-_ROWS = 500_000
+_ROWS = 1_000_000
 _MOST_POSITIVES = 20  # a query
 _REPEATS = 10
 
@@ -52,10 +52,14 @@ def examples(model: Model, plan: Plan, lessons: Lessons, seed: int) -> Examples:
         chances[labels > 0] = _MOST_POSITIVES / np.count_nonzero(labels)
         kept = np.random.default_rng([seed, query.user]).random(len(items)) < chances
         kept[labels.argmax()] = True
-        return features[kept], labels[kept], np.maximum(1 / chances[kept], 1).astype(np.float32)
+        # A user with many later likes tells more than one with few, but far from in proportion.
+        weights = np.maximum(1 / chances[kept], 1) * np.count_nonzero(labels) ** -0.7
+        return features[kept], labels[kept], weights.astype(np.float32)
 
     found = [each for each in lessons.each(model, one) if each]
-    return replace(joined(found, model.features.names), reach=(len(found) + 1) / (len(lessons) + 1))
+    whole = joined(found, model.features.names)
+    usual = whole.weights[whole.labels > 0].mean() if found else 1
+    return replace(whole, weights=whole.weights / usual, reach=(len(found) + 1) / (len(lessons) + 1))
 
 
 def joined(found: list[tuple[Floats, Floats, Floats]], names: tuple[str, ...]) -> Examples:

@@ -18,5 +18,5 @@ def hold_out(data: Dataset, seed: int) -> tuple[str, Mask]:
         if len(returning) >= max(200, users / 5):
             return "after one point in time", later
     if not data.ordered:
-        return "at random", splits.at_random(data, 0.15, seed)
+        return "at random", splits.at_random(data, 0.1, seed)
     return "each user's latest", splits.last_items(data, max(_LABELS // max(users, 1), 1), share=0.2)
