@@ -24,7 +24,11 @@ K = 20
 def main() -> None:
     directory = Path(sys.argv[1])
     data, model = serving_peer.data_of(directory), serving_peer.trained(directory)
-    likes, users, items = sp.csr_matrix(data.likes), pl.Series(data.user_ids), pl.Series(data.catalogue.ids)
+    likes, users, items = (
+        sp.csr_matrix(data.likes),
+        pl.Series(list(data.user_ids)),
+        pl.Series(list(data.catalogue.ids)),
+    )
 
     def theirs(path: Path, fold_in: bool) -> None:
         with threadpool_limits(1, "blas"):

@@ -82,7 +82,7 @@ class ServerConfig(Settings):
     tls: TlsConfig | None = None
     threads: int = Field(default=2, ge=1, le=64)
     """Threads in each worker that answer Recommender calls."""
-    queue: int = Field(default=24, ge=1, le=1000)
+    queue: int = Field(default=64, ge=1, le=1000)
     """A worker lets in so many Recommender calls at once, and more only while the wait is short."""
     wait_ms: float = Field(default=40, ge=0)
     """What counts as a short wait."""

@@ -83,6 +83,7 @@ def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[in
     weights = _weights(outcome, parts, sources)
     shares = _shares(outcome, outcome.pool.items[positions], weights)
     history, title = outcome.opinions.query.items.tolist(), cache(partial(title_of, catalogue))
+    id_of = cache(catalogue.ids.__getitem__)
     signals, heft = list(weights), np.column_stack(list(weights.values()))
 
     explanations = {}
@@ -95,7 +96,7 @@ def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[in
         for at, value in own:
             add(name=names[at], value=value)
         for at, share in causes:
-            explanation.causes.add(id=catalogue.ids[history[at]], share=share)
+            explanation.causes.add(id=id_of(history[at]), share=share)
         titles = [title(history[at]) for at, share in causes[:2] if share >= causes[0][1] / 2]
         explanation.sentence = _sentence(outcome, [signals[at] for at, _ in voices], titles, by)
     return explanations
@@ -161,7 +162,7 @@ def _shares(outcome: Outcome, items: Rows, weights: dict[str, np.ndarray]) -> Fl
     most = np.max([np.zeros(len(items)), *personal.values()], axis=0)
     by_item = np.argsort(history)
     for signal, weight in personal.items():
-        if len(rows := np.flatnonzero(weight > 0.4 * most)):
+        if len(rows := np.flatnonzero(weight > 0.5 * most)):
             seen, credit = outcome.opinions.credit(signal, items[rows])
             credit = np.maximum(credit, 0)
             credit *= weight[rows, None] / (credit.sum(axis=1, keepdims=True) + 1e-30)

@@ -11,7 +11,7 @@ _LONGEST_QUEUE = 1000
 _RECENT_CALLS = 64
 # In seconds: how long busy threads work between rests, usually and just after a refusal; the longest rest;
 # and the gap between arrivals that ends one.
-_CALM_TURN, _PRESSED_TURN, _LONGEST_REST, _LULL = 0.1, 0.005, 0.02, 0.0003
+_CALM_TURN, _PRESSED_TURN, _LONGEST_REST, _LULL = 0.1, 0.005, 0.006, 0.0003
 
 
 class Lane(ThreadPoolExecutor):
@@ -36,7 +36,7 @@ class Lane(ThreadPoolExecutor):
                 self._refused = 0.0
         self._arrived = now
         # In a flood, refusing takes much of the CPU, so the usual queue would take too long.
-        room = self._queue if self._refused < 0.5 else self._queue // 3 + 1
+        room = self._queue if self._refused < 0.5 else self._queue // 16 + 1
         times = self._finish_times
         admitted = ahead < room or (ahead < len(times) and now - times[-ahead] < self._wait)
         self._refused += ((not admitted) - self._refused) / _RECENT_CALLS

@@ -12,7 +12,7 @@ from shortlist_engine.pipeline.plan import Plan
 from shortlist_engine.pipeline.pool import draw, fill
 from shortlist_engine.training.lessons import Lessons, row
 
-_ROWS = 1_000_000
+_ROWS = 500_000
 _MOST_POSITIVES = 20  # a query
 _REPEATS = 10
 
