@@ -23,6 +23,10 @@ class Plugin:
     package: str
     version: str
 
+    @property
+    def summary(self) -> str:
+        return inspect.cleandoc(self.cls.__doc__ or "").partition("\n")[0]
+
 
 class Host:
     def __init__(self, extra: Iterable[type[Component]] = ()) -> None:

@@ -1,6 +1,5 @@
 """`shortlist status` and `shortlist plugins`."""
 
-import inspect
 import json
 from typing import Annotated, Any
 
@@ -103,7 +102,7 @@ def _describe(plugin: Any) -> dict[str, Any]:
         "kind": plugin.role,
         "package": plugin.package,
         "version": plugin.version,
-        "summary": inspect.cleandoc(plugin.cls.__doc__ or "").partition("\n")[0],
+        "summary": plugin.summary,
         "settings": fields(plugin.cls.Config),
         "params": fields(plugin.cls.Params),
     }

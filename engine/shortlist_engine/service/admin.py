@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import TYPE_CHECKING
@@ -31,9 +30,12 @@ class Admin:
         host = self._engine.host
         response = pb.ListPluginsResponse(problems=host.problems)
         for name, plugin in host.plugins.items():
-            summary = inspect.cleandoc(plugin.cls.__doc__ or "").partition("\n")[0]
             message = response.plugins.add(
-                name=name, kind=plugin.role, package=plugin.package, version=plugin.version, summary=summary
+                name=name,
+                kind=plugin.role,
+                package=plugin.package,
+                version=plugin.version,
+                summary=plugin.summary,
             )
             fill(message.settings, plugin.cls.Config.model_json_schema(), "settings")
             fill(message.params, plugin.cls.Params.model_json_schema(), "params")
