@@ -184,3 +184,10 @@ def test_a_failing_rule_fails_the_call(served):
 
 def test_an_id_that_only_a_link_names_is_never_served(served):
     assert served("u:A v:B", only=["popular"], item_links=[("A", "typo")]).rank().ids == ["A", "B"]
+
+
+@pytest.mark.parametrize("moment", ["9999-12-31T23:59:59.999999-05:00", "0001-01-01T00:00:00+14:00"])
+def test_a_date_at_the_end_of_the_calendar_comes_back(served, moment):
+    client = served("u:A", only=["popular"], items={"A": {"expires": moment}})
+    assert client.rank(attributes=["expires"])[0].attributes["expires"][:10] == moment[:10]
+    assert client.get_items(["A"])["A"]["expires"][:10] == moment[:10]

@@ -17,6 +17,7 @@ from shortlist_engine.store.records import RESERVED, Kind, Side
 Attributes = dict[str, Any]
 
 SHORTEST_VECTOR = 8  # fewer numbers than this are taken for labels, such as sizes or category ids
+_FIRST_SECOND, _LAST_SECOND = -62_135_596_800.0, 253_402_300_799.0
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d|$)")
 
 
@@ -114,6 +115,11 @@ def _boolean(value: Any) -> bool:
 
 
 def _date(value: Any) -> float:
+    """Kept within the years 1 to 9999, which a zone or rounding could leave, so that it can be shown."""
+    return min(max(_seconds(value), _FIRST_SECOND), _LAST_SECOND)
+
+
+def _seconds(value: Any) -> float:
     if isinstance(value, str):
         try:
             value = datetime.fromisoformat(value if _ISO_DATE.match(value) else "")
