@@ -21,7 +21,7 @@ BLOCKS = {
     "serving": "serving {gowalla} --chart docs/images/serving.png",
     "serving-retail": "serving {online-retail}",
     "export": "batch_export {gowalla}",
-    "wmf": "wmf_training",
+    "wmf": "wmf_training --repeats 1",
     "knn": "knn_training",
     "mining": "mining",
     "importing": "importing",
