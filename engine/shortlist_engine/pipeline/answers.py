@@ -33,7 +33,7 @@ def generate(
 
 
 def rank(reading: Reading, plan: Plan, request: pb.RankRequest) -> tuple[pb.RankResponse, Outcome]:
-    served = paging.served_before(request.page_token) if request.page_token else []
+    served = paging.served_before(request.page_token)
     k, _, go = _prepare(reading, plan, request, served)
     outcome = go()
     response = pb.RankResponse()
@@ -48,7 +48,7 @@ def explained(reading: Reading, plan: Plan, message: pb.ExplainRequest) -> tuple
     request, model = message.request, reading.model
     ids = checked_ids("items", message.items, limits.EXPLAINED_ITEMS)
     reading.rows("items", ids)
-    served = paging.served_before(request.page_token) if request.page_token else []
+    served = paging.served_before(request.page_token)
     k, bounds, go = _prepare(reading, plan, request, served)
     outcome = go()
     ids = ids or model.catalogue.ids.take(outcome.top(k)[0])

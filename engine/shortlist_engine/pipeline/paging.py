@@ -19,6 +19,8 @@ def next_token(served: list[str]) -> str:
 
 
 def served_before(token: str) -> list[str]:
+    if not token:
+        return []
     try:
         served = json.loads(zlib.decompressobj().decompress(base64.urlsafe_b64decode(token), _MOST_BYTES))
         if isinstance(served, list) and len(served) < limits.PAGED_ITEMS:
