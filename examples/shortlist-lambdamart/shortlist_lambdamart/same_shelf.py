@@ -29,6 +29,7 @@ class SameShelf(Generator):
 
     name = "same_shelf"
     api_version = 1
+    cold_start = True
     reason = "From the same shelf as {items}."
     Config = SameShelfConfig
 

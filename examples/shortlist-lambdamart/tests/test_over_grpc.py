@@ -46,7 +46,7 @@ def test_the_trees_rank_and_their_contributions_add_up(client):
         assert why.baseline + sum(part.value for part in why.contributions) == pytest.approx(
             why.score, abs=1e-4
         )
-        assert {"item_knn", "same_shelf"} & {part.name for part in why.contributions}
+        assert {"item_knn", "same_shelf"} & {part.name.partition(".")[0] for part in why.contributions}
 
 
 def test_a_new_item_is_on_its_shelf_at_once(client):
