@@ -1,10 +1,11 @@
 """Recommendations for every user, and generators' tables."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import lru_cache, partial
 from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,15 +13,17 @@ from threadpoolctl import threadpool_limits
 
 from shortlist.queries import build
 from shortlist.v1 import recommender_pb2 as pb
-from shortlist_engine.api import TableSource
+from shortlist_engine.api import Strings, TableSource
+from shortlist_engine.api.arrays import NO_FLOATS, NO_ROWS
 from shortlist_engine.api.run import cores
 from shortlist_engine.config import Config
 from shortlist_engine.engine import Engine
 from shortlist_engine.errors import NotReady, PluginFailed, Unavailable
 from shortlist_engine.host import Host
 from shortlist_engine.live import Live
+from shortlist_engine.pipeline import bulk
+from shortlist_engine.pipeline.history import query_for
 from shortlist_engine.pipeline.plan import Planner
-from shortlist_engine.pipeline.run import run
 from shortlist_engine.workspace import Workspace
 
 _BLOCK = 1000
@@ -29,28 +32,35 @@ _MANY = 10_000  # users, for whom it pays to start more processes
 _worker: Live  # in those processes only
 
 
+class Block(NamedTuple):
+    users: list[str]
+    changed: set[str]  # those of them who were written about since the snapshot
+
+
 def recommendations(
     workspace: Workspace, k: int, pipeline: str, generators: list[str] | None, rankers: list[str] | None
 ) -> Iterator[pl.DataFrame]:
-    live = _live(workspace)
-    request = build(pb.RankRequest(), pipeline=pipeline, generators=generators, rankers=rankers)
-    message = request.pipeline
-    live.plan(live.read("").model, message)
+    live, config = _live(workspace), workspace.config
+    message = build(pb.RankRequest(), pipeline=pipeline, generators=generators, rankers=rankers).pipeline
+    model = live.read("").model
+    searched = bulk.vector_source(model, live.plan(model, message))
     users = sorted(workspace.store.user_ids())
-    blocks = (users[start : start + _BLOCK] for start in range(0, max(len(users), 1), _BLOCK))
-    work = partial(_slates, pipeline=message, k=k)
-    if workspace.config.training.ray:
+    changed = workspace.store.changed_users(users, live.snapshot.manifest.sequence)
+    parts = (users[start : start + _BLOCK] for start in range(0, max(len(users), 1), _BLOCK))
+    blocks = (Block(part, changed.intersection(part)) for part in parts)
+    work, width = partial(_slates, pipeline=message, k=k), config.training.threads or cores()
+    if config.training.ray:
         from shortlist_engine.cluster.exporting import for_blocks
 
         yield from for_blocks(workspace, live.snapshot, work, blocks)
-    elif len(users) >= _MANY and (processes := workspace.config.training.threads or cores()) > 1:
-        # Much of a request is Python, which threads would take in turns.
-        setup = workspace.directory, workspace.config, live.snapshot.manifest.id
-        with ProcessPoolExecutor(processes, get_context("spawn"), _start_worker, setup) as pool:
-            yield from pool.map(partial(_in_worker, work), blocks)
+    elif not searched and len(users) >= _MANY and width > 1:
+        # Much of any other request is Python, which threads would take in turns.
+        setup = workspace.directory, config, live.snapshot.manifest.id
+        with ProcessPoolExecutor(width, get_context("spawn"), _start_worker, setup) as processes:
+            yield from processes.map(partial(_in_worker, work), blocks)
     else:
-        with threadpool_limits(1, "blas"):
-            yield from (work(live, block) for block in blocks)
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(width if searched else 1) as threads:
+            yield from threads.map(partial(work, live), blocks)
 
 
 def table(workspace: Workspace, name: str, generator: str | None) -> pl.DataFrame:
@@ -78,34 +88,34 @@ def _start_worker(directory: Path, config: Config, snapshot: str) -> None:
     threadpool_limits(1, "blas")
 
 
-def _in_worker(work: Callable[[Live, list[str]], pl.DataFrame], users: list[str]) -> pl.DataFrame:
-    return work(_worker, users)
+def _in_worker(work: Callable[[Live, Block], pl.DataFrame], block: Block) -> pl.DataFrame:
+    return work(_worker, block)
 
 
-def _slates(live: Live, users: list[str], pipeline: pb.Pipeline, k: int) -> pl.DataFrame:
-    items, scores = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
-    for user in users:
-        reading = live.read(user)
-        model, plan = reading.model, live.plan(reading.model, pipeline)
-        query, limits = reading.query_and_limits(pb.RankRequest(query=pb.Query(user=user)), plan)
-        outcome = run(model, plan, query, limits.eligible(model.stock), k)
-        # A file has no place for a warning, and must not quietly hold worse answers.
-        if reading.warnings:
-            raise Unavailable("the store is unavailable, so nothing was exported")
-        if outcome.opinions.warnings:
-            raise PluginFailed(f"nothing was exported: {outcome.opinions.warnings[0]}")
-        best, best_scores = outcome.top(k)
-        items.append(best)
-        scores.append(best_scores)
-    counts = np.array([len(each) for each in items[1:]], int)
-    distinct, places = np.unique(np.concatenate(items), return_inverse=True)
+def _slates(live: Live, block: Block, pipeline: pb.Pipeline, k: int) -> pl.DataFrame:
+    # The model is read last, so that it knows every item in these histories.
+    readings = {user: live.read(user) for user in [*block.changed, ""]}
+    if any(reading.warnings for reading in readings.values()):
+        raise Unavailable("the store is unavailable, so nothing was exported")
+    model = readings[""].model
+    queries = [query_for(model, user, readings.get(user, readings[""]).since) for user in block.users]
+    try:
+        tops = list(bulk.tops(model, live.plan(model, pipeline), queries, k))
+    except PluginFailed as error:
+        raise PluginFailed(f"nothing was exported: {error}") from None
+
+    counts = np.array([len(items) for items, _ in tops], int)
+    items, scores = map(np.concatenate, zip((NO_ROWS, NO_FLOATS), *tops, strict=True))
     return pl.DataFrame(
         {
-            "user": pl.Series(users, dtype=pl.String).gather(np.repeat(np.arange(len(users)), counts)),
-            "item": pl.Series(live.read("").model.catalogue.ids.take(distinct), dtype=pl.String).gather(
-                places
-            ),
-            "rank": np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts) + 1,
-            "score": np.concatenate(scores),
+            "user": pl.Series(block.users, dtype=pl.String).gather(np.arange(len(tops)).repeat(counts)),
+            "item": _series(model.catalogue.ids).gather(items),
+            "rank": np.arange(len(items)) - np.repeat(counts.cumsum() - counts, counts) + 1,
+            "score": scores,
         }
     )
+
+
+@lru_cache(1)
+def _series(ids: Strings) -> pl.Series:
+    return pl.Series(list(ids), dtype=pl.String)

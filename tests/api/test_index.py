@@ -164,3 +164,18 @@ def test_a_graph_that_is_cut_short_on_disk_is_an_error(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
+
+
+@pytest.mark.parametrize("name", FILTERS)
+def test_many_searches_at_once_give_what_each_gives_alone(index, name):
+    index = index.with_vectors([7, ITEMS, ITEMS + 1], np.vstack([FRESH[:2], np.zeros(SIZE)]))
+    eligible = Eligible(np.append(FILTERS[name], [True, True, True]))
+    before = eligible.mask.copy()
+    barred = [index.scores(query).top(at % 5, eligible)[0] for at, query in enumerate(FRESH)]
+    for query, rows, (items, scores) in zip(
+        FRESH, barred, index.tops(FRESH, 20, eligible, barred), strict=True
+    ):
+        alone = index.scores(query).top(20, eligible.without(rows))
+        assert items.tolist() == alone[0].tolist()
+        assert scores == pytest.approx(alone[1], abs=1e-4)
+    assert (eligible.mask == before).all()

@@ -14,6 +14,7 @@ from shortlist_engine.api.components import (
     State,
     TableSource,
     UserMatcher,
+    VectorSource,
 )
 from shortlist_engine.api.dataset import Dataset, Events
 from shortlist_engine.api.hooks import hookimpl
@@ -63,6 +64,7 @@ __all__ = [
     "TableSource",
     "UserMatcher",
     "VectorIndex",
+    "VectorSource",
     "empty_slots",
     "entries",
     "find_slot",

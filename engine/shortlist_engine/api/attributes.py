@@ -101,7 +101,9 @@ class Attributes(Mapping[str, Column]):
 
     def row(self, row: int) -> dict[str, Any]:
         """The attributes that one row has."""
-        return {name: value for name, column in self.items() if (value := column.get(row)) is not None}
+        return {
+            name: value for name, column in self._columns.items() if (value := column.get(row)) is not None
+        }
 
     def updated(
         self, size: int, rows: Rows, records: Sequence[Mapping[str, Any]], kinds: Mapping[str, Kind]

@@ -10,6 +10,7 @@ from shortlist_engine.api.arrays import NO_ROWS, Floats, Rows
 from shortlist_engine.api.candidates import Breakdown, Candidates, Examples, Ruling
 from shortlist_engine.api.catalogue import Catalogue, CatalogueUpdate
 from shortlist_engine.api.dataset import Dataset
+from shortlist_engine.api.index import VectorIndex
 from shortlist_engine.api.query import Query
 from shortlist_engine.api.run import Run
 from shortlist_engine.api.scores import Scores
@@ -143,6 +144,17 @@ class UserMatcher(Protocol):
 
     def similar_users(self, query: Query, k: int) -> tuple[Rows, Floats]:
         """Up to k other users' rows and similarities, most similar first."""
+
+
+@runtime_checkable
+class VectorSource(Protocol):
+    """A generator with this method is exported many users at a time, when it answers alone."""
+
+    def query_vectors(self, queries: Sequence[Query], params: Any) -> tuple[VectorIndex, Floats]:
+        """An index and (queries, dimensions), such that each `score` is `index.scores` of its row.
+
+        A query whose row is all zeros is given to `score`.
+        """
 
 
 @runtime_checkable

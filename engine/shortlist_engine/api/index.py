@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from shortlist_engine.api.arrays import NO_ROWS, Floats, Mask, Rows, kernel, top_k
 from shortlist_engine.api.catalogue import Eligible
-from shortlist_engine.api.index_cells import Cells
+from shortlist_engine.api.index_cells import Cells, walk
 from shortlist_engine.api.index_graph import Graph
 from shortlist_engine.api.index_recall import RecallTest
 from shortlist_engine.api.run import Run
@@ -25,6 +25,8 @@ from shortlist_engine.settings import Settings
 _EXACT_NUMBERS = 2**18  # so many (items · dimensions) are scored in the time that a search takes to set out
 _GRAPH_STEP = 100  # one unit of the graph's effort takes as long as scanning so many items
 _GRAPH_FROM = 400 * _GRAPH_STEP  # no graph beats a scan of fewer items
+_FEW = 256  # eligible items, which are cheaper to score than to search among
+_AT_ONCE = 2**21  # scores
 
 
 class IndexSettings(Settings):
@@ -86,6 +88,10 @@ class VectorIndex:
     def method(self) -> str:
         return "graph" if self._graph else "scan" if self._cells else "exact"
 
+    @property
+    def dimensions(self) -> int:
+        return int(self._built.shape[1])
+
     @cached_property
     def vectors(self) -> Floats:
         """(items, dimensions). After `with_vectors` this is a copy of them all, which `take` avoids."""
@@ -100,6 +106,29 @@ class VectorIndex:
         if query.shape != self._built.shape[1:] or not math.isfinite(query.dot(query)):
             raise ValueError(f"a query must be {self._built.shape[1]} finite numbers")
         return VectorScores(self, query)
+
+    def tops(
+        self, queries: Floats, k: int, eligible: Eligible, barred: Sequence[Rows]
+    ) -> Iterator[tuple[Rows, Floats]]:
+        """`scores(query).top(k, eligible.without(rows))` for many queries, each with its barred rows."""
+        queries, allowed = _checked(queries), eligible.mask.copy()
+        if self._graph:
+            yield from (
+                self.scores(q).top(k, eligible.without(rows)) for q, rows in zip(queries, barred, strict=True)
+            )
+            return
+        cells = self._cells.within(eligible) if self._cells and eligible.count > 2 * k + _FEW else None
+        scan = (cells.arrays, cells.depth(k)) if cells else None
+        # Items that every query scores take one matrix product.
+        shared = self._added_items if cells else eligible.rows
+        shared = shared[np.append(self._slots, -1).take(shared, mode="clip") >= 0]
+        vectors, step = self.take(shared).T, _AT_ONCE // (len(shared) + 1) + 1
+        for at in range(0, len(queries), step):
+            some, rows = queries[at : at + step], barred[at : at + step]
+            bars = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
+            stored = self._built, self._added, self._slots
+            items, values, counts = _tops(stored, scan, some, shared, some @ vectors, k, allowed, *bars)
+            yield from ((items[i, :count], values[i, :count]) for i, count in enumerate(counts.tolist()))
 
     def with_vectors(self, rows: ArrayLike, vectors: ArrayLike) -> VectorIndex:
         """A copy in which items, old or new, have these vectors. They are scored beside the index."""
@@ -137,7 +166,7 @@ class VectorIndex:
         """Distinct items, among which the k best eligible ones should be."""
         if self._cells is None:
             return eligible.rows if eligible.count <= len(self._slots) // 8 else self._everything
-        if eligible.count <= 2 * k + 256:
+        if eligible.count <= 2 * k + _FEW:
             return eligible.rows
         found = self._graph.search(query, k, eligible, self._slots) if self._graph else None
         if found is None:
@@ -195,6 +224,37 @@ def _dots(
                 total += added[slot - len(built), j] * query[j]
         values[i] = total
     return values
+
+
+@kernel
+def _tops(
+    stored: tuple[Floats, Floats, Rows],
+    scan: tuple[Any, int] | None,
+    queries: Floats,
+    shared: Rows,
+    shared_values: Floats,
+    k: int,
+    allowed: Mask,
+    bounds: NDArray[np.int64],
+    barred: Rows,
+) -> tuple[Rows, Floats, Rows]:
+    """Each query's best among the shared items and those that the scan finds, and how many there are."""
+    best, scores = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
+    counts = np.empty(len(queries), np.int32)
+    for i, query in enumerate(queries):
+        own = barred[bounds[i] : bounds[i + 1]]
+        before = allowed[own]
+        allowed[own] = False
+        items, values = shared, shared_values[i]
+        if scan is not None:
+            found = walk(scan[0], query, scan[1], allowed, stored[2])[0]
+            items = np.concatenate((found, items))
+            values = np.concatenate((_dots(*stored, found, query, allowed, -np.inf), values))
+        items, values = top_k(items, values, allowed, k, -np.inf)
+        allowed[own], counts[i] = before, len(items)
+        for j in range(len(items)):
+            best[i, j], scores[i, j] = items[j], values[j]
+    return best, scores, counts
 
 
 @kernel

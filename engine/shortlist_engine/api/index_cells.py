@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -81,18 +83,27 @@ class Cells:
 
     def search(self, query: Floats, k: int, eligible: Eligible, slots: Rows) -> Rows:
         """A few more than k eligible items, to make up for the rounding."""
-        whole, cells = eligible._wider or eligible, self
-        if whole.count <= len(self.items) * _FEW:
-            copies = _NARROWED.setdefault(whole, WeakKeyDictionary())
-            cells = copies.get(self) or copies.setdefault(self, self._narrowed(whole.mask))
-        return cells.walk(query, k, eligible.mask, slots)[0]
+        return self.within(eligible).walk(query, k, eligible.mask, slots)[0]
 
     def walk(self, query: Floats, k: int, allowed: Mask, slots: Rows) -> tuple[Rows, int]:
         """The search itself, and how many items it scored."""
-        k = min(k + int((8 + k // 8) * max(1, self.effort)), len(self.items))
-        cells = self.centres, self.spreads, self.starts, self.effort
-        items = self.items, self.lengths, self.codes, self.scales
-        return _walk(*cells, *items, *_encode(self.basis, query), max(k, 1), allowed, slots)
+        return walk(self.arrays, query, self.depth(k), allowed, slots)
+
+    def within(self, eligible: Eligible) -> Cells:
+        """The cells to search for these items."""
+        whole = eligible._wider or eligible
+        if whole.count > len(self.items) * _FEW:
+            return self
+        copies = _NARROWED.setdefault(whole, WeakKeyDictionary())
+        return copies.get(self) or copies.setdefault(self, self._narrowed(whole.mask))
+
+    def depth(self, k: int) -> int:
+        return max(min(k + int((8 + k // 8) * max(1, self.effort)), len(self.items)), 1)
+
+    @cached_property
+    def arrays(self) -> tuple[Any, ...]:
+        """The fields, as kernels take them."""
+        return tuple(getattr(self, each.name) for each in fields(self))
 
     def _narrowed(self, mask: Mask) -> Cells:
         """A copy with only some items, side by side in memory. They are few, so it can afford more effort."""
@@ -171,22 +182,9 @@ def _encode(basis: Floats, query: Floats) -> tuple[Floats, NDArray[np.int16], fl
 
 
 @kernel
-def _walk(
-    centres: Floats,
-    spreads: Floats,
-    starts: Rows,
-    effort: float,
-    items: Rows,
-    lengths: Floats,
-    codes: NDArray[np.int8],
-    scales: Floats,
-    query: Floats,
-    code: NDArray[np.int16],
-    scale: float,
-    k: int,
-    allowed: Mask,
-    slots: Rows,
-) -> tuple[Rows, int]:
+def walk(cells: tuple[Any, ...], vector: Floats, k: int, allowed: Mask, slots: Rows) -> tuple[Rows, int]:
+    basis, centres, spreads, starts, items, lengths, codes, scales, effort = cells
+    query, code, scale = _encode(basis, vector)
     to_units = np.float32(scale * _UNIT)
     reach = _times(centres, query)
     promise = np.empty(len(reach), np.float32)

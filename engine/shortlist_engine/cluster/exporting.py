@@ -9,6 +9,7 @@ import ray
 
 from shortlist_engine.cluster import tasks
 from shortlist_engine.config import Config
+from shortlist_engine.export import Block
 from shortlist_engine.host import Host
 from shortlist_engine.live import Live
 from shortlist_engine.pipeline.plan import Planner
@@ -17,7 +18,7 @@ from shortlist_engine.store import Store
 from shortlist_engine.store.records import CatalogueChanges, Fresh
 from shortlist_engine.workspace import Workspace
 
-Work = Callable[[Live, list[str]], Any]
+Work = Callable[[Live, Block], Any]
 
 
 @dataclass
@@ -34,7 +35,10 @@ class Excerpt:
     def catalogue_changes(self, snapshot: int, since: int) -> CatalogueChanges:
         return self.changes
 
-    def fresh(self, user: str | None, since: int) -> Fresh:
+    def sequence(self) -> int:
+        return self.changes.sequence
+
+    def fresh(self, user: str | None, since: int, checked: int | None = None) -> Fresh:
         fresh = (
             self.users[user] if user and since < self.changes.sequence else Fresh(0, [], False, None, None)
         )
@@ -42,9 +46,9 @@ class Excerpt:
 
 
 def for_blocks(
-    workspace: Workspace, snapshot: Snapshot, work: Work, blocks: Iterable[list[str]]
+    workspace: Workspace, snapshot: Snapshot, work: Work, blocks: Iterable[Block]
 ) -> Iterator[Any]:
-    """`work(live, users)` for each block of users, in order."""
+    """`work(live, block)` for each block of users, in order."""
     tasks.connect(workspace.config.training)
     store, trained = workspace.store, snapshot.manifest.sequence
 
@@ -58,14 +62,14 @@ def for_blocks(
     config = Config(**{name: part for name, part in workspace.config if name not in ("server", "storage")})
     # In a list, Ray hands over the reference and not the value, so a worker fetches it only once.
     common = [ray.put((snapshot, excerpt, config))]
-    return tasks.results(export_block.remote(work, fresh(users), common) for users in blocks)
+    return tasks.results(export_block.remote(work, block, fresh(block.changed), common) for block in blocks)
 
 
 @ray.remote(max_retries=tasks.RETRIES, scheduling_strategy="SPREAD")
-def export_block(work: Work, users: dict[str, Fresh], common: list[Any]) -> Any:
+def export_block(work: Work, block: Block, users: dict[str, Fresh], common: list[Any]) -> Any:
     live, excerpt = _serving(*common)
     excerpt.users = users
-    return work(live, list(users))
+    return work(live, block)
 
 
 @lru_cache(1)
@@ -74,7 +78,6 @@ def _serving(reference: Any) -> tuple[Live, Excerpt]:
     snapshot, excerpt, config = tasks.own(ray.get(reference))
     host = Host()
     live = Live(snapshot, cast(Store, excerpt), host, Planner(config, host))
-    live.read(
-        ""
-    )  # which takes in the catalogue's changes, while the excerpt has the first users of new items
+    # This takes in the catalogue's changes, while the excerpt still has the first users of new items.
+    live.read("")
     return live, excerpt

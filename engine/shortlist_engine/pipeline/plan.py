@@ -30,6 +30,12 @@ class Plan:
     user_history: bool = True
     name: str = "default"
 
+    @property
+    def alone(self) -> Stage[Generator] | None:
+        """The generator whose own order is the answer, if there is one."""
+        lone = len(self.depths) == 1 and not self.rankers and not self.rules
+        return self.generators[next(iter(self.depths))] if lone else None
+
 
 class Planner:
     """Rules and pipelines need no training, so they come from the config as it is now."""

@@ -92,8 +92,7 @@ def run(
 
 def _depths(plan: Plan, k: int) -> dict[str, int]:
     """A score may depend on the other candidates, so k changes the pool only when it could not be met."""
-    alone = len(plan.depths) == 1 and not plan.rankers and not plan.rules
-    return dict.fromkeys(plan.depths, k) if alone or k > max(plan.depths.values()) else dict(plan.depths)
+    return dict.fromkeys(plan.depths, k) if plan.alone or k > max(plan.depths.values()) else dict(plan.depths)
 
 
 def _personal(pool: Pool, plan: Plan, query: Query) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from shortlist_engine.api import Attributes, Catalogue, Column, Dataset, Events, History
+from shortlist_engine.api import Attributes, Catalogue, Column, Dataset, Events, History, Run
 from shortlist_engine.api.dataset import Meaning, Recency
 from shortlist_engine.errors import NotReady
 from shortlist_engine.snapshots import state
@@ -49,9 +49,12 @@ def read_manifest(folder: Path, id: str) -> Manifest:
 
 def read_snapshot(folder: Path, id: str) -> Snapshot:
     manifest = read_manifest(folder, id)
-    for name, checksum in manifest.checksums.items():
-        if not (folder / name).is_file() or _checksum(folder / name) != checksum:
+
+    def check(name: str) -> None:
+        if not (folder / name).is_file() or _checksum(folder / name) != manifest.checksums[name]:
             raise damaged(id, name)
+
+    Run().map(check, zip(manifest.checksums))
     states = {name: state.read(folder / "components" / name) for name in manifest.components}
     return Snapshot(manifest, _data_from_state(state.read(folder / "data")), states)
 

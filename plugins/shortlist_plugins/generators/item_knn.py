@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from shortlist_engine.api import (
@@ -15,13 +16,12 @@ from shortlist_engine.api import (
     Run,
     Scores,
     State,
-    empty_slots,
     entries,
-    find_slot,
     kernel,
     sum_rows,
     top_k,
 )
+from shortlist_plugins.generators.scratch import Scratch
 from shortlist_plugins.generators.similarity import Similarity, affordable, latest, most_similar
 
 _LEADERS = 30
@@ -49,6 +49,10 @@ class ItemKnn(Generator):
     Config = ItemKnnConfig
     space: ClassVar = {"neighbours": (20, 500), "rarity": (0.0, 1.2), "alpha": (0.2, 1.2), "beta": (0.0, 0.8)}
 
+    def __init__(self, state: State, config: ItemKnnConfig) -> None:
+        super().__init__(state, config)
+        self._scratch = Scratch(state["similarities"].shape[0], np.int32)
+
     @classmethod
     def choices(cls, data: Dataset, config: ItemKnnConfig) -> Mapping[str, Sequence[Any]]:
         walk = {"beta": [0.25, 0.1, 0.5]} if config.similarity == "rp3beta" else {}
@@ -69,9 +73,8 @@ class ItemKnn(Generator):
         """A sum cannot tell one close tie from many loose ones, or a lone candidate from a cluster's."""
         s = self.state["similarities"]
         leaders = top_k(items, scores.at(items), np.empty(0, bool), _LEADERS, 0.0)
-        return _details(
-            s.indptr, s.indices, s.data, query.items[-_DETAILED:], query.weights[-_DETAILED:], *leaders, items
-        )
+        past = query.items[-_DETAILED:], query.weights[-_DETAILED:]
+        return _details(s.indptr, s.indices, s.data, *past, *leaders, items, self._scratch.zeros)
 
 
 @kernel
@@ -84,52 +87,53 @@ def _details(
     leaders: Rows,
     leads: Floats,
     items: Rows,
+    places: Rows,
 ) -> Floats:
     """For each candidate j, over the history's items i and the leading candidates l:
 
     strongest = max w_i·s(i, j);  votes = Σ w_i·s(i, j) / Σ_candidates s(i, ·);
     reverse = Σ w_i·s(j, i);      kin = Σ lead_l·s(l, j) / Σ lead
+
+    `places` is zeros, one an item. While a list is marked in it, it holds each one's place, from 1.
     """
-    n = len(items)
-    out, hits = np.zeros((4, n), np.float32), np.empty(n + 1, np.int32)
-    slots, places = _table(items)
+    out, hits = np.zeros((4, len(items)), np.float32), np.empty(max(len(items), len(past)) + 1, np.uint32)
+    _mark(places, items, 1)
     for i in range(len(past)):
-        total, found = np.float32(1e-30), _among(starts, columns, past[i], slots, hits)
-        for hit in hits[:found]:
-            total += abs(data[hit])
-        for hit in hits[:found]:
-            j = places[find_slot(slots, columns[hit])]
-            out[0, j] = max(out[0, j], weights[i] * data[hit])
-            out[1, j] += weights[i] * data[hit] / total
+        total, found = np.float32(1e-30), _marked(starts, columns, past[i], places, hits)
+        for at in range(found):
+            total += abs(data[hits[at]])
+        share = weights[i] / total
+        for at in range(found):
+            j, value = np.uint32(places[np.uint32(columns[hits[at]])] - 1), data[hits[at]]
+            out[0, j] = max(out[0, j], weights[i] * value)
+            out[1, j] += share * value
     total = leads.sum()
     for i in range(len(leaders)):
-        for hit in hits[: _among(starts, columns, leaders[i], slots, hits)]:
-            out[3, places[find_slot(slots, columns[hit])]] += leads[i] / total * data[hit]
-    slots, places = _table(past)
-    hits = np.empty(len(past) + 1, np.int32)
-    for j in range(n):
-        for hit in hits[: _among(starts, columns, items[j], slots, hits)]:
-            out[2, j] += weights[places[find_slot(slots, columns[hit])]] * data[hit]
+        share = leads[i] / total
+        for at in range(_marked(starts, columns, leaders[i], places, hits)):
+            out[3, np.uint32(places[np.uint32(columns[hits[at]])] - 1)] += share * data[hits[at]]
+    _mark(places, items, 0)
+    _mark(places, past, 1)
+    for j in range(len(items)):
+        for at in range(_marked(starts, columns, items[j], places, hits)):
+            out[2, j] += weights[np.uint32(places[np.uint32(columns[hits[at]])] - 1)] * data[hits[at]]
+    _mark(places, past, 0)
     return out
 
 
 @kernel
-def _table(items: Rows) -> tuple[Rows, Rows]:
-    """Slots, roomy enough that nearly every look-up ends at the first; and each one's place in `items`."""
-    slots = empty_slots(8 * len(items) + 512)
-    places = np.empty(len(slots), np.int32)
+def _mark(places: Rows, items: Rows, step: int) -> None:
     for place, item in enumerate(items):
-        at = find_slot(slots, item)
-        slots[at], places[at] = item, place
-    return slots, places
+        if item < len(places):
+            places[item] = step * (place + 1)
 
 
 @kernel
-def _among(starts: Rows, columns: Rows, row: int, slots: Rows, hits: Rows) -> int:
-    """Write to `hits` those entries of a row whose columns are in the table, and count them."""
+def _marked(starts: Rows, columns: Rows, row: int, places: Rows, hits: NDArray[np.uint32]) -> int:
+    """Write to `hits` those entries of a row whose columns are marked, and count them. It has no branch."""
     found = 0
     if row < len(starts) - 1:
-        for entry in range(starts[row], starts[row + 1]):
-            hits[found] = entry
-            found += slots[find_slot(slots, columns[entry])] >= 0
+        for entry in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
+            hits[np.uint32(found)] = entry
+            found += places[np.uint32(columns[entry])] != 0
     return found

@@ -57,10 +57,14 @@ def whitening(gram: Square, w0: float, regularization: float) -> Square:
 
 def fold_in(vectors: Floats, a: Floats, b: Floats) -> Floats:
     """(I + Σ a_j z_j z_jᵀ)⁻¹ Σ b_j z_j for whitened vectors z, solved to convergence."""
-    solved = np.zeros((1, vectors.shape[1]), np.float32)
-    indptr, indices = np.array([0, len(a)], np.int32), np.arange(len(a), dtype=np.int32)
-    _descend(indptr, indices, a, b, vectors, solved, *_CONVERGED)
-    return solved[0]
+    return fold_in_each(np.array([0, len(a)], np.int32), vectors, a, b)[0]
+
+
+def fold_in_each(starts: Rows, vectors: Floats, a: Floats, b: Floats) -> Floats:
+    """`fold_in` for several histories, end to end."""
+    solved = np.zeros((len(starts) - 1, vectors.shape[1]), np.float32)
+    _descend(starts, np.arange(len(a), dtype=np.int32), a, b, vectors, solved, *_CONVERGED)
+    return solved
 
 
 def solve_rows(entries: Entries, vectors: Floats, start: Floats, descent: Descent, run: Run) -> Floats:

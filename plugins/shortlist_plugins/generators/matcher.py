@@ -1,11 +1,10 @@
 """The rows most like a vector, found at request time from an inverted index and with bounded work."""
 
-import threading
-
 import numpy as np
 import scipy.sparse as sp
 
 from shortlist_engine.api import Floats, Rows, State, entries, kernel, top_k
+from shortlist_plugins.generators.scratch import Scratch
 from shortlist_plugins.generators.similarity import Index, Similarity, measured, nearest
 
 
@@ -13,7 +12,7 @@ class Matcher:
     def __init__(self, index: State, config: Similarity) -> None:
         """`index` is what `similarity.indexed` made with the same config."""
         self.index = Index(**index)
-        self.scratch = _Scratch(len(self.index.sizes))
+        self.scratch = Scratch(len(self.index.sizes))
         self._measure = measured(config, self.index.weights)
         shape = len(self.index.weights), len(self.index.sizes)
         self._by_column = sp.csr_array((self.index.values, self.index.rows, self.index.starts), shape)
@@ -31,13 +30,6 @@ class Matcher:
         weights = values[read] * self.index.weights[columns[read]]
         overlaps[read] = entries(self._by_column, columns[read], rows) * weights[:, None]
         return overlaps
-
-
-class _Scratch(threading.local):
-    """Each thread's zeros, one a row. Making them anew would cost every request as much as there are rows."""
-
-    def __init__(self, rows: int) -> None:
-        self.zeros = np.zeros(rows, np.float32)
 
 
 @kernel

@@ -24,7 +24,14 @@ from shortlist_engine.api import (
     VectorIndex,
 )
 from shortlist_plugins.generators.category_means import fit_means, guess_vectors
-from shortlist_plugins.generators.least_squares import Entries, alternate, fold_in, influence, whitening
+from shortlist_plugins.generators.least_squares import (
+    Entries,
+    alternate,
+    fold_in,
+    fold_in_each,
+    influence,
+    whitening,
+)
 from shortlist_plugins.generators.sampling import sample_queries
 from shortlist_plugins.generators.wmf_sgd import descend
 
@@ -132,14 +139,11 @@ class WMF(Generator):
         cold = np.flatnonzero(~state["learned"]).astype(np.int32)
         vectors[cold] = guess_vectors(state["means"], attributes, cold, config.factors)
 
-        queries = (
-            fold_in(vectors[query.items], *_weigh_history(query.weights, rarity[query.items], config))
-            for query in sample_queries(data, run.seed)
-        )
         state["lengths"] = _lengths(vectors, state, config)
-        return state | {
-            "index": VectorIndex.build(vectors / state["lengths"][:, None], queries, config.index, run)
-        }
+        vectors /= state["lengths"][:, None]
+        exact = cls(state | {"index": VectorIndex.build(vectors, [], config.index, run)}, config)
+        queries = map(exact.embed, sample_queries(data, run.seed))
+        return state | {"index": VectorIndex.build(vectors, queries, config.index, run)}
 
     def score(self, query: Query, params: Settings) -> Scores:
         user = self.embed(query)
@@ -147,11 +151,19 @@ class WMF(Generator):
 
     def embed(self, query: Query) -> Floats:
         """The user's vector, in the basis of the index."""
-        return fold_in(*self._history(query.items, query.weights))
+        return fold_in(*self._history(query.items, query.weights, _brevity(query.weights, self.config)))
+
+    def query_vectors(self, queries: Sequence[Query], params: Settings) -> tuple[VectorIndex, Floats]:
+        items, weights = [query.items for query in queries], [query.weights for query in queries]
+        starts = np.cumsum([0, *map(len, items)], dtype=np.int32)
+        brevity = np.array([_brevity(each, self.config) for each in weights], np.float32)
+        history = np.concatenate(items), np.concatenate(weights), brevity.repeat(np.diff(starts))
+        users = fold_in_each(starts, *self._history(*history))
+        return self._index, users * np.array([self._scale(user) for user in users], np.float32)[:, None]
 
     def explain(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
         """u = A⁻¹ Σ b_j v_j, so with A held fixed a score is exactly a sum over the history."""
-        vectors, a, b = self._history(query.items, query.weights)
+        vectors, a, b = self._history(query.items, query.weights, _brevity(query.weights, self.config))
         scale = self._scale(fold_in(vectors, a, b)) if self.config.similarity == "cosine" else 1.0
         return influence(vectors, a, self._index.take(items)) * (b * scale)
 
@@ -188,11 +200,13 @@ class WMF(Generator):
         a, b = _weigh(np.array(strengths, np.float32), self._rarity[-1] * brevity, self.config)
         return fold_in(np.array(users) @ turn, a, b - a * (np.array(users) @ start))
 
-    def _history(self, items: Rows, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def _history(
+        self, items: Rows, weights: Floats, brevity: float | Floats
+    ) -> tuple[Floats, Floats, Floats]:
         vectors = self._index.take(items)
         if self.config.similarity == "cosine":
             vectors *= self.state["lengths"].take(items, mode="clip")[:, None]
-        return vectors, *_weigh_history(weights, self._rarity.take(items, mode="clip"), self.config)
+        return vectors, *_weigh(weights, self._rarity.take(items, mode="clip") * brevity, self.config)
 
     def _scale(self, user: Floats) -> float:
         if self.config.similarity == "dot":
@@ -209,10 +223,6 @@ def _weigh(strengths: Floats, scales: Floats, config: WMF.Config) -> tuple[Float
 
 def _brevity(weights: Floats, config: WMF.Config) -> float:
     return float(max(float(weights.sum()), 1) ** -config.activity)
-
-
-def _weigh_history(weights: Floats, rarity: Floats, config: WMF.Config) -> tuple[Floats, Floats]:
-    return _weigh(weights, rarity * _brevity(weights, config), config)
 
 
 def _lengths(vectors: Floats, state: State, config: WMF.Config) -> Floats:

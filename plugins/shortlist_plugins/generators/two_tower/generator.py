@@ -21,6 +21,7 @@ from shortlist_engine.api import (
     VectorIndex,
     kernel,
 )
+from shortlist_plugins.generators.sampling import sample_queries
 from shortlist_plugins.generators.two_tower import budget
 from shortlist_plugins.generators.two_tower.settings import Config, Params
 from shortlist_plugins.generators.two_tower.supplied import SuppliedTowers
@@ -68,14 +69,18 @@ class TwoTower(Generator):
 
         # The index is tuned on real queries, and they need an index from which to read the history.
         exact = cls(state | {"index": VectorIndex.build(vectors, [], config.index, run)}, config)
-        users = np.random.default_rng(run.seed).permutation(np.flatnonzero(np.diff(data.sequences.indptr)))
-        queries = (exact._vector(data.query(user), config) for user in users[:512].tolist())
-        sample = [query for query in queries if query is not None]
+        _, sample = exact.query_vectors(list(sample_queries(data, run.seed)), config)
         return state | {"index": VectorIndex.build(vectors, sample, config.index, run)}
 
     def score(self, query: Query, params: Any) -> Scores:
         vector = self._vector(query, params)
         return NO_SCORES if vector is None else self._index.scores(vector)
+
+    def query_vectors(self, queries: Sequence[Query], params: Any) -> tuple[VectorIndex, Floats]:
+        vectors = np.empty((len(queries), self._index.dimensions), np.float32)
+        for at, query in enumerate(queries):
+            vectors[at] = 0 if (vector := self._vector(query, params)) is None else vector
+        return self._index, vectors
 
     def explain(self, query: Query, scores: Scores, items: Rows, params: Any) -> Floats:
         """Exact for trained towers; the rest of a score is due to the biases and the user's attributes."""
