@@ -86,9 +86,8 @@ def main() -> None:
     for job in jobs:
         seconds, states = [], []
         with threadpool_limits(1, "blas"):
-            with (
-                peak_memory() as peaks
-            ):  # apart from the timed fits; it also starts workers and loads kernels
+            # Apart from the timed fits. It also starts workers and loads kernels.
+            with peak_memory() as peaks:
                 here.fit([job], data)
                 there.fit([job], data)
             for fitter in (here, there):

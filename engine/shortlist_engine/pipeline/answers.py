@@ -14,7 +14,7 @@ from shortlist_engine.pipeline import paging
 from shortlist_engine.pipeline.eligibility import Limits
 from shortlist_engine.pipeline.explain import explain
 from shortlist_engine.pipeline.plan import Plan
-from shortlist_engine.pipeline.request import Reading, checked_ids, checked_k
+from shortlist_engine.pipeline.request import Reading, checked_k
 from shortlist_engine.pipeline.run import Outcome, run
 from shortlist_engine.pipeline.stage import Stage, checked_scores
 
@@ -46,12 +46,11 @@ def rank(reading: Reading, plan: Plan, request: pb.RankRequest) -> tuple[pb.Rank
 
 def explained(reading: Reading, plan: Plan, message: pb.ExplainRequest) -> tuple[pb.ExplainResponse, Outcome]:
     request, model = message.request, reading.model
-    ids = checked_ids("items", message.items, limits.EXPLAINED_ITEMS)
-    reading.rows("items", ids)
+    reading.rows("items", message.items, limits.EXPLAINED_ITEMS)  # which notes the unknown ones
     served = paging.served_before(request.page_token)
     k, bounds, go = _prepare(reading, plan, request, served)
     outcome = go()
-    ids = ids or model.catalogue.ids.take(outcome.top(k)[0])
+    ids = list(message.items) or model.catalogue.ids.take(outcome.top(k)[0])
     limits.check("the number of items to explain", len(ids), limits.EXPLAINED_ITEMS)
     explanations = explain(model, outcome, bounds, k, ids, lambda also: go(also=also))
     response = pb.ExplainResponse(explanations=explanations)
@@ -152,10 +151,8 @@ def _report(
         provenance.recommendation_id = f"{plan.name}:{os.urandom(12).hex()}"
         provenance.warnings.extend(outcome.opinions.warnings)
         if outcome.fallback and len(outcome.pool.items):
-            provenance.fallback, provenance.fallback_reason = (
-                True,
-                _why_fallback(asked, outcome.opinions.query),
-            )
+            provenance.fallback = True
+            provenance.fallback_reason = _why_fallback(asked, outcome.opinions.query)
 
 
 def _why_fallback(asked: pb.Query, query: Query) -> str:

@@ -138,7 +138,5 @@ def _add_scores(out: Floats, positions: Rows, scores: Floats) -> None:
             square += np.float64(values[i]) ** 2 / n
         spread = np.sqrt(max(square - mean * mean, 0)) + 1e-5 * abs(mean) + 1e-30
         for i in range(n):
-            out[positions[i], 2 * row], out[positions[i], 2 * row + 1] = (
-                values[i],
-                (values[i] - mean) / spread,
-            )
+            out[positions[i], 2 * row] = values[i]
+            out[positions[i], 2 * row + 1] = (values[i] - mean) / spread

@@ -96,7 +96,7 @@ class Planner:
         ) -> Any:
             for each in names or ():
                 if each not in valid:
-                    raise unknown(f"{role}" if role == "rule" else f"or untrained {role}", each, valid)
+                    raise unknown(role if role == "rule" else f"or untrained {role}", each, valid)
             if names and len(set(names)) < len(names):
                 raise InvalidInput(f"a {role} is named twice")
             return [stages[each] for each in (usual if names is None else names)]

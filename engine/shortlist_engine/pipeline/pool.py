@@ -60,7 +60,15 @@ class Pool(NamedTuple):
         )
 
 
-def draw(opinions: Opinions, depths: Mapping[str, int], eligible: Eligible) -> Pool:
+def draw(
+    opinions: Opinions, depths: Mapping[str, int], catalogue: Catalogue, eligible: Eligible, least: int = 0
+) -> Pool:
+    """The generators' candidates, filled up to the greatest depth or to `least`."""
+    size = min(max(least, *depths.values()), eligible.count)
+    return _filled(_fused(opinions, depths, eligible), size, opinions, catalogue, eligible)
+
+
+def _fused(opinions: Opinions, depths: Mapping[str, int], eligible: Eligible) -> Pool:
     """Fuse by reciprocal rank, since generators' scores have unrelated scales.
 
     A generator of depth 0 is a reserve: it is asked only when the others find next to nothing.
@@ -76,9 +84,8 @@ def draw(opinions: Opinions, depths: Mapping[str, int], eligible: Eligible) -> P
     return Pool(*_fuse(np.concatenate(list(lists.values())), lengths), tuple(tops), lists)
 
 
-def fill(pool: Pool, size: int, opinions: Opinions, catalogue: Catalogue, eligible: Eligible) -> Pool:
+def _filled(pool: Pool, size: int, opinions: Opinions, catalogue: Catalogue, eligible: Eligible) -> Pool:
     """Bring the pool up to `size` with what everyone likes, and last with whatever is eligible."""
-    size = min(size, eligible.count)
     if len(pool.items) >= size:
         return pool
     for name, stage in opinions.generators.items():

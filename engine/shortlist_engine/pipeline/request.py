@@ -36,7 +36,9 @@ class Reading:
         """The rows of those ids that the catalogue holds, in the order given."""
         if not ids:
             return NO_ROWS
-        ids = checked_ids(what, ids, most)
+        limits.check(f"the length of {what}", len(ids), most)
+        ids = list(ids)
+        limits.check(f"the length of an id in {what}", max(map(len, ids)), limits.ID_LENGTH)
         rows = self.model.catalogue.ids.rows(ids)
         self.unknown_items += [ids[at] for at in np.flatnonzero(rows < 0).tolist()]
         return rows[rows >= 0]
@@ -90,13 +92,6 @@ def checked_k(request: Any, default: int) -> int:
     if not 1 <= request.k <= limits.K:
         raise InvalidInput(f"k is {request.k:,}; it must be from 1 to the limit of {limits.K:,}")
     return int(request.k)
-
-
-def checked_ids(what: str, ids: Sequence[str], most: int) -> list[str]:
-    limits.check(f"the length of {what}", len(ids), most)
-    ids = list(ids)
-    limits.check(f"the length of an id in {what}", max(map(len, ids), default=0), limits.ID_LENGTH)
-    return ids
 
 
 def choices(message: pb.Pipeline) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from shortlist_engine.instances import FALLBACK
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.opinions import Opinions
 from shortlist_engine.pipeline.plan import Plan
-from shortlist_engine.pipeline.pool import Pool, draw, fill
+from shortlist_engine.pipeline.pool import Pool, draw
 from shortlist_engine.pipeline.stage import Stage, checked_rows, checked_scores
 
 
@@ -66,9 +66,8 @@ def run(
     opinions = Opinions(plan.generators, model.horizons, query)
     depths = _depths(plan, max(k, wanted, 1))
 
-    pool = draw(opinions, depths, eligible)
+    pool = draw(opinions, depths, model.catalogue, eligible)
     fallback = not _personal(pool, plan, query)
-    pool = fill(pool, max(depths.values()), opinions, model.catalogue, eligible)
     for rule in plan.rules:
         pool = _with_proposals(pool, rule, query, model, eligible)
     if len(also):
@@ -97,7 +96,7 @@ def _depths(plan: Plan, k: int) -> dict[str, int]:
 
 def _personal(pool: Pool, plan: Plan, query: Query) -> bool:
     personal = [items for name, items in pool.lists.items() if plan.generators[name].component.personal]
-    return any(map(len, personal)) if personal else bool(len(query.items) and len(pool.items))
+    return any(map(len, personal or (pool.lists.values() if len(query.items) else ())))
 
 
 def _once(model: Model, opinions: Opinions, pool: Pool) -> Callable[[], Floats]:

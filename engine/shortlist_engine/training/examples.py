@@ -9,7 +9,7 @@ from shortlist_engine.api import Eligible, Examples, Floats, Query, Rows
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.opinions import Opinions
 from shortlist_engine.pipeline.plan import Plan
-from shortlist_engine.pipeline.pool import draw, fill
+from shortlist_engine.pipeline.pool import draw
 from shortlist_engine.training.lessons import Lessons, row
 
 _ROWS = 500_000
@@ -25,8 +25,7 @@ class Drawn(NamedTuple):
 def drawn(model: Model, plan: Plan, query: Query, eligible: Eligible) -> Drawn:
     """The pool that a request would get, and a few history items. No held-out event has a say in it."""
     opinions = Opinions(plan.generators, model.horizons, query)
-    pool = draw(opinions, plan.depths, eligible)
-    pool = fill(pool, max(plan.depths.values()), opinions, model.catalogue, eligible)
+    pool = draw(opinions, plan.depths, model.catalogue, eligible)
     # Requests may allow repeats or bring their own candidates, so rankers must learn what these are worth.
     repeats = np.random.default_rng(query.user).permutation(query.items)[:_REPEATS]
     items = np.concatenate([pool.items[np.argsort(-pool.scores, kind="stable")], repeats])

@@ -14,7 +14,7 @@ from shortlist_engine.api import Dataset, Eligible, Floats, Generator, Mask, Que
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.opinions import DETAILS, LATEST, Opinions
 from shortlist_engine.pipeline.plan import DEPTH
-from shortlist_engine.pipeline.pool import draw, fill
+from shortlist_engine.pipeline.pool import draw
 from shortlist_engine.snapshots import Defaults
 from shortlist_engine.training.lessons import K, Lessons, row
 
@@ -41,7 +41,7 @@ def trim(data: Dataset, generators: Mapping[str, Generator], lessons: Lessons) -
 
     def probe(query: Query, eligible: Eligible) -> _Probe | None:
         opinions = Opinions(model.generators, {}, query)
-        pool = fill(draw(opinions, whole.candidates, eligible), DEPTH, opinions, data.catalogue, eligible)
+        pool = draw(opinions, whole.candidates, data.catalogue, eligible, DEPTH)
         taken = row(lessons.split.truth, query.user, pool.items) > 0
         return (
             _Probe(model.features.of(opinions, pool.items), taken, pool.ranks(pool.items, DEPTH))

@@ -48,11 +48,9 @@ class Friends(Generator):
 
     @classmethod
     def unfit(cls, data: Dataset, config: FriendsConfig) -> str | None:
-        return (
-            None
-            if data.user_links.nnz
-            else "no user links to another; add some with `shortlist import links`"
-        )
+        if data.user_links.nnz:
+            return None
+        return "no user links to another; add some with `shortlist import links`"
 
     @classmethod
     def choices(cls, data: Dataset, config: FriendsConfig) -> Mapping[str, Sequence[Any]]:

@@ -100,11 +100,8 @@ def among(
     for i, voter in enumerate(voters):
         zeros[voter] = weights[i]
     room = len(anchors) * len(voters) * len(curve)
-    columns, values, ends = (
-        np.empty(room, np.int32),
-        np.empty(room, np.float32),
-        np.zeros(len(anchors) + 1, np.int32),
-    )
+    columns, values = np.empty(room, np.int32), np.empty(room, np.float32)
+    ends = np.zeros(len(anchors) + 1, np.int32)
     takes, n = np.empty(len(voters) + 1, np.int32), 0
     for i, anchor in enumerate(anchors):
         found = 0

@@ -126,10 +126,8 @@ class UserKnn(Generator):
         if self.state["places"] is None or not params.anchors:
             return users, weights, None
         index, likes, anchors = self._matcher.index, self._likes, query.items[-params.anchors :]
-        by_item, sequences = (
-            (index.starts, index.rows, self.state["places"]),
-            (likes.indptr, likes.indices, likes.data),
-        )
+        by_item = index.starts, index.rows, self.state["places"]
+        sequences = likes.indptr, likes.indices, likes.data
         zeros = self._matcher.scratch.zeros
         arrays = among(users, weights, anchors, by_item, sequences, self._curve, params.effort, zeros)
         return users, weights, Votes(*arrays, (len(anchors), likes.shape[1])) if len(arrays[0]) else None

@@ -123,6 +123,8 @@ class WMF(Generator):
         users, items = _factorise(entries, data.n_items, config, run)
         items[takers == 0] = 0
 
+        # An item that was only ever disliked must not pass for a typical one of its category.
+        judged = data.histories.items[data.histories.strengths != 0]
         white = whitening((items.T @ items).astype(np.float64), config.w0, config.regularization)
         state = {
             "rarity": rarity,
@@ -130,9 +132,7 @@ class WMF(Generator):
             "unwhite": np.linalg.inv(white).astype(np.float32),
             "user_gram": users.T @ users,
             "users": users,  # only for a warm start
-            # An item that was only ever disliked must not pass for a typical one of its category.
-            "learned": np.bincount(data.histories.items[data.histories.strengths != 0], minlength=len(items))
-            > 0,
+            "learned": np.bincount(judged, minlength=len(items)) > 0,
         }
         vectors = items @ state["white"]
         state["means"] = fit_means(attributes, vectors, config.category)

@@ -64,7 +64,7 @@ class Curves:
         return dict(vars(self))
 
     def scores(self, features: Floats) -> Floats:
-        return _scores(features, self.knots, self.heights, self.baseline)
+        return _parts(features, self.knots, self.heights).sum(axis=1) + np.float32(self.baseline)
 
     def breakdown(self, features: Floats) -> Breakdown:
         return Breakdown(self.names, _parts(features, self.knots, self.heights), self.baseline)
@@ -113,7 +113,3 @@ def _parts(features: Floats, knots: Floats, heights: Floats) -> Floats:
             values[i] = features[i, feature]
         _add_curve(parts[feature], values, knots[feature], heights[feature])
     return parts.T
-
-
-def _scores(features: Floats, knots: Floats, heights: Floats, baseline: float) -> Floats:
-    return _parts(features, knots, heights).sum(axis=1) + np.float32(baseline)

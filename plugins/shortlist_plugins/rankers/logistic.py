@@ -72,9 +72,8 @@ def solve(
 
     def objective(w: np.ndarray) -> tuple[float, np.ndarray]:
         logits = (x @ w[:-1].astype(np.float32)) + w[-1]
-        return weights @ np.logaddexp(0, np.where(y, -logits, logits)) + penalty @ (
-            w - origin
-        ) ** 2 / 2, expit(logits)
+        loss = weights @ np.logaddexp(0, np.where(y, -logits, logits))
+        return loss + penalty @ (w - origin) ** 2 / 2, expit(logits)
 
     loss, p = objective(w)
     rows = [slice(start, start + _BLOCK) for start in range(0, len(y), _BLOCK)]

@@ -20,10 +20,8 @@ from shortlist_plugins.generators.two_tower.trainer import SHARD, Trainer
 
 _START_LENGTH = 0.3  # of a fresh row of the table
 _START_SQUARE = 0.01  # Adagrad's, so that a faint first slope does not make a full step
-_BEST, _UNTAKEN_AMONG_BEST = (
-    10,
-    1.5,
-)  # on average, so many items with no events may beat the tenth other
+_BEST = 10
+_UNTAKEN_AMONG_BEST = 1.5  # on average, so many items with no events may beat the tenth other
 _COMPARED = 50_000
 
 
