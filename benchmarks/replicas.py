@@ -1,6 +1,8 @@
 """Two replicas on PostgreSQL: whether a write to one shows at the other, and what PostgreSQL adds to a call.
 
 python scripts/cluster.py python -m benchmarks.replicas [--rounds 10000] [--calls 5000]
+
+Either may be 0, to leave that part out.
 """
 
 import argparse
@@ -27,6 +29,7 @@ from shortlist_engine.workspace import Workspace
 
 TARGET_MS = 0.5
 WRITERS = 4
+ROUNDS_A_REPORT = 1_000
 
 
 @contextmanager
@@ -86,6 +89,30 @@ def median_ms(clients: Sequence[Client], users: Sequence[str], calls: int, writi
     return [statistics.median(taken) * 1000 for taken in times]
 
 
+def print_latencies(clients: Sequence[Client], users: Sequence[str], calls: int) -> None:
+    def row(name: str, writing: bool) -> None:
+        near, far = median_ms(clients, users, calls, writing)
+        print(f"{name:32}{near:8.2f}{far:12.2f}{far - near:8.2f}", flush=True)
+
+    print(f"{'Median Rank call, ms':32}{'SQLite':>8}{'PostgreSQL':>12}{'added':>8}  (target {TARGET_MS})")
+    row("no write since training", writing=False)
+    row("right after a write", writing=True)
+    row("users with newer events", writing=False)
+    for client in clients:
+        client.upsert_items([{"item": "new", "category": "jazz"}])
+    row("after a write, with a new item", writing=True)
+
+
+def print_freshness(one: Client, other: Client, items: Sequence[str], rounds: int) -> None:
+    total: Counter[str] = Counter()
+    done = 0
+    while step := min(ROUNDS_A_REPORT, rounds - done) // len(items) * len(items):
+        total.update(stale_answers(one, other, items, step))
+        done += step
+        counts = ", ".join(f"{write} {count}" for write, count in total.items())
+        print(f"Stale answers in {done:,} rounds: {counts}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=10_000)
@@ -107,16 +134,9 @@ def main() -> None:
             clients.append(stack.enter_context(Client(stack.enter_context(running(root / name)).address)))
         alone, one, other = clients
 
-        print(f"{'Median Rank call, ms':32}{'SQLite':>8}{'PostgreSQL':>12}{'added':>8}  (target {TARGET_MS})")
-        for name, writing in (
-            ("no write since training", False),
-            ("right after a write", True),
-            ("users with newer events", False),
-        ):
-            near, far = median_ms([alone, one], list(world.users), options.calls, writing)
-            print(f"{name:32}{near:8.2f}{far:12.2f}{far - near:8.2f}", flush=True)
-        for write, count in stale_answers(one, other, list(world.items)[:WRITERS], options.rounds).items():
-            print(f"{write}: {count} stale answers in {options.rounds // WRITERS * WRITERS:,}")
+        if options.calls:
+            print_latencies([alone, one], list(world.users), options.calls)
+        print_freshness(one, other, list(world.items)[:WRITERS], options.rounds)
 
 
 if __name__ == "__main__":

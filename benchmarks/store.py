@@ -55,16 +55,16 @@ def run(store: Store, size: int, live: int) -> None:
     measure("import again", size, lambda: store.import_events(frame))
     measure("read", size, store.read)
 
-    snapshot = store.fresh(None, 0).sequence
+    snapshot = store.sequence()
     users = frame["user"].sample(5_000, seed=1).to_list()
-    measure("fresh, nothing written", len(users), lambda: [store.fresh(user, snapshot) for user in users])
+    measure("sequence", len(users), lambda: [store.sequence() for _ in users])
     pairs = frame.select("user", "item").sample(live, with_replacement=True, seed=2).rows()
     prefix = uuid.uuid4().hex
     for name, make_id in [("counted", lambda n: f"{prefix}{n:010}"), ("random", lambda _: uuid.uuid4().hex)]:
         events = [Event(user, item, "click", event_id=make_id(n)) for n, (user, item) in enumerate(pairs)]
         measure(f"record, {name} ids", live, partial(record, store, events))
     measure("fresh, others wrote", len(users), lambda: [store.fresh(f"x{user}", snapshot) for user in users])
-    newest = store.fresh(None, 0).sequence
+    newest = store.sequence()
     measure(
         "catalogue changes, none",
         1_000,
@@ -83,7 +83,7 @@ def main() -> None:
     options = parser.parse_args()
     # In the working directory, as the system's temporary folder may be in memory, where syncs are free.
     with tempfile.TemporaryDirectory(dir=".") as folder, open_store(Path(folder), options.url) as store:
-        if store.fresh(None, 0).sequence:
+        if store.sequence():
             parser.error("the database already holds a store; give an empty one")
         run(store, options.events, options.live)
         print(f"files: {sum(file.stat().st_size for file in Path(folder).iterdir()) / 1e6:,.0f} MB")

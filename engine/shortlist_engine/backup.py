@@ -41,7 +41,7 @@ class Restored(NamedTuple):
 def backup(workspace: Workspace, path: Path) -> Label:
     """The file appears whole or not at all, and only its owner can read it."""
     store, shelf = workspace.store, workspace.shelf
-    if not store.fresh(None, 0).sequence:
+    if not store.sequence():
         raise NotReady(f"nothing is stored for {workspace.directory}; name the data directory with --dir")
     if path.exists() and not (path.is_file() and _is_backup(path)):
         raise InvalidInput(f"{path} exists and is not a backup; give another name")
@@ -77,7 +77,7 @@ def restore(workspace: Workspace, path: Path, replace: bool = False) -> Restored
     with full_disk("the restore did not finish"), _scratch(workspace.directory) as content:
         label, snapshot = _unpack(path, content)
         store = workspace.store
-        if label.store != store.identity and store.fresh(None, 0).sequence and not replace:
+        if label.store != store.identity and store.sequence() and not replace:
             raise InvalidInput(
                 f"{path} is the backup of another store; restore it with an empty --dir, "
                 f"or add --replace to give up what {workspace.directory} holds"

@@ -29,7 +29,8 @@ class Live:
         self.restores = store.restores()
         check_origin(snapshot.manifest, store)
         self.snapshot, self._store, self._planner = snapshot, store, planner
-        self._trained = self._followed = snapshot.manifest.sequence
+        # The catalogue's changes were read up to `_followed`, and there are none from there to `_checked`.
+        self._trained = self._followed = self._checked = snapshot.manifest.sequence
         self._lock = threading.Lock()
         self._model = Model.restore(snapshot, host)
         self._untouched = Since(self._trained)
@@ -42,11 +43,12 @@ class Live:
         """The model and the user, with every write that was acknowledged before this call."""
         limits.check("the length of the user id", len(user), limits.ID_LENGTH)
         try:
-            since, fresh = self._look_up(user)
-            if fresh.sequence > self._followed:
-                with self._lock:
-                    if fresh.sequence > self._followed:
-                        self._follow(backlog=False)
+            # Until the first write, the cheapest question is whether there has been one.
+            if self._checked == self._trained and self._store.sequence() <= self._trained:
+                return Reading(self._model, self._untouched, [], [])
+            since, fresh = self._look_up(user, self._checked)
+            if fresh.sequence > self._checked:
+                self._check(fresh)
         except Unavailable:
             return Reading(self._model, NOTHING_NEW, [_STALE], [])
         model = self._model
@@ -61,7 +63,7 @@ class Live:
         From then on a flood of events on new items moves them a few at a time, here, and holds up no caller.
         """
         with self._lock:
-            if self._waiting or self._store.fresh(None, self._trained).sequence > self._followed:
+            if self._waiting or self._store.sequence() > self._followed:
                 self._follow(backlog=True)
             self._ration = _FIRST_USERS_A_STEP
 
@@ -73,19 +75,31 @@ class Live:
             plan = model.plans[key] = self._planner.plan(model, message.name, **choices(message))
         return plan
 
-    def _look_up(self, user: str) -> tuple[Since, Fresh]:
+    def _look_up(self, user: str, checked: int | None = None) -> tuple[Since, Fresh]:
         """What is known of a user, and what was written after that."""
         since = self._kept.get(user, self._untouched)
-        fresh = self._store.fresh(user or None, since.sequence)
+        fresh = self._store.fresh(user, since.sequence, checked)
         if fresh.reset and since is not self._untouched:
             self._kept.pop(user, None)
-            return self._untouched, self._store.fresh(user, self._trained)
+            return self._untouched, self._store.fresh(user, self._trained, checked)
         return since, fresh
 
     def _keep(self, user: str, since: Since) -> None:
         self._kept[user] = since
         if len(self._kept) > _KEPT_USERS:
             self._kept.popitem(last=False)
+
+    def _check(self, fresh: Fresh) -> None:
+        """Bring the catalogue up to `fresh`. Events on items that the snapshot has leave it as it is."""
+        row_of = self.snapshot.data.catalogue.ids.find
+        unchanged = fresh.named is not None and all(row_of(item) >= 0 for item in fresh.named)
+        with self._lock:
+            if fresh.sequence <= self._checked:
+                return
+            if unchanged:
+                self._checked = fresh.sequence
+            else:
+                self._follow(backlog=False)
 
     def _follow(self, backlog: bool) -> None:
         changes = self._store.catalogue_changes(self._trained, self._followed)
@@ -98,7 +112,7 @@ class Live:
             item, users = self._waiting.popitem()
             due[item], ration = users, ration - len(users)
         self._model = self._model.updated(changes._replace(first_users=due), self._query_of)
-        self._followed = changes.sequence
+        self._followed = self._checked = changes.sequence
 
     def _query_of(self, model: Model, user: str) -> Query:
         since, fresh = self._look_up(user)

@@ -4,22 +4,20 @@ from shortlist_engine.store import Event, Fresh, Item, Link, open_store
 from shortlist_engine.store.schema import ERA
 
 
-def now(store):
-    return store.fresh(None, 0).sequence
-
-
 def test_fresh_gives_only_what_changed_for_that_user(store):
     store.record([Event("u", "old")])
     store.upsert("user", [("u", {"age": 1})])
     store.add_links("user", [Link("u", "v")])
-    since = now(store)
+    since = store.sequence()
     assert store.fresh("u", since) == Fresh(since, [], False, None, None)
 
     store.record([Event("other", "a"), Event("u", "new", time=5.0)])
-    assert store.fresh("u", since) == Fresh(now(store), [Event("u", "new", time=5.0)], False, None, None)
+    assert store.fresh("u", since) == Fresh(
+        store.sequence(), [Event("u", "new", time=5.0)], False, None, None
+    )
     store.patch("user", [("u", {"city": "x"})])
     store.add_links("user", [Link("u", "w", 0.1)])
-    assert store.fresh("u", since)[3:] == ({"age": 1, "city": "x"}, [Link("u", "v"), Link("u", "w", 0.1)])
+    assert store.fresh("u", since)[3:5] == ({"age": 1, "city": "x"}, [Link("u", "v"), Link("u", "w", 0.1)])
     store.remove_links("user", [Link("u", "v"), Link("u", "w")])
     assert store.fresh("u", since).links == []
 
@@ -27,7 +25,7 @@ def test_fresh_gives_only_what_changed_for_that_user(store):
 def test_a_write_shows_at_once_in_another_open_store(store, place):
     with open_store(*place) as other:
         for n in range(20):
-            since = now(other)
+            since = other.sequence()
             store.record([Event("u", str(n))])
             assert [event.item for event in other.fresh("u", since).events] == [str(n)]
 
@@ -48,15 +46,15 @@ def test_events_are_found_across_eras(store):
 
 def test_events_on_old_items_and_unchanged_rows_do_not_change_the_catalogue(store):
     store.upsert("item", [("old", {"x": 1})])
-    snapshot = now(store)
+    snapshot = store.sequence()
     store.record([Event("u", "old")])
     store.upsert("item", [("old", {"x": 1})])
-    assert store.catalogue_changes(snapshot, snapshot) == (now(store), [], {"x": "number"}, {})
+    assert store.catalogue_changes(snapshot, snapshot) == (store.sequence(), [], {"x": "number"}, {})
 
 
 def test_each_changed_item_comes_once_as_it_now_stands(store):
     store.upsert("item", [("kept", {}), ("changed", {}), ("gone", {})])
-    snapshot = now(store)
+    snapshot = store.sequence()
     store.patch("item", [("changed", {"x": 1})])
     store.patch("item", [("changed", {"x": 2})])
     store.delete("item", ["gone"])
@@ -68,7 +66,7 @@ def test_each_changed_item_comes_once_as_it_now_stands(store):
 
 def test_first_users_are_the_same_whether_followed_or_read_at_once(store, place):
     store.record([Event("u", "old")])
-    since = snapshot = now(store)
+    since = snapshot = store.sequence()
     store.upsert("item", [("new", {}), ("quiet", {})])
     store.record([Event("u", "quiet")])
     since = store.catalogue_changes(snapshot, since).sequence
@@ -80,7 +78,7 @@ def test_first_users_are_the_same_whether_followed_or_read_at_once(store, place)
         since = changes.sequence
     store.import_events(pl.DataFrame({"user": users * 60, "item": "new"}))
     assert store.catalogue_changes(snapshot, since).first_users == {"new": users[:50]}
-    assert store.catalogue_changes(snapshot, now(store)).first_users == {}
+    assert store.catalogue_changes(snapshot, store.sequence()).first_users == {}
     with open_store(*place) as other:
         assert other.catalogue_changes(snapshot, snapshot).first_users == {"new": users[:50], "quiet": ["u"]}
     assert store.catalogue_changes(since, since).first_users == {}
@@ -91,3 +89,22 @@ def test_a_forgotten_user_is_no_longer_a_first_user(store):
     assert store.catalogue_changes(0, 0).first_users == {"new": ["gone", "stays"]}
     store.forget("gone")
     assert store.catalogue_changes(0, 0).first_users == {"new": ["stays"]}
+
+
+def test_fresh_names_the_items_of_recent_events_unless_that_would_not_be_the_whole_story(store):
+    store.upsert("item", [("a", {}), ("b", {})])
+    checked = store.sequence()
+    assert store.fresh("u", 0, checked).named == []
+    store.record([Event("u", "a"), Event("other", "b")])
+    assert sorted(store.fresh("", 0, checked).named) == ["a", "b"]
+    assert store.fresh("u", 0).named is None
+
+    for write in (
+        lambda: store.patch("item", [("a", {"hidden": True})]),
+        lambda: store.record([Event("u", "first named")]),
+        lambda: store.record([Event("u", "a")] * 101),
+        lambda: store.import_events(pl.DataFrame({"user": ["v"] * 101, "item": "a"})),
+    ):
+        checked = store.sequence()
+        write()
+        assert store.fresh("u", 0, checked).named is None

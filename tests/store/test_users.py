@@ -28,9 +28,9 @@ def test_a_merge_gives_everything_of_the_guest_to_the_user(store, refused):
 
     assert store.merge("guest", "u") == 2
     assert items(store, "u", snapshot) == ["a", "c"]
-    assert store.fresh("u", snapshot)[2:] == (False, {"age": 2, "city": "x"}, [Link("u", "v", 2)])
+    assert store.fresh("u", snapshot)[2:5] == (False, {"age": 2, "city": "x"}, [Link("u", "v", 2)])
     assert store.fresh("w", snapshot).links == [Link("w", "u")]
-    assert store.fresh("guest", snapshot)[1:] == ([], True, {}, [])
+    assert store.fresh("guest", snapshot)[1:5] == ([], True, {}, [])
 
     after = store.counts()
     assert store.merge("guest", "u") == 0

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 from shortlist.v1 import recommender_pb2 as pb
@@ -17,6 +16,7 @@ from shortlist_engine.pipeline.plan import Plan
 from shortlist_engine.pipeline.request import Reading, checked_k
 from shortlist_engine.pipeline.run import Outcome, run
 from shortlist_engine.pipeline.stage import Stage, checked_scores
+from shortlist_engine.store.records import shown
 
 
 def generate(
@@ -130,9 +130,7 @@ def _add_items(response: Any, reading: Reading, request: Any, outcome: Outcome, 
         column = catalogue.attributes[name]
         for message, item in zip(messages, items.tolist(), strict=True):
             if (value := column.get(item)) is not None:
-                message.attributes[name] = (
-                    datetime.fromtimestamp(value, UTC).isoformat() if column.kind == "date" else value
-                )
+                message.attributes[name] = shown(column.kind, value)
     return ids
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from shortlist.v1 import data_pb2 as pb
@@ -11,6 +10,7 @@ from shortlist.values import fill, to_dict
 from shortlist_engine import limits
 from shortlist_engine.errors import InvalidInput, ShortlistError
 from shortlist_engine.store import Event, Link, Side, Store, Written
+from shortlist_engine.store.records import shown
 from shortlist_engine.workspace import Workspace
 
 _SIDES: dict[int, Side] = {pb.SIDE_ITEM: "item", pb.SIDE_USER: "user"}
@@ -113,10 +113,7 @@ class Data:
         kinds = self._store.kinds(side)
         rows = [pb.Row(id=id) for id in dict.fromkeys(ids) if id in found]
         for row in rows:
-            attributes = {
-                name: datetime.fromtimestamp(value, UTC) if kinds.get(name) == "date" else value
-                for name, value in found[row.id].items()
-            }
+            attributes = {name: shown(kinds.get(name), value) for name, value in found[row.id].items()}
             fill(row.attributes, attributes, side)
         return rows
 

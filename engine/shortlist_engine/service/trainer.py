@@ -79,7 +79,7 @@ class Trainer:
         newest = max(self._workspace.shelf.manifests(), key=lambda manifest: manifest.id, default=None)
         last = max(newest.created if newest else 0, self._load().end_time.ToNanoseconds() / 1e9)
         trained = newest.sequence if newest else 0
-        if now >= last + minutes * 60 and self._workspace.store.fresh(None, 0).sequence > trained:
+        if now >= last + minutes * 60 and self._workspace.store.sequence() > trained:
             with suppress(NotReady):
                 self.start()
 

@@ -24,7 +24,7 @@ def work(directory: Path, config: Config, address: str, measured: bool, supervis
 
     with Workspace(directory, config) as workspace:
         try:
-            workspace.store.fresh(None, 0)  # a store that cannot be opened is told of now
+            workspace.store.sequence()  # a store that cannot be opened is told of now
             engine, metrics = Engine(workspace), None
             if measured:
                 from shortlist_engine.service.metrics import Metrics

@@ -12,9 +12,10 @@ from shortlist_engine.store.records import (
     Tables,
     Written,
 )
-from shortlist_engine.store.store import Store, open_store
+from shortlist_engine.store.store import FILE, Store, open_store
 
 __all__ = [
+    "FILE",
     "RESERVED",
     "CatalogueChanges",
     "Event",

@@ -16,12 +16,15 @@ from shortlist_engine.store.records import Event
 from shortlist_engine.store.schema import ERA
 
 FIELDS = ("sequence", *Event._fields, "guest")
+ITEM = FIELDS.index("item")
 LINE_END = "\r\n"
 
 # The blocks of user ?1 after sequence number ?2. The `+ 0` keeps the planner on the index by owner.
+# SQLite starts from the eras and PostgreSQL from the blocks, so both are bounded.
+_FIRST_ERA = f"CAST(?2 AS BIGINT) / {ERA}"
 OF_USER = f"""
     FROM eras CROSS JOIN blocks
-    WHERE eras.era >= CAST(?2 AS BIGINT) / {ERA} AND blocks.era = eras.era
+    WHERE eras.era >= {_FIRST_ERA} AND blocks.era >= {_FIRST_ERA} AND blocks.era = eras.era
     AND owner = ?1 AND sequence + 0 > ?2
 """
 

@@ -1,4 +1,4 @@
-"""What has changed since a snapshot: the reads that keep answers live between trainings."""
+"""What has become of the catalogue since a snapshot."""
 
 import json
 import math
@@ -6,22 +6,11 @@ import threading
 from collections.abc import Iterable
 from itertools import takewhile
 
-from shortlist_engine.store import attributes, blocks, tombstones, validation
+from shortlist_engine.store import attributes, blocks, tombstones
 from shortlist_engine.store.database import Database, Session
-from shortlist_engine.store.records import CatalogueChanges, Fresh, Item, Kind, Link
+from shortlist_engine.store.records import CatalogueChanges, Item, Kind
 
 FIRST_USERS = 50
-
-# One statement, so one round trip and one consistent view. ?1 is the user, ?2 `since`, ?3 the user's digest.
-_FRESH = f"""
-    SELECT 'state', identity, sequence, CAST(0 AS DOUBLE PRECISION) FROM state
-    UNION ALL SELECT 'events', lines, 0, 0 {blocks.OF_USER}
-    UNION ALL SELECT 'attributes', attributes, 0, 0 FROM users WHERE id = ?1 AND sequence > ?2
-    UNION ALL SELECT 'reset', '', 0, 0 FROM tombstones WHERE digest = ?3 AND sequence > ?2
-    UNION ALL SELECT change, '', 0, 0 FROM marks WHERE digest = ?3 AND sequence > ?2
-    UNION ALL SELECT 'link', target, 0, weight FROM marks CROSS JOIN links
-        WHERE digest = ?3 AND change = 'links' AND sequence > ?2 AND side = 'user' AND source = ?1
-"""
 
 # Whether any item changed after ?1, and the blocks after ?2 and up to ?3.
 _GLANCE = """
@@ -31,48 +20,6 @@ _GLANCE = """
     UNION ALL SELECT 'items', '', '', 0 WHERE (SELECT max(sequence) FROM items) > ?1
 """
 _GLANCE_EVENTS = 10_000
-
-
-class UserChanges:
-    """Answers `Store.fresh`. What it remembers only picks the cheaper query, and is never the answer."""
-
-    def __init__(self, database: Database) -> None:
-        self._query = database.query
-        [(self._identity, self._newest)] = self._query("SELECT identity, sequence FROM state")
-
-    def after(self, user: str | None, since: int) -> Fresh:
-        try:
-            user = validation.identifier(user)
-        except ValueError:  # no write can have named this user
-            user = None
-        if user is None or self._newest <= since:
-            self._newest = sequence = self._query("SELECT sequence FROM state")[0][0]
-            if user is None or sequence <= since:
-                return Fresh(sequence, [], False, None, None)
-        salt = self._identity
-        texts, values, links, changes = [], None, [], set()
-        for what, text, number, weight in self._query(_FRESH, user, since, tombstones.digest(salt, user)):
-            if what == "state":
-                identity, sequence = text, number
-            elif what == "events":
-                texts.append(text)
-            elif what == "attributes":
-                values = json.loads(text)
-            elif what == "link":
-                links.append(Link(user, text, weight))
-            else:
-                changes.add(what)
-        if identity != salt:  # the backup of another store was restored
-            self._identity = identity
-            return self.after(user, since)
-        reset = "reset" in changes
-        return Fresh(
-            sequence,
-            [blocks.event(line) for line in blocks.parse(texts)] if texts else [],
-            reset,
-            {} if reset and values is None else values,
-            sorted(links) if changes else None,
-        )
 
 
 class ItemChanges:
@@ -131,7 +78,7 @@ class ItemChanges:
         latest: dict[str, int] = {}
         for texts in chunks:
             for line in blocks.unsorted(texts):
-                if (users := self._first.get(item := line[2])) is not None:
+                if (users := self._first.get(item := line[blocks.ITEM])) is not None:
                     number, user = int(line[0]), line[1]
                     latest[item] = max(number, latest.get(item, 0))
                     users[user] = min(number, users.get(user, number))

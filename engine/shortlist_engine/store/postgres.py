@@ -32,7 +32,7 @@ _DEFAULTS = {  # the URL may override these
 _SETTINGS = """
     SET search_path = shortlist; SET client_encoding = 'UTF8'; SET extra_float_digits = 3;
     SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off;
-    SET cursor_tuple_fraction = 1;
+    SET enable_bitmapscan = off; SET enable_memoize = off; SET cursor_tuple_fraction = 1;
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """

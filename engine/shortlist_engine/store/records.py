@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -13,6 +14,11 @@ Side = Literal["item", "user"]
 
 # The item attributes that the engine itself reads.
 RESERVED: dict[str, Kind] = {"hidden": "boolean", "available_from": "date", "available_until": "date"}
+
+
+def shown(kind: Kind | None, value: Any) -> Any:
+    """An attribute's stored value as callers get it: a date is ISO 8601 text."""
+    return datetime.fromtimestamp(value, UTC).isoformat() if kind == "date" else value
 
 
 class Event(NamedTuple):
@@ -63,6 +69,8 @@ class Fresh(NamedTuple):
     reset: bool  # the user was forgotten, deleted or merged away: what the snapshot holds of them is void
     attributes: dict[str, Any] | None  # all of the user's attributes, if they changed
     links: list[Link] | None  # all of the user's links, if they changed
+    # The items of everyone's events after `checked`. None if there were many, or if an item was written.
+    named: list[str] | None = None
 
 
 class CatalogueChanges(NamedTuple):

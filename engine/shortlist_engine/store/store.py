@@ -11,14 +11,17 @@ from typing import TYPE_CHECKING, Self
 from shortlist_engine.errors import InvalidInput, NotReady
 from shortlist_engine.store import attributes, entities, schema, tombstones, transfer, users, validation
 from shortlist_engine.store.attributes import Attributes
-from shortlist_engine.store.changes import ItemChanges, UserChanges
+from shortlist_engine.store.changes import ItemChanges
 from shortlist_engine.store.database import Database
+from shortlist_engine.store.fresh import FreshReader
 from shortlist_engine.store.recording import Recorder
 from shortlist_engine.store.records import CatalogueChanges, Event, Fresh, Kind, Link, Side, Tables, Written
 from shortlist_engine.store.sqlite import SqliteDatabase
 
 if TYPE_CHECKING:
     import polars as pl
+
+FILE = "store.db"  # in the data directory
 
 Rows = Iterable[tuple[str, Attributes]]
 
@@ -36,7 +39,7 @@ _COUNTS = """
 def open_store(directory: Path, url: str | None = None) -> Store:
     """The store in `directory`, or in the PostgreSQL database at `url`. It is created if absent."""
     if not url:
-        return Store(SqliteDatabase(Path(directory, "store.db")))
+        return Store(SqliteDatabase(Path(directory, FILE)))
     try:
         from shortlist_engine.store.postgres import PostgresDatabase
     except ImportError as error:
@@ -56,7 +59,7 @@ class Store:
         schema.prepare(database)
         self._database = database
         self._recorder = Recorder(database)
-        self._user_changes = UserChanges(database)
+        self._fresh = FreshReader(database)
         self._item_changes = ItemChanges(0)
 
     def __enter__(self) -> Self:
@@ -174,9 +177,18 @@ class Store:
         with self._database.reading() as session:
             return frames.tables(session)
 
-    def fresh(self, user_id: str | None, since: int) -> Fresh:
-        """What was written about a user after `since`. For None, just the newest sequence number."""
-        return self._user_changes.after(user_id, since)
+    def sequence(self) -> int:
+        """The number of the newest write, or 0."""
+        return self._database.query("SELECT sequence FROM state")[0][0]
+
+    def fresh(self, user_id: str | None, since: int, checked: int | None = None) -> Fresh:
+        """What was written about a user after `since`, and a glimpse of the catalogue after `checked`."""
+        return self._fresh.read(user_id, since, checked)
+
+    def changed_users(self, user_ids: list[str], since: int) -> set[str]:
+        """Those of many users for whom `fresh` has anything to tell."""
+        with self._database.reading() as session:
+            return users.changed(session, user_ids, since)
 
     def catalogue_changes(self, snapshot: int, since: int) -> CatalogueChanges:
         """What became of items after `since`, for a server whose snapshot ends at `snapshot`."""

@@ -1,0 +1,63 @@
+"""What a request must know of the writes since its snapshot, in one round trip."""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+from shortlist_engine.store import blocks, tombstones, validation
+from shortlist_engine.store.database import Database
+from shortlist_engine.store.records import Fresh, Link
+
+_RECENT = 100  # everyone's events come along with an answer if they span no more sequence numbers
+_NEVER = 2**62
+
+# ?1 is the user, ?2 `since`, ?3 the user's digest, ?4 `checked`, and ?5 the end of the recent events.
+# Every part gives a double, since PostgreSQL takes far longer over a union whose parts differ in type.
+_ZERO = "CAST(0 AS DOUBLE PRECISION)"
+_FRESH = f"""
+    SELECT 'state', identity, CAST(sequence AS DOUBLE PRECISION) FROM state
+    UNION ALL SELECT 'events', lines, {_ZERO} {blocks.OF_USER}
+    UNION ALL SELECT 'attributes', attributes, {_ZERO} FROM users WHERE id = ?1 AND sequence > ?2
+    UNION ALL SELECT 'reset', digest, {_ZERO} FROM tombstones WHERE digest = ?3 AND sequence > ?2
+    UNION ALL SELECT change, target, weight
+        FROM marks LEFT JOIN links ON change = 'links' AND side = 'user' AND source = ?1
+        WHERE digest = ?3 AND sequence > ?2
+    UNION ALL SELECT 'items', '', {_ZERO} WHERE (SELECT max(sequence) FROM items) > ?4
+    UNION ALL SELECT 'recent', lines, {_ZERO} FROM blocks
+        WHERE sequence > ?4 AND sequence <= ?5 AND size <= {_RECENT}
+"""
+
+
+class FreshReader:
+    def __init__(self, database: Database) -> None:
+        self._query = database.query
+        self._salt = database.query("SELECT identity FROM state")[0][0]
+
+    def read(self, user: str | None, since: int, checked: int | None) -> Fresh:
+        try:
+            user = validation.identifier(user)
+        except ValueError:  # no write can have named this user
+            user = ""
+        salt, start = self._salt, _NEVER if checked is None else checked
+        digest = tombstones.digest(salt, user)
+        texts: defaultdict[str, list[Any]] = defaultdict(list)
+        links = []
+        for what, text, number in self._query(_FRESH, user, since, digest, start, start + _RECENT):
+            texts[what].append(text)
+            if what == "state":
+                sequence = int(number)
+            elif what == "links" and text:
+                links.append(Link(user, text, number))
+        if texts["state"] != [salt]:  # the backup of another store was restored
+            [self._salt] = texts["state"]
+            return self.read(user, since, checked)
+        reset = "reset" in texts
+        told = checked is not None and sequence <= checked + _RECENT and "items" not in texts
+        return Fresh(
+            sequence,
+            [blocks.event(line) for line in blocks.parse(texts["events"])] if "events" in texts else [],
+            reset,
+            json.loads(texts["attributes"][0]) if "attributes" in texts else {} if reset else None,
+            sorted(links) if reset or "links" in texts else None,
+            [line[blocks.ITEM] for line in blocks.unsorted(texts["recent"])] if told else None,
+        )
