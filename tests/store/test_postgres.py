@@ -67,6 +67,14 @@ def test_connections_that_died_while_idle_fail_no_call(store, place):
     assert store.counts()["events"] == 1
 
 
+def test_a_migration_that_alters_a_table_fails_no_later_call(store):
+    store.record([Event("ü", "a")])
+    for _ in range(2):
+        assert store.fresh("ü", 0).events[0].user == "ü"
+        with store._database.writing() as session:
+            session.run("ALTER TABLE restores ADD COLUMN IF NOT EXISTS later BIGINT")
+
+
 def test_a_malformed_url_is_refused_without_showing_its_password(place):
     with pytest.raises(InvalidInput) as raised:
         open_store(place[0], "mysql://user:hunter2@127.0.0.1/shop")

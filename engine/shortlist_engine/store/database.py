@@ -52,7 +52,7 @@ class Database(ABC):
     dialect: ClassVar[dict[str, str]]  # fills the blanks in the schema
 
     @abstractmethod
-    def query(self, sql: str, *parameters: Any) -> list[Any]:
+    def query(self, sql: str, *parameters: str | int) -> list[Any]:
         """One read outside a transaction, in one round trip."""
 
     @abstractmethod

@@ -10,8 +10,11 @@ from itertools import count, islice
 from typing import Any, ClassVar
 
 import psycopg
-from psycopg import errors
+from psycopg import errors, generators
+from psycopg.adapt import Transformer
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGresult
 
 from shortlist_engine.errors import InvalidInput, OutOfSpace, Unavailable
 from shortlist_engine.store.database import Database, Row, Session, bound
@@ -28,6 +31,7 @@ _DEFAULTS = {  # the URL may override these
     "tcp_user_timeout": 15_000,
 }
 # Plans are made once and must stay good while tables grow from nothing, hence no sequential scans by choice.
+# Bitmaps and memos take longer to set up than a request's few rows take to read.
 # The keepalives free the write lock when its holder's machine dies.
 _SETTINGS = """
     SET search_path = shortlist; SET client_encoding = 'UTF8'; SET extra_float_digits = 3;
@@ -43,22 +47,16 @@ def _translate(sql: str) -> str:
     return re.sub(r"IN (\?\d+)", r"IN (SELECT json_array_elements_text(\1::json))", sql).replace("?", "$")
 
 
-class _Connection(psycopg.Connection[Any]):
-    """A connection that can give up on a server that is reachable but does not answer."""
-
-    patience: float | None = None
-
-    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
-        return super().wait(gen, interval, self.patience if timeout is None else timeout)
-
-
 class PostgresSession(Session):
     def __init__(self, settings: dict[str, Any]) -> None:
-        self.connection = _Connection.connect(autocommit=True, prepare_threshold=1, **settings)
+        self.connection = psycopg.connect(autocommit=True, prepare_threshold=1, **settings)
         self._cursor = psycopg.RawCursor(self.connection)
+        self._loader = Transformer(self.connection)
+        self._prepared: dict[str, bytes] = {}
         self._streams = count()
         try:
-            self.run_promptly(_SETTINGS)
+            self.connection.pgconn.send_query(_SETTINGS.encode())
+            self._prompt_result()
         except BaseException:
             self.connection.close()
             raise
@@ -67,12 +65,21 @@ class PostgresSession(Session):
         cursor = self._cursor.execute(_translate(sql), bound(parameters) or None)
         return cursor.fetchall() if cursor.rownumber is not None else []
 
-    def run_promptly(self, sql: str, *parameters: Any) -> list[Any]:
-        self.connection.patience = ANSWER_SECONDS
-        try:
-            return self.run(sql, *parameters)
-        finally:
-            self.connection.patience = None
+    def run_promptly(self, sql: str, *parameters: str | int) -> list[Any]:
+        """Like `run`, but give up on a server that is reachable and does not answer.
+
+        It is on the path of every request, where a cursor would cost as much as the round trip.
+        """
+        libpq = self.connection.pgconn
+        if sql not in self._prepared:
+            name = b"prompt_%d" % len(self._prepared)
+            libpq.send_prepare(name, _translate(sql).encode())
+            self._prompt_result()
+            self._prepared[sql] = name
+        libpq.send_query_prepared(self._prepared[sql], [str(value).encode() for value in parameters])
+        result = self._prompt_result()
+        self._loader.set_pgresult(result)
+        return self._loader.load_rows(0, result.ntuples, tuple)
 
     def stream(self, sql: str, *parameters: Any) -> Iterator[list[Any]]:
         # The cursor ends with the transaction.
@@ -98,6 +105,13 @@ class PostgresSession(Session):
         return bool(
             self.run("SELECT 1 FROM pg_tables WHERE schemaname = 'shortlist' AND tablename = ?1", name)
         )
+
+    def _prompt_result(self) -> PGresult:
+        results = self.connection.wait(generators.execute(self.connection.pgconn), timeout=ANSWER_SECONDS)
+        for result in results:
+            if result.status == ExecStatus.FATAL_ERROR:
+                raise errors.error_from_result(result)
+        return results[-1]
 
 
 class PostgresDatabase(Database):
@@ -130,9 +144,11 @@ class PostgresDatabase(Database):
             with self.writing() as session:
                 session.run("CREATE SCHEMA IF NOT EXISTS shortlist")
 
-    def query(self, sql: str, *parameters: Any) -> list[Any]:
-        with self._session(sql, *parameters) as (_, rows):
-            return rows
+    def query(self, sql: str, *parameters: str | int) -> list[Any]:
+        with self._failures():
+            session, rows = self._start(sql, *parameters)
+        self._idle.append(session)
+        return rows
 
     def reading(self) -> AbstractContextManager[Session]:
         return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
@@ -169,23 +185,18 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Session]:
-        with self._session(begin) as (session, _):
-            yield session
-            session.run("COMMIT")
-
-    @contextmanager
-    def _session(self, sql: str, *parameters: Any) -> Iterator[tuple[PostgresSession, list[Any]]]:
-        """A session that has run its first statement, and that statement's rows."""
         with self._failures():
-            session, rows = self._start(sql, *parameters)
+            session, _ = self._start(begin)
             try:
-                yield session, rows
+                yield session
+                session.run("COMMIT")
             except BaseException:
                 session.connection.close()  # which rolls back
                 raise
         self._idle.append(session)
 
     def _start(self, sql: str, *parameters: Any) -> tuple[PostgresSession, list[Any]]:
+        """A session that has run its first statement, and that statement's rows."""
         while True:
             try:
                 session, pooled = self._idle.pop(), True
@@ -200,7 +211,9 @@ class PostgresDatabase(Database):
                 if unanswered:
                     self.close()
                     raise self._down("it did not answer in time") from None
-                if not (pooled and broken):  # else the server restarted while the session lay idle
+                # While a session lay idle, the server may have restarted. After a change of the schema,
+                # psycopg drops all prepared statements.
+                if not (pooled and (broken or isinstance(error, errors.InvalidSqlStatementName))):
                     raise
 
     def _connect(self) -> PostgresSession:

@@ -94,7 +94,7 @@ class SqliteDatabase(Database):
         with disk_failures(self._path):
             path.parent.mkdir(parents=True, exist_ok=True)
 
-    def query(self, sql: str, *parameters: Any) -> list[Any]:
+    def query(self, sql: str, *parameters: str | int) -> list[Any]:
         # On the path of every request, so spelt out without the context managers.
         try:
             session = self._reader()
