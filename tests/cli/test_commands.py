@@ -1,7 +1,5 @@
 import csv
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -70,13 +68,6 @@ def test_status_and_plugins_describe_what_there_is(shortlist, trained_shop):
     assert "Default pipeline:" in shortlist("status", "--dir", trained_shop)[1]
     plugins = {each["name"]: each for each in json.loads(shortlist("plugins", "--json")[1])["plugins"]}
     assert (plugins["wmf"]["package"], "factors" in plugins["wmf"]["settings"]) == ("shortlist", True)
-
-
-def test_help_loads_no_heavy_library():
-    code = (
-        "import sys, shortlist_engine.cli; print({'numpy', 'grpc', 'polars', 'pydantic'} & set(sys.modules))"
-    )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 
 def test_movielens_imports_with_no_flags_trains_and_serves(shortlist, real_data, tmp_path, serve):

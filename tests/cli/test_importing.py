@@ -3,21 +3,14 @@ import sys
 
 import pytest
 
-from shortlist_engine.cli import main
 from shortlist_engine.store import open_store
 
 
 @pytest.fixture
-def run(tmp_path, capsys, monkeypatch):
-    """Runs a command in tmp_path, and gives its exit code and all that it printed."""
+def run(shortlist, tmp_path, monkeypatch):
+    """Runs a command in tmp_path, on the data directory `data`."""
     monkeypatch.chdir(tmp_path)
-
-    def command(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main([*map(str, arguments), "--dir", "data"])
-        return stop.value.code, "".join(capsys.readouterr())
-
-    return command
+    return lambda *arguments: shortlist(*arguments, "--dir", "data")
 
 
 def test_an_import_shows_how_it_read_the_file_and_what_it_stored(run, tmp_path):
@@ -56,9 +49,32 @@ def test_a_mistake_gets_one_line_and_a_failing_exit_code(run, tmp_path, argument
     assert message in shown
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *(f"import {what} a.csv --dry-run" for what in ("events", "items", "users", "links")),
+        *("status", "snapshots", "train", "evaluate", "recommend u", "export recommendations out.csv"),
+    ],
+)
+def test_a_command_that_stores_nothing_creates_no_data_directory(run, tmp_path, arguments):
+    (tmp_path / "a.csv").write_text("user,item,friend\nu,a,v\n")
+    code, shown = run(*arguments.split())
+    assert code == 0 or "`shortlist " in shown
+    assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
+
+
+def test_a_dry_run_knows_the_stored_kinds_and_changes_nothing(run, tmp_path):
+    (tmp_path / "a.csv").write_text("item,price\na,1\n")
+    (tmp_path / "b.csv").write_text("item,price\nb,low\n")
+    run("import", "items", "a.csv")
+    assert "is not a number" in run("import", "items", "b.csv", "--dry-run")[1]
+    assert "read 1 item and" in run("import", "items", "b.csv", "--dry-run", "--map", "price=_")[1]
+    assert "0 users, 1 item," in run("status")[1]
+
+
 def test_users_text_is_neither_markup_nor_terminal_escapes(run, tmp_path):
     (tmp_path / "a.csv").write_text("user,item,\x1b[2J\n[bold]u[/red],\x1b[31m:smile:,x\n")
-    shown = run("import", "events", "a.csv", "--dry-run")[1]
+    shown = run("import", "events", "a.csv", "--dry-run", "--encoding", "utf-8")[1]
     assert "[bold]u[/red]" in shown and r"\x1b[31m:smile:" in shown and "\x1b" not in shown
 
 

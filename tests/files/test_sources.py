@@ -1,5 +1,6 @@
 import gzip
 import io
+import re
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.files import read_events, write_csv
+from shortlist_engine.files import ImportOptions, read_events, write_csv
 
 CSV = "user,item,rating\n007,café,4.5\nNA,1e5,3\n"
 EXPECTED = [("007", "café", 4.5), ("NA", "1e5", 3.0)]
@@ -65,7 +66,12 @@ MISLEADING = ["<meta charset=koi8-r>", "\x1b$B$3$s\x1b(B", "~{VPND~}", "+AOk-", 
 def test_valid_utf8_is_never_misread(tmp_path, parts):
     item = "".join(parts)[:500] or "a"
     write_csv(pl.DataFrame({"user": ["u"], "item": [item]}), tmp_path / "out.csv")
-    assert read_events(tmp_path / "out.csv")[0]["item"].to_list() == [item]
+    try:
+        events, _ = read_events(tmp_path / "out.csv")
+    except InvalidInput as error:  # so many control characters that it does not pass for text
+        assert "--encoding" in str(error) and re.search(r"[\x01-\x08\x0b\x0c\x0e-\x1f]", item)
+        events, _ = read_events(tmp_path / "out.csv", ImportOptions(encoding="utf-8"))
+    assert events["item"].to_list() == [item]
 
 
 @pytest.mark.parametrize(
@@ -88,6 +94,22 @@ def test_valid_utf8_is_never_misread(tmp_path, parts):
 def test_a_file_that_cannot_be_read_says_why(events, content, options, message):
     with pytest.raises(InvalidInput, match=message):
         events(content, **options)
+
+
+def test_text_that_starts_as_a_zlib_stream_does_is_still_text(events):
+    assert events("x^2,a\nu,b\n", columns=["user", "item"]) == [("x^2", "a"), ("u", "b")]
+
+
+@pytest.mark.parametrize(
+    ("last", "event"),
+    [
+        ('{"user":"v","item":"b","rating":4}', ("v", "b", 4.0)),
+        ('{"user":"v","item":"b","r\\u0061ting":4}', ("v", "b", 4.0)),
+        ('{"user":"v","item":["b"]}', ("v", "b")),
+    ],
+)
+def test_a_field_or_a_list_that_first_turns_up_late_in_json_lines_is_read(events, last, event):
+    assert events('{"user":"u","item":"a"}\n' * 500 + last)[-2:] == [("u", "a"), event]
 
 
 def test_json_ids_are_never_rounded(events):

@@ -72,13 +72,18 @@ def test_midnight_and_noon_are_told_apart(read):
     assert read("time", "2024-01-31 12:00 AM", "2024-01-31 12:00 PM", "2024-01-31") == [DAY, DAY + 43200, DAY]
 
 
+def test_repeated_and_missing_times_stay_with_their_rows(read):
+    cells = ["2024-01-31"] * 2 + ["", "NA", "2024-01-31 14:30", "2024-01-31"]
+    assert read("time", *cells) == [DAY, DAY, None, None, MOMENT, DAY]
+
+
 def test_one_telling_date_settles_the_column(read):
     assert read("time", "01/02/2024", "31/01/2024") == [DAY + 86400, DAY]
 
 
 def test_a_date_that_reads_two_ways_is_refused_until_settled(read):
-    with pytest.raises(InvalidInput, match=r"line 3: time '01/02/2024' .* --dates dmy or --dates mdy"):
-        read("time", "01/01/2024", "01/02/2024", skip_bad_rows=True)
+    with pytest.raises(InvalidInput, match=r"line 4: time '01/02/2024' .* --dates dmy or --dates mdy"):
+        read("time", "01/01/2024", "01/01/2024", "01/02/2024", skip_bad_rows=True)
     assert read("time", "01/02/2024", dates="dmy") == read("time", "02/01/2024", dates="mdy") == [DAY + 86400]
 
 

@@ -1,5 +1,7 @@
 """The command line. Commands only translate. They import the engine when run, so `--help` is instant."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -66,6 +68,7 @@ def _global_options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0, with 1 if it failed, or with 2 if the command line is wrong."""
+    atexit.register(gc.freeze)  # or Python walks all the libraries' objects once more before it ends
     try:
         app(arguments, prog_name="shortlist")
     except ShortlistError as error:

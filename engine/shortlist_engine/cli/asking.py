@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shortlist_engine import limits
+from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import (
     DEFAULT_DIRECTORY,
     AsJson,
@@ -47,7 +49,7 @@ def recommend(
     options = _options(k, generators, rankers, pipeline, condition)
     with _client(directory) as (client, title):
         slate = client.rank(user, **options)
-        explained = slate.ids[:1000] if slate else None
+        explained = slate.ids[: limits.EXPLAINED_ITEMS] if slate else None
         reasons = {why.id: why.sentence for why in client.explain(user, explained, **options)}
         rows = [
             {
@@ -141,9 +143,8 @@ def _client(directory: Path) -> Iterator[tuple[Client, Callable[[str], str]]]:
     import shortlist
     from shortlist_engine.engine import Engine
     from shortlist_engine.service.local import local_client
-    from shortlist_engine.workspace import Workspace
 
-    with Workspace(directory) as workspace:
+    with opened(directory) as workspace:
         engine = Engine(workspace)
         engine.refresh(warm=False)
         try:

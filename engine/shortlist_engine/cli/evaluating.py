@@ -7,9 +7,11 @@ from typing import Annotated, Literal
 
 import typer
 
+from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, AsJson, Directory, names
 from shortlist_engine.cli.printing import say, show_json, show_table
 from shortlist_engine.cli.training import Shown
+from shortlist_engine.errors import InvalidInput
 
 Only = Annotated[str | None, typer.Option(metavar="A,B", help="Just these components.")]
 
@@ -40,11 +42,9 @@ def evaluate(
 ) -> None:
     """Train on a part of the events, and compare pipelines on the rest. What is served does not change."""
     from shortlist_engine.config import parse
-    from shortlist_engine.errors import InvalidInput
     from shortlist_engine.evaluation.evaluate import evaluate as run
     from shortlist_engine.evaluation.options import EvaluationOptions
     from shortlist_engine.files import ImportOptions, read_events
-    from shortlist_engine.workspace import Workspace
 
     given = {"split": split, "share": share, "k": k, "only": only and names(only), "users": users}
     options = parse(EvaluationOptions, given, "evaluate")
@@ -52,7 +52,7 @@ def evaluate(
         raise InvalidInput("--columns and --sequences describe a test file; give one with --test")
     layout = ImportOptions(columns=names(columns) if columns else None, lines="sequences" if lines else None)
     events = read_events(test, layout)[0] if test else None
-    with Workspace(directory) as workspace:
+    with opened(directory) as workspace:
         evaluation = run(workspace, options, events, reporter=None if as_json else Shown())
     if as_json:
         show_json(evaluation.model_dump())
@@ -85,10 +85,9 @@ def tune(
 
     from shortlist_engine.tuning.tune import tune as search
     from shortlist_engine.tuning.writing import write_settings
-    from shortlist_engine.workspace import Workspace
 
     improved = False
-    with Workspace(directory) as workspace:
+    with opened(directory) as workspace:
         say(f"Searching for up to {budget}. Scores are NDCG@20, for users whom the search did not see.")
         for finding in search(workspace, clock, None if only is None else names(only), trials):
             say(finding)

@@ -1,13 +1,19 @@
 """`shortlist export`."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from shortlist_engine import limits
+from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, Directory, Generators, Pipeline, Rankers, chain
 from shortlist_engine.cli.printing import say
+from shortlist_engine.words import counted
+
+if TYPE_CHECKING:
+    import polars as pl
 
 app = typer.Typer(help="Write data to a CSV file.", no_args_is_help=True)
 
@@ -17,12 +23,8 @@ Output = Annotated[Path, typer.Argument(metavar="OUT.csv", dir_okay=False, help=
 @app.command()
 def events(output: Output, directory: Directory = DEFAULT_DIRECTORY) -> None:
     """Write every stored event, in a form that imports back unchanged."""
-    from shortlist_engine.files import write_csv
-    from shortlist_engine.workspace import Workspace
-
-    with Workspace(directory) as workspace:
-        count = write_csv(workspace.store.export_events(), output)
-    say(f"Wrote {count:,} events to {output}.")
+    with opened(directory) as workspace:
+        _write(workspace.store.export_events(), "events", output)
 
 
 @app.command()
@@ -36,13 +38,10 @@ def recommendations(
 ) -> None:
     """Write what Rank would give every user: user, item, rank, score."""
     from shortlist_engine import export
-    from shortlist_engine.files import write_csv
-    from shortlist_engine.workspace import Workspace
 
-    with Workspace(directory) as workspace:
+    with opened(directory) as workspace:
         frames = export.recommendations(workspace, k, pipeline, chain(generators), chain(rankers))
-        count = write_csv(frames, output)
-    say(f"Wrote {count:,} recommendations to {output}.")
+        _write(frames, "recommendations", output)
 
 
 Source = Annotated[
@@ -64,9 +63,12 @@ def itemsets(output: Output, generator: Source = None, directory: Directory = DE
 
 def _write_table(name: str, generator: str | None, output: Path, directory: Path) -> None:
     from shortlist_engine import export
-    from shortlist_engine.files import write_csv
-    from shortlist_engine.workspace import Workspace
 
-    with Workspace(directory) as workspace:
-        count = write_csv(export.table(workspace, name, generator), output)
-    say(f"Wrote {count:,} {name} to {output}.")
+    with opened(directory) as workspace:
+        _write(export.table(workspace, name, generator), name, output)
+
+
+def _write(frames: "pl.DataFrame | Iterable[pl.DataFrame]", noun: str, output: Path) -> None:
+    from shortlist_engine.files import write_csv
+
+    say(f"Wrote {counted(write_csv(frames, output), noun)} to {output}.")

@@ -1,19 +1,21 @@
 """`shortlist import`."""
 
-from collections.abc import Callable
-from functools import partial
+import gc
 from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, Directory, names
 from shortlist_engine.cli.printing import say, show_table
 from shortlist_engine.errors import InvalidInput
+from shortlist_engine.words import counted
 
 if TYPE_CHECKING:
     from shortlist_engine.files import ImportOptions, Report
+    from shortlist_engine.store import Side
 
 app = typer.Typer(
     help="Read events, items, users or links from CSV, TSV, Parquet or JSON Lines, gzipped or not.",
@@ -26,7 +28,7 @@ def _flag(name: str, help: str, metavar: str | None = None) -> Any:
 
 
 def _import(
-    load: Callable[..., "Report"],
+    what: str,
     own: dict[str, Any],
     /,
     *,
@@ -47,10 +49,6 @@ def _import(
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
     """What every import does. Its keyword parameters are the flags that they all take."""
-    from shortlist_engine.config import parse
-    from shortlist_engine.files import ImportOptions
-    from shortlist_engine.workspace import Workspace
-
     shared = {
         "columns": names(columns) if columns else None,
         "map": _pairs("--map", map),
@@ -62,9 +60,28 @@ def _import(
         "skip_bad_rows": skip_bad_rows,
         "dry_run": dry_run,
     }
-    options = parse(ImportOptions, shared | own, "import")
-    with Workspace(directory) as workspace:
-        _show(load(workspace.store, source=file, options=options), options)
+    # An import makes many objects and no cycles. Searching them for cycles would take a tenth of its time.
+    gc.disable()
+    try:
+        _load(what, file, shared | own, directory)
+    finally:
+        gc.enable()
+
+
+def _load(what: str, file: Path, given: dict[str, Any], directory: Path) -> None:
+    from shortlist_engine import files
+    from shortlist_engine.config import parse
+
+    options = parse(files.ImportOptions, given, "import")
+    with opened(directory, create=not options.dry_run) as workspace:
+        if what == "events":
+            report = files.import_events(workspace.store, file, options)
+        elif what == "links":
+            report = files.import_links(workspace.store, file, options)
+        else:
+            side: Side = "user" if what == "users" else "item"
+            report = files.import_attributes(workspace.store, side, file, options)
+    _show(report, options)
 
 
 def _with_shared_flags(command: Any) -> Any:
@@ -84,12 +101,10 @@ def events(
     **shared: Any,
 ) -> None:
     """Import what users did: user, item and optionally type, rating, value, time and group."""
-    from shortlist_engine.files import import_events
-
     if baskets and sequences:
         raise InvalidInput("pass either --baskets or --sequences, not both")
     lines = "baskets" if baskets else "sequences" if sequences else None
-    _import(import_events, {"lines": lines, "type": type}, **shared)
+    _import("events", {"lines": lines, "type": type}, **shared)
 
 
 @app.command("users", help="Import users: a user column, and any attributes.")
@@ -104,10 +119,7 @@ def attributes(
     patch: Annotated[bool, _flag("--patch", "Keep stored attributes that the file does not give.")] = False,
     **shared: Any,
 ) -> None:
-    from shortlist_engine.files import import_attributes
-
-    load = partial(import_attributes, side="user" if context.info_name == "users" else "item")
-    _import(load, {"kinds": _pairs("--kinds", kinds), "patch": patch}, **shared)
+    _import(str(context.info_name), {"kinds": _pairs("--kinds", kinds), "patch": patch}, **shared)
 
 
 @app.command()
@@ -121,11 +133,7 @@ def links(
     **shared: Any,
 ) -> None:
     """Import links between users or between items: source, target and optionally weight."""
-    from shortlist_engine.files import import_links
-
-    _import(
-        import_links, {"between": between and between.removesuffix("s"), "both_ways": both_ways}, **shared
-    )
+    _import("links", {"between": between and between.removesuffix("s"), "both_ways": both_ways}, **shared)
 
 
 def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
@@ -142,8 +150,6 @@ def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
 
 
 def _show(report: "Report", options: "ImportOptions") -> None:
-    from shortlist_engine.files.report import counted
-
     details = [report.format, report.encoding, report.separator and f"separated by {report.separator!r}"]
     say(f"{report.source}: {', '.join(filter(None, details))}")
     show_table(["Column", "Read as", "First value"], report.columns)

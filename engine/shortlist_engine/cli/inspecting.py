@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, AsJson, Directory
-from shortlist_engine.cli.printing import complain, say, show_json, show_table
-from shortlist_engine.cli.training import counted, show_manifest
+from shortlist_engine.cli.printing import complain, say, show_json, show_table, tally
+from shortlist_engine.cli.training import show_manifest
 from shortlist_engine.errors import unknown
 
 plugins = typer.Typer(invoke_without_command=True)
@@ -15,16 +16,14 @@ plugins = typer.Typer(invoke_without_command=True)
 
 def status(as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY) -> None:
     """Show what is stored and what is trained."""
-    from shortlist_engine.workspace import Workspace
-
-    with Workspace(directory) as workspace:
+    with opened(directory) as workspace:
         counts, active = workspace.store.counts(), workspace.shelf.active()
         manifest = next((each for each in workspace.shelf.manifests() if each.id == active), None)
     if as_json:
         show_json({"store": counts, "snapshot": manifest and manifest.model_dump(exclude={"checksums"})})
         return
     sequence = counts.pop("sequence")
-    say(f"Stored in {directory}: {counted(counts)}.")
+    say(f"Stored in {directory}: {tally(counts)}.")
     if manifest:
         later = " There have been writes since." if sequence > manifest.sequence else ""
         say(f"Snapshot {manifest.id} is active.{later}")

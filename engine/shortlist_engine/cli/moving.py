@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, Directory
-from shortlist_engine.cli.printing import say
-from shortlist_engine.cli.training import counted, train
+from shortlist_engine.cli.printing import say, tally
+from shortlist_engine.cli.training import train
 from shortlist_engine.errors import InvalidInput, NotReady
 
 
@@ -39,7 +39,7 @@ def restore(
         restored = run(workspace, file, replace)
         counts = workspace.store.counts()
     del counts["sequence"]
-    say(f"Restored {counted(counts)}.")
+    say(f"Restored {tally(counts)}.")
     if restored.config and restored.config.suffix == ".toml":
         say(f"Wrote {restored.config}. If the original had [storage] settings, they are left out.")
     elif restored.config:
@@ -63,15 +63,15 @@ def move_store(
 
     with Workspace(directory) as workspace:
         source = workspace.store
-        if not url or not source.fresh(None, 0).sequence:
+        if not url or not source.sequence():
             raise InvalidInput("give the URL of a database, and a --dir whose store holds something")
         with open_store(directory, url) as target:
             source.copy_to(target)
             counts = target.counts()
-        if counts.pop("sequence") != source.fresh(None, 0).sequence:
+        if counts.pop("sequence") != source.sequence():
             raise NotReady(
                 "the store was written to meanwhile, so the copy lacks something; stop the servers, "
                 "run DROP SCHEMA shortlist CASCADE in the new database, and move it again"
             )
-    say(f"Copied {counted(counts)}. To use it, set `store` under [storage] in shortlist.toml to its URL.")
+    say(f"Copied {tally(counts)}. To use it, set `store` under [storage] in shortlist.toml to its URL.")
     say("Then delete the old store: erasures no longer reach it.")

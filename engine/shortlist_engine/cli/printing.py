@@ -2,7 +2,9 @@
 
 import json
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from shortlist_engine.words import counted
 
 # Control characters, and those that reverse the direction of the text.
 _UNSAFE = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
@@ -13,6 +15,11 @@ def plain(value: object) -> str:
     """One line that is safe to send to this terminal."""
     encoding = sys.stdout.encoding or "utf-8"
     return str(value).translate(_ESCAPES).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """Such as `1,200 events, 1 user`, from counts by their plurals."""
+    return ", ".join(counted(count, plural) for plural, count in counts.items())
 
 
 def say(line: object = "") -> None:

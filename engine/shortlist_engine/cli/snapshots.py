@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, AsJson, Directory
 from shortlist_engine.cli.printing import complain, say, show_json, show_table
 
@@ -31,9 +32,7 @@ def snapshots(
 @app.command("list")
 def list_snapshots(as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY) -> None:
     """List the snapshots, newest first."""
-    from shortlist_engine.workspace import Workspace
-
-    with Workspace(directory) as workspace:
+    with opened(directory) as workspace:
         shelf = workspace.shelf
         ids, manifests, activated = shelf.ids(), shelf.manifests(), shelf.activated()
         serving = shelf.first_good(activated)
@@ -58,9 +57,7 @@ def activate(
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
     """Check a snapshot, and serve it from now on."""
-    from shortlist_engine.workspace import Workspace
-
-    with Workspace(directory) as workspace:
+    with opened(directory) as workspace:
         workspace.shelf.activate(id)
     say(f"Snapshot {id} is active.")
 
@@ -68,9 +65,7 @@ def activate(
 @app.command()
 def rollback(directory: Directory = DEFAULT_DIRECTORY) -> None:
     """Go back to the snapshot that was active before this one."""
-    from shortlist_engine.workspace import Workspace
-
-    with Workspace(directory) as workspace:
+    with opened(directory) as workspace:
         say(f"Snapshot {workspace.shelf.rollback()} is active.")
 
 
@@ -80,9 +75,7 @@ def prune(
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
     """Remove all but the newest snapshots, and those that may hold a forgotten user. The active one stays."""
-    from shortlist_engine.workspace import Workspace
-
-    with Workspace(directory) as workspace:
+    with opened(directory) as workspace:
         erasure = workspace.store.last_erasure()
         removed = workspace.shelf.prune(keep or workspace.config.training.keep, before=erasure)
         outdated = [each.id for each in workspace.shelf.manifests() if each.sequence < erasure]

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, Directory, names
-from shortlist_engine.cli.printing import complain, say, show_progress, show_table
+from shortlist_engine.cli.printing import complain, say, show_progress, show_table, tally
 from shortlist_engine.training.reporter import Reporter
 
 if TYPE_CHECKING:
@@ -35,12 +36,11 @@ def train(
     """Fit generators and rankers on the stored data, and serve them from now on."""
     from shortlist_engine.host import Host
     from shortlist_engine.training.train import train as run
-    from shortlist_engine.workspace import Workspace
 
     host = Host()
     for problem in host.problems:
         complain(problem, "warning")
-    with Workspace(directory) as workspace:
+    with opened(directory) as workspace:
         manifest, held_back = run(workspace, host, None if only is None else names(only), Shown())
     say()
     show_manifest(manifest)
@@ -71,7 +71,7 @@ def show_manifest(manifest: Manifest) -> None:
     for name, why in manifest.left_out.items():
         say(f"Left out {name}: {why}.")
     defaults = manifest.defaults
-    say(f"Data: {counted(manifest.counts)}; {_pairs(manifest.choices)}.")
+    say(f"Data: {tally(manifest.counts)}; {_pairs(manifest.choices)}.")
     draws = ", ".join(f"{count} from {name}" for name, count in defaults.candidates.items() if count)
     ranked = f", ranked by {' then '.join(defaults.rankers)}" if defaults.rankers else ""
     say(
@@ -80,20 +80,16 @@ def show_manifest(manifest: Manifest) -> None:
     )
 
 
-def counted(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {what}" for what, count in counts.items())
-
-
 def _pairs(values: Mapping[str, Any]) -> str:
-    def text(value: Any) -> str:
-        if isinstance(value, dict):
-            return f"({_pairs(value)})"
-        return (
-            ("no", "yes")[value]
-            if isinstance(value, bool)
-            else f"{value:.3g}"
-            if isinstance(value, float)
-            else str(value)
-        )
+    return ", ".join(f"{name}: {_text(value)}" for name, value in values.items())
 
-    return ", ".join(f"{name}: {text(value)}" for name, value in values.items())
+
+def _text(value: object) -> str:
+    match value:
+        case dict():
+            return f"({_pairs(value)})"
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return f"{value:.3g}"
+    return str(value)

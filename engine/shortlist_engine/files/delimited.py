@@ -11,8 +11,9 @@ from shortlist_engine.errors import InvalidInput
 from shortlist_engine.files import records
 from shortlist_engine.files.headers import UNUSED, Layout, is_unnamed, squeezed, unnamed
 from shortlist_engine.files.options import ImportOptions
-from shortlist_engine.files.report import Report, counted
+from shortlist_engine.files.report import Report
 from shortlist_engine.files.table import Table
+from shortlist_engine.words import counted
 
 # Of two that fit equally well the first wins, since cells may hold decimal commas, lists and spaces.
 SEPARATORS = ("\t", "::", ";", ",", "|", " ")
@@ -33,12 +34,10 @@ class _Shape(NamedTuple):
 
 def read_table(text: str, layout: Layout, options: ImportOptions, report: Report) -> Table:
     shape = _best_shape(text, layout, options)
-    rows = rows_below(text, shape.separator, shape.header_line, report)
     names = _names(shape, options, report)
-    cells = rows["cells"].list
-    frame = pl.DataFrame(
-        {name: records.cleaned(cells.get(i, null_on_oob=True)) for i, name in enumerate(names)}
-    )
+    report.separator = shape.separator
+    rows = rows_below(_laid_out(records.split(text, shape.separator), len(names)), shape.header_line, report)
+    frame = pl.DataFrame({name: rows[str(i)] for i, name in enumerate(names)})
     # Exports that were joined end to end repeat their header.
     again = [pl.col(name).eq_missing(cell or None) for name, cell in zip(names, shape.header, strict=False)]
     if again and (repeats := frame.select(pl.all_horizontal(again)).to_series()).any() and len(again) > 1:
@@ -49,18 +48,41 @@ def read_table(text: str, layout: Layout, options: ImportOptions, report: Report
     padding = [name for name in names if is_unnamed(name) and frame[name].is_null().all()]
     table = Table(frame.drop(padding), options, report, rows["line"])
     needed = max((i + 1 for i, name in enumerate(names) if name not in padding), default=0)
-    _reject_ragged(table, rows["cells"], needed, len(names))
+    # A missing or extra cell shifts the ones after it into the wrong columns.
+    mend = "give every column one, even if empty"
+    table.reject(rows["width"] < needed, f"the row has fewer than {needed} cells; {mend}")
+    mend = "put quotes around a cell that holds the separator"
+    table.reject(rows["overflows"], f"the row has more than {counted(len(names), 'cells')}; {mend}")
     return table
 
 
-def rows_below(text: str, separator: str, header_line: int, report: Report) -> pl.DataFrame:
-    report.format, report.separator = "delimited text", separator
-    rows = records.split(text, separator)
-    if '"' in text:
-        records.check_quotes(rows, report.source)
+def _laid_out(rows: pl.LazyFrame, width: int) -> pl.LazyFrame:
+    """The cells as the columns `0`, `1`..., with each row's `width` and whether it `overflows` them."""
+    cells = pl.col("cells").list
+    columns = {str(i): cells.get(i, null_on_oob=True) for i in range(width)}
+    beyond = pl.when(cells.len() > width).then(cells.slice(width).list.join(""))
+    rows = rows.with_columns(**columns, width=cells.len(), overflows=beyond.str.contains(r'[^\s"]'))
+    return records.cleaned(rows.drop("cells"), *columns)
+
+
+def rows_below(split: pl.LazyFrame, header_line: int, report: Report) -> pl.DataFrame:
+    report.format = "delimited text"
+    rows = split.collect(engine="streaming")
+    if rows["unclosed"].any():  # that hides where the row ends, so it cannot even be skipped
+        line = rows.filter("unclosed")["line"][0]
+        raise InvalidInput(
+            f"{report.source}: line {line}: a quote opens a cell and is not closed; close it, or remove it"
+        )
     if above := int((rows["line"] < header_line).sum()):
         report.notes.append(f"Passed over {counted(above, 'lines')} above the header on line {header_line}.")
-    return rows.filter(pl.col("line") > header_line)
+    return rows.slice(int((rows["line"] <= header_line).sum()))
+
+
+def top_rows(top: str, separator: str, options: ImportOptions) -> dict[int, list[str]]:
+    """The cells of the first rows, by line."""
+    sample = records.split(top, separator).filter(pl.col("line") >= (options.header_line or 0))
+    rows = records.cleaned_lists(sample.head(_SAMPLE_ROWS)).select("line", "cells").collect()
+    return {line: [cell or "" for cell in cells] for line, cells in rows.iter_rows()}
 
 
 def _best_shape(text: str, layout: Layout, options: ImportOptions) -> _Shape:
@@ -71,10 +93,7 @@ def _best_shape(text: str, layout: Layout, options: ImportOptions) -> _Shape:
 
 
 def _shape(top: str, separator: str, layout: Layout, options: ImportOptions) -> _Shape:
-    sample = records.split(top, separator).filter(pl.col("line") >= (options.header_line or 0))
-    sample = sample.head(_SAMPLE_ROWS)
-    cells = iter(records.cleaned(sample["cells"].explode()).fill_null(""))
-    rows = {line: [next(cells) for _ in row] for line, row in sample.iter_rows()}
+    rows = top_rows(top, separator, options)
     if not rows:
         return _Shape(separator, 0, [], 0, ())
     widths = Counter(map(len, rows.values()))
@@ -154,15 +173,3 @@ def _names(shape: _Shape, options: ImportOptions, report: Report) -> list[str]:
         name = unnamed(position) if name in UNUSED else name
         names.append(f"{name} ({position})" if name in names else name)
     return names
-
-
-def _reject_ragged(table: Table, cells: pl.Series, needed: int, width: int) -> None:
-    """A missing or extra cell shifts the ones after it into the wrong columns."""
-    widths = cells.list.len()
-    table.reject(
-        widths < needed, f"the row has fewer than {needed} cells; give every column one, even if empty"
-    )
-    if (widths > width).any():
-        overflows = cells.list.slice(width).list.join("").str.contains(r'[^\s"]')
-        mend = "put quotes around a cell that holds the separator"
-        table.reject(overflows, f"the row has more than {counted(width, 'cells')}; {mend}")

@@ -5,16 +5,16 @@ import hashlib
 import polars as pl
 
 from shortlist_engine.files.headers import EVENTS, squeezed
+from shortlist_engine.files.json_text import arrays_in
 from shortlist_engine.files.numbers import read_amounts
 from shortlist_engine.files.options import DEFAULTS, ImportOptions
-from shortlist_engine.files.report import Report, counted
+from shortlist_engine.files.report import Report
 from shortlist_engine.files.sources import Source, open_table
 from shortlist_engine.files.table import Table, as_text
 from shortlist_engine.files.times import clock_only, read_times
-from shortlist_engine.store.records import Event
-
-_NUMBERS = ("rating", "value", "time")
-_SCHEMA = {name: pl.Float64 if name in _NUMBERS else pl.String for name in Event._fields}
+from shortlist_engine.store.frames import EVENT_SCHEMA
+from shortlist_engine.store.validation import NUMBER_FIELDS
+from shortlist_engine.words import counted
 
 
 def read_events(source: Source, options: ImportOptions = DEFAULTS) -> tuple[pl.DataFrame, Report]:
@@ -25,12 +25,11 @@ def read_events(source: Source, options: ImportOptions = DEFAULTS) -> tuple[pl.D
     roles = EVENTS.assign(table)
     if options.lines != "baskets" or "group" not in roles:
         EVENTS.require(table, roles, "user")
-    if table.frame[roles["item"]].dtype == pl.List:
-        table.explode(roles["item"])
+    _spread_lists(table, roles["item"])
 
-    columns = {role: _read(table, role, roles) for role in _SCHEMA if role in roles}
-    absent = [pl.lit(None, dtype).alias(role) for role, dtype in _SCHEMA.items() if role not in columns]
-    events = pl.DataFrame(columns).with_columns(absent).select(*_SCHEMA)
+    columns = {role: _read(table, role, roles) for role in EVENT_SCHEMA if role in roles}
+    absent = [pl.lit(None, dtype).alias(role) for role, dtype in EVENT_SCHEMA.items() if role not in columns]
+    events = pl.DataFrame(columns).with_columns(absent).select(*EVENT_SCHEMA)
     table.reject(events["user"].is_null() & events["group"].is_null(), "the user is empty")
     events = _with_guests(table.sound(events), table.report)
     if "type" not in roles:
@@ -54,12 +53,22 @@ def _labelled_lists(table: Table) -> pl.DataFrame:
     return pl.DataFrame({"user": groups, "group": groups, "item": lists})
 
 
+def _spread_lists(table: Table, column: str) -> None:
+    """A row with a list of items is an event for each."""
+    cells = table.frame[column]
+    # Where only some of a file's objects hold a list, the lists arrive as text.
+    if table.report.format.startswith("JSON") and (lists := arrays_in(cells)) is not None:
+        table.frame = table.frame.with_columns(lists.fill_null(cells.reshape((-1, 1)).arr.to_list()))
+    if table.frame[column].dtype == pl.List:
+        table.explode(column)
+
+
 def _read(table: Table, role: str, roles: dict[str, str]) -> pl.Series:
     column = roles[role]
     if role == "time":
         _join_day_and_clock(table, column)
         return table.used(column, role, read_times(table, column), times=True)
-    if role in _NUMBERS:
+    if role in NUMBER_FIELDS:
         return table.used(column, role, read_amounts(table, column))
     if role in ("user", "item"):
         return table.used(column, role, table.ids(column, required=role == "item"))

@@ -10,5 +10,5 @@ def guarded(text: pl.Expr) -> pl.Expr:
     return text.str.replace(f"^{_RISKY}", "'${1}")
 
 
-def unguarded(cells: pl.Series) -> pl.Series:
-    return cells.str.replace(f"^'{_RISKY}", "${1}") if cells.str.starts_with("'").any() else cells
+def unguarded(text: pl.Expr) -> pl.Expr:
+    return pl.when(text.str.starts_with("'")).then(text.str.replace(f"^'{_RISKY}", "${1}")).otherwise(text)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shortlist_engine.errors import unknown
-from shortlist_engine.files.report import quoted
 from shortlist_engine.files.table import Table
 from shortlist_engine.store.records import Side
+from shortlist_engine.words import quoted
 
 UNUSED = ("_", "")
 

@@ -5,6 +5,7 @@ import re
 import polars as pl
 
 from shortlist_engine import limits
+from shortlist_engine.files.json_text import arrays_in
 from shortlist_engine.files.numbers import present, read_numbers, readable
 from shortlist_engine.files.table import Table, as_text
 from shortlist_engine.files.times import dated, read_times
@@ -17,8 +18,6 @@ _TRUTHS = {**_WORDS, "1": True, "y": True, "t": True, "0": False, "n": False, "f
 _CODE = r"^(?:0\d+|\d{16,}|\+\d{7,})$"
 _CODE_NAME = re.compile(r"(id|no|number|code|zip|sku|isbn|size|model)$", re.IGNORECASE)  # 38, 40, XL
 _VERSION = r"^(?:\d\.\d\d?|\d\d\.\d)\.\d\d?$"  # 1.10.12 is no date
-_MEMBER = r'\s*(?:"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*)\s*'
-_ARRAY = rf"^\[(?:{_MEMBER}(?:,{_MEMBER})*)?\]$"
 _PROSE = re.compile(r"(title|name|description|summary)$", re.IGNORECASE)
 _DATE_NAME = re.compile(r"(date|timestamp|released|(publish|creat|updat|add)ed_?(at|on)?)$", re.IGNORECASE)
 _SAMPLE = 2000
@@ -53,17 +52,13 @@ def _kind(cells: pl.Series) -> Kind | None:
 
 def decode_arrays(table: Table, column: str) -> None:
     """Make lists of a column whose text holds JSON arrays, as a database's export does."""
-    cells = table.frame[column]
-    if cells.dtype != pl.String or _PROSE.search(column) or not cells.str.contains(_ARRAY).any():
+    if _PROSE.search(column) or (arrays := arrays_in(table.frame[column])) is None:
         return
-    arrays = cells.set(~cells.str.contains(_ARRAY).fill_null(False), None).str.json_path_match("$")
-    if arrays.count():
-        lists = arrays.str.json_decode(pl.List(pl.String)).fill_null(_members(table, column, r"[^|]+"))
-        members = lists.explode().drop_nulls()
-        floats = members.str.contains(".", literal=True).any() and members.cast(
-            pl.Float64, strict=False
-        ).count() == len(members)
-        table.frame = table.frame.with_columns(lists.cast(pl.List(pl.Float64)) if floats else lists)
+    lists = arrays.fill_null(_members(table, column))
+    members = lists.explode().drop_nulls()
+    numeric = not members.cast(pl.Float64, strict=False).has_nulls()
+    floats = numeric and members.str.contains(".", literal=True).any()
+    table.frame = table.frame.with_columns(lists.cast(pl.List(pl.Float64)) if floats else lists)
 
 
 def read_cells(table: Table, column: str, kind: Kind, mend: str) -> pl.Series:
@@ -73,7 +68,7 @@ def read_cells(table: Table, column: str, kind: Kind, mend: str) -> pl.Series:
     if kind == "date":
         return read_times(table, column, mend)
     if kind == "list":
-        return _members(table, column, r"[^|]+")
+        return _members(table, column)
     if kind == "vector":
         return _vectors(table, column)
     cells = table.text(column, limits.TEXT_LENGTH)
@@ -113,7 +108,7 @@ def _share(mask: pl.Series) -> float:
     return int(mask.sum()) / len(mask)
 
 
-def _members(table: Table, column: str, pattern: str) -> pl.Series:
+def _members(table: Table, column: str, pattern: str = r"[^|]+") -> pl.Series:
     cells = table.frame[column]
     if isinstance(cells.dtype, pl.List) and not cells.dtype.inner.is_nested():
         lists = cells.cast(pl.List(pl.String))

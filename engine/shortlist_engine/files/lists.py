@@ -2,11 +2,9 @@
 
 import re
 
-import polars as pl
-
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.files import records
-from shortlist_engine.files.delimited import SAMPLE_CHARACTERS, SEPARATORS, read_table, rows_below
+from shortlist_engine.files.delimited import SAMPLE_CHARACTERS, SEPARATORS, read_table, rows_below, top_rows
 from shortlist_engine.files.headers import Layout, squeezed
 from shortlist_engine.files.options import ImportOptions
 from shortlist_engine.files.report import Report
@@ -21,8 +19,7 @@ def read_lists(text: str, layout: Layout, options: ImportOptions, report: Report
     """The one column `items`. Or a table of baskets with a row for each item, if the header says so."""
     top = text[:SAMPLE_CHARACTERS]
     separator = options.separator or _separator(top, options, report.source)
-    first = records.split(top, separator).filter(pl.col("line") >= (options.header_line or 0)).head(1)
-    names = [name or "" for name in records.cleaned(first["cells"].explode())]
+    first_line, names = next(iter(top_rows(top, separator, options).items()), (0, []))
     items = layout.matches("item", names, options.map)
     tabular = layout.named(names, options.map) > 1 and _ITEM_COLUMN.fullmatch(squeezed(items[0]))
     if options.columns or options.map or (tabular and options.lines == "baskets"):
@@ -32,10 +29,10 @@ def read_lists(text: str, layout: Layout, options: ImportOptions, report: Report
     # Items that are simply called item1 and item2 turn up again below.
     headings = [_HEADING.fullmatch(squeezed(name)) and top.count(name) == 1 for name in names if name]
     if options.header_line is None and headings and all(headings):
-        header_line = first["line"][0]
+        header_line = first_line
         report.notes.append(f"Took line {header_line} as a header. If it is data, pass --header-line 0.")
-    rows = rows_below(text, separator, header_line, report).explode("cells")
-    rows = rows.with_columns(records.cleaned(rows["cells"])).group_by("line", maintain_order=True).all()
+    report.separator = separator
+    rows = rows_below(records.cleaned_lists(records.split(text, separator)), header_line, report)
     return Table(rows.select(items="cells"), options, report, rows["line"])
 
 

@@ -6,7 +6,7 @@ from shortlist_engine.files.table import Table, as_text
 from shortlist_engine.store.validation import bound
 
 # How spreadsheets, R and databases write "no value". They mean that only among numbers, dates and booleans.
-_MISSING = ("na", "n/a", "#n/a", "null", "none", "\\n", "-", "")
+_MISSING = r"(?i)^(?:na|#?n/a|null|none|\\n|-|)$"
 _STYLES = {"point": (".", ","), "comma": (",", ".")}
 _GAP = "[ \u00a0\u202f'’]"
 
@@ -14,7 +14,7 @@ _GAP = "[ \u00a0\u202f'’]"
 def present(cells: pl.Series) -> pl.Series:
     """Text without the spaces around it, and null where it stands for no value."""
     cells = as_text(cells).str.strip_chars()
-    return cells.set(cells.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
+    return cells.set(cells.str.contains(_MISSING).fill_null(False), None)
 
 
 def readable(cells: pl.Series) -> pl.Series:
@@ -32,8 +32,9 @@ def read_numbers(table: Table, column: str, mend: str = "") -> pl.Series:
         cells = table.text(column)
         numbers = cells.cast(pl.Float64, strict=False)
         if numbers.null_count() > cells.null_count() or _expects_commas(table):
-            numbers = _written(table, present(cells))
-            table.reject(numbers.is_null() & present(cells).is_not_null(), f"is not a number{mend}", cells)
+            given = present(cells)
+            numbers = _written(table, given)
+            table.reject(numbers.is_null() & given.is_not_null(), f"is not a number{mend}", cells)
     table.reject(~numbers.is_finite(), "is not a finite number", cells)
     return numbers
 

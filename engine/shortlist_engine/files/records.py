@@ -7,70 +7,81 @@ So this uses its string kernels, with the quoting of RFC 4180. A quote inside a 
 
 import polars as pl
 
-from shortlist_engine.errors import InvalidInput
 from shortlist_engine.files import formulas
 
-_QUOTED = r'"(?:[^"]|"")*"'
+_INSIDE = '(?:[^"]|"")*'
+_QUOTED = f'"{_INSIDE}"'
+_RECORD = pl.col("record")
 
 
-def split(text: str, separator: str) -> pl.DataFrame:
-    """`line` and `cells` for each record that is not blank. The cells are as written: see `cleaned`."""
+def lines(text: str) -> pl.DataFrame:
+    """`line`, counting from 1, and `record`, its text without the line end."""
+    # Behind an empty line, no text can pass for the start of a compressed file, which Polars would unpack.
+    return pl.read_lines(b"\n" + text.encode(), name="record").with_row_index("line").slice(1)
+
+
+def split(text: str, separator: str) -> pl.LazyFrame:
+    """For each record that is not blank: `line`, `cells` as written (see `cleaned`), and `unclosed`.
+
+    That says whether a quote opens a cell and is never closed.
+    """
     mark = pl.escape_regex(separator)
-    record = pl.col("record")
-    heights = record.str.count_matches("\n", literal=True).clip(lower_bound=1)
-    records = (
-        _records(text, mark)
-        .to_frame()
-        .select(record.str.strip_chars_end("\r\n"), line=heights.cum_sum() - heights + 1)
-        .filter(~record.str.contains(rf'^\s*(?:"")?(?:\s*{mark}\s*(?:"")?)*\s*$'))
-    )
+    blank = _RECORD.str.contains(rf'^\s*(?:"")?(?:\s*{mark}\s*(?:"")?)*\s*$')
     if separator == " ":
-        return records.select("line", cells=record.str.extract_all(rf"{_QUOTED}(?: |$)|\S+"))
+        cells = _RECORD.str.extract_all(rf"{_QUOTED}(?: |$)|\S+")
+    else:
+        # A plain split is several times as fast, and right unless quotes hold a separator.
+        pieces = (_RECORD + separator).str.extract_all(rf"(?s)(?: *{_QUOTED} *|.*?){mark}")
+        careful = pieces.list.eval(pl.element().str.strip_suffix(separator))
+        cells = pl.when("tangled").then(careful).otherwise(_RECORD.str.split(separator))
+    cell = pl.element().str
+    broken = cell.contains(rf'^ *"{_INSIDE}$|[\r\n]') & ~cell.contains(rf"^ *{_QUOTED} *$")
+    unclosed = pl.when("tangled").then(pl.col("cells").list.eval(broken).list.any()).otherwise(False)
+    records = _records(text, mark).lazy().filter(~blank)
+    return records.with_columns(cells=cells).select("line", "cells", unclosed=unclosed)
 
-    # Most records hold no quote, and a plain split is several times as fast.
-    quoted = record.str.contains('"', literal=True)
-    cells = (record + separator).str.extract_all(rf"(?s)(?: *{_QUOTED} *|.*?){mark}")
-    plain = records.filter(~quoted).select("line", cells=record.str.split(separator))
-    rest = records.filter(quoted).select(
-        "line", cells=cells.list.eval(pl.element().str.strip_suffix(separator))
-    )
-    return pl.concat([plain, rest]).sort("line") if len(rest) else plain
 
+def _records(text: str, mark: str) -> pl.DataFrame:
+    """The lines, joined where a quoted cell spans several.
 
-def _records(text: str, mark: str) -> pl.Series:
-    """The lines, joined where a quoted cell spans several."""
-    whole = pl.Series("record", [text])
-    lines = whole.str.split("\n").explode()
+    A record is `tangled` if a separator or a line end comes between a cell's opening quote and its close.
+    """
     opening = rf'(^|{mark}) *"'
-    doubtful = lines.filter(lines.str.contains(rf'{opening}(?:[^"]|"")*$')) if '"' in text else lines.clear()
-    unclosed = doubtful.str.replace_all(rf"(^|{mark}) *{_QUOTED}", "${1}").str.contains(opening)
-    if not unclosed.any() and ("\r" not in text or text.count("\r") == text.count("\r\n")):
-        return lines
+    tangled = _RECORD.str.contains(rf"{opening}{_INSIDE}(?:{mark}|[\r\n]|$)")
+    records = lines(text).with_columns(tangled=pl.when(_holds('"')).then(tangled).otherwise(False))
+    outside_quotes = records.filter("tangled")["record"].str.replace_all(rf"(^|{mark}) *{_QUOTED}", "${1}")
+    if not outside_quotes.str.contains(opening).any() and not records.select(_holds("\r").any()).item():
+        return records
+    joined = pl.Series("record", [text + "\n"]).str.extract_all(
+        rf"(?: *{_QUOTED})?(?:{mark} *{_QUOTED}|[^\r\n])*(?:\r\n?|\n)"
+    )
+    heights = _RECORD.str.count_matches("\n", literal=True).clip(lower_bound=1)
     return (
-        (whole + "\n")
-        .str.extract_all(rf"(?: *{_QUOTED})?(?:{mark} *{_QUOTED}|[^\r\n])*(?:\r\n?|\n)")
-        .explode()
+        joined.explode()
+        .to_frame()
+        .select(_RECORD.str.strip_chars_end("\r\n"), line=heights.cum_sum() - heights + 1)
+        .with_columns(tangled=tangled)
     )
 
 
-def check_quotes(records: pl.DataFrame, source: str) -> None:
-    """A quote that is never closed hides where its row ends, so the row cannot even be skipped."""
-    cell = pl.col("cells")
-    opened = records.explode("cells").filter(cell.str.contains('"', literal=True))
-    unclosed = opened.filter(
-        cell.str.contains(r'^ *"(?:[^"]|"")*$|[\r\n]') & ~cell.str.contains(rf"^ *{_QUOTED} *$")
-    )
-    if len(unclosed):
-        raise InvalidInput(
-            f"{source}: line {unclosed['line'][0]}: a quote opens a cell and is not closed;"
-            " close it, or remove it"
-        )
+def _holds(character: str) -> pl.Expr:
+    return _RECORD.str.contains(character, literal=True)
 
 
-def cleaned(cells: pl.Series) -> pl.Series:
+def cleaned(rows: pl.LazyFrame, *columns: str) -> pl.LazyFrame:
     """Cells without the spaces and quotes around them. Spaces inside quotes stay. An empty cell is null."""
-    cells = cells.str.strip_chars()
-    if cells.str.starts_with('"').any():
-        inner = cells.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)
-        cells = inner.zip_with(cells.str.contains(f"^{_QUOTED}$").fill_null(False), cells)
-    return formulas.unguarded(cells).replace("", None)
+    cell = pl.col(columns)
+    quoted = pl.when(cell.str.starts_with('"')).then(cell.str.contains(f"^{_QUOTED}$"))
+    inner = cell.str.slice(1).str.head(-1).str.replace_all('""', '"', literal=True)
+    # In steps, since one nested expression would work out each step several times over.
+    return (
+        rows.with_columns(cell.str.strip_chars())
+        .with_columns(pl.when(quoted).then(inner).otherwise(cell))
+        .with_columns(formulas.unguarded(cell).replace("", None))
+    )
+
+
+def cleaned_lists(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """What `split` gave, with every one of its cells cleaned."""
+    cells = cleaned(rows.explode("cells"), "cells")
+    return cells.group_by("line", maintain_order=True).agg("cells", pl.col("unclosed").first())

@@ -26,14 +26,3 @@ class Report:
     stored: int = 0
     duplicates: int = 0  # stored before
     forgotten: int = 0  # left out because their user was forgotten
-
-
-def counted(count: int, plural: str) -> str:
-    """`1 row`, `1,200 rows`."""
-    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
-
-
-def quoted(value: object) -> str:
-    """A cell as a message shows it."""
-    text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")

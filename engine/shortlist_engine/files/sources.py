@@ -37,12 +37,12 @@ _EXCEL_HINT = re.compile(r"sep=([^\r\n\"])(?=[\r\n])")
 
 def open_table(source: Source, layout: Layout, options: ImportOptions) -> Table:
     if not isinstance(source, str | PathLike):
-        return _typed(_frame(source), options, Report("the frame", "data frame"))
+        return _renamed(Table(_frame(source), options, Report("the frame", "data frame")))
     report = Report(str(source))
     try:
         content = _content(Path(source), options, report)
         if isinstance(content, pl.DataFrame):
-            return _typed(content, options, report)
+            return _renamed(Table(content, options, report))
         if _JSON.match(content):
             return _renamed(read_json(content, options, report))
     except (gzip.BadGzipFile, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
@@ -68,6 +68,8 @@ def _content(path: Path, options: ImportOptions, report: Report) -> str | pl.Dat
         raise InvalidInput(f"{path} holds over {limits.FILE_BYTES:,} bytes of text; import it in parts")
 
     report.encoding = options.encoding or _encoding(data)
+    if not report.encoding:
+        raise InvalidInput(f"{path} is neither text nor Parquet; if it is text, pass its --encoding")
     try:
         text = data.decode(report.encoding).removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
@@ -78,10 +80,11 @@ def _content(path: Path, options: ImportOptions, report: Report) -> str | pl.Dat
 
 
 def _encoding(data: bytes) -> str:
+    """Empty for what is not text."""
     guess = chardet.detect(
-        data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS, prefer_superset=False
+        data, max_bytes=limits.FILE_BYTES, include_encodings=_ENCODINGS, prefer_superset=False
     )
-    return (guess["encoding"] or "utf-8").lower()
+    return (guess["encoding"] or "").lower()
 
 
 def _frame(source: Any) -> pl.DataFrame:
@@ -102,10 +105,6 @@ def _column(cells: Any) -> pl.Series:
     if cells.dtype.kind in "iufb" and not hasattr(cells.dtype, "na_value"):
         return pl.Series(cells.to_numpy(), nan_to_null=True)
     return pl.Series(cells.astype(object).where(cells.notna(), None).tolist(), strict=False)
-
-
-def _typed(frame: pl.DataFrame, options: ImportOptions, report: Report) -> Table:
-    return _renamed(Table(frame, options, report))
 
 
 def _renamed(table: Table) -> Table:

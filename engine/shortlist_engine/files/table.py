@@ -8,8 +8,9 @@ import polars as pl
 from shortlist_engine import limits
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.files.options import ImportOptions
-from shortlist_engine.files.report import Reading, Report, counted, quoted
+from shortlist_engine.files.report import Reading, Report
 from shortlist_engine.store.records import Event
+from shortlist_engine.words import counted, quoted
 
 _FAULTS_SHOWN = 5
 

@@ -69,15 +69,19 @@ def _from_numbers(table: Table, numbers: pl.Series, cells: pl.Series) -> pl.Seri
         raise table.refusal(numbers.is_not_null(), why, cells)
     # 1e11 is the year 5138 in seconds, and 1973 in milliseconds. So it goes on to micro- and nanoseconds.
     for _ in range(3):
-        numbers = (numbers / 1000).zip_with((numbers.abs() >= 1e11).fill_null(False), numbers)
+        if (finer := (numbers.abs() >= 1e11).fill_null(False)).any():
+            numbers = (numbers / 1000).zip_with(finer, numbers)
     return numbers
 
 
 def _from_dates(table: Table, cells: pl.Series) -> pl.Series:
-    days = _days(cells)
-    clocks = cells.str.slice(days.str.len_chars()).str.replace(r"(?i)^(?:t|[\s,]+(?:at\s+)?)", "")
+    # Neighbouring rows often share a time, as the lines of an order do, so each run is read once.
+    runs = cells.rle().struct["value"]
+    days = _days(runs)
+    clocks = runs.str.slice(days.str.len_chars())
     distinct = clocks.unique()
-    return _day_starts(table, days, cells) + clocks.replace_strict(distinct, _clock_seconds(distinct))
+    seconds = _clock_seconds(distinct.str.replace(r"(?i)^(?:t|[\s,]+(?:at\s+)?)", ""))
+    return (_day_starts(table, days, cells) + clocks.replace_strict(distinct, seconds)).gather(cells.rle_id())
 
 
 def _days(cells: pl.Series) -> pl.Series:
@@ -101,7 +105,7 @@ def _day_starts(table: Table, days: pl.Series, cells: pl.Series) -> pl.Series:
     for other in others:
         if (doubt := chosen.ne_missing(other)).any():
             why = f"could be read more than one way; pass {' or '.join(f'--dates {order}' for order in best)}"
-            raise table.refusal(days.is_in(distinct.filter(doubt).implode()), why, cells)
+            raise table.refusal(_days(cells).is_in(distinct.filter(doubt).implode()), why, cells)
     return days.replace_strict(distinct, chosen, default=None, return_dtype=pl.Float64)
 
 

@@ -11,8 +11,8 @@ from shortlist_engine.store import attributes, blocks, entities, recording, tomb
 from shortlist_engine.store.database import Session
 from shortlist_engine.store.records import Event, Side, Tables, Written
 
-_EVENT = {name: pl.Float64 if name in validation.NUMBER_FIELDS else pl.String for name in Event._fields}
-_LINE = {name: _EVENT.get(name, pl.String) for name in blocks.FIELDS} | {"sequence": pl.Int64}
+EVENT_SCHEMA = {name: pl.Float64 if name in validation.NUMBER_FIELDS else pl.String for name in Event._fields}
+_LINE = {name: EVENT_SCHEMA.get(name, pl.String) for name in blocks.FIELDS} | {"sequence": pl.Int64}
 _TRAINING_FIELDS = ("user", "item", "type", "rating", "value", "time", "group")
 _SIDES: tuple[Side, Side] = ("item", "user")
 _BLOCK_EVENTS = 4_096
@@ -22,12 +22,12 @@ _SLICE_ROWS = 250_000  # bounds the Python objects alive at once
 def checked(frame: pl.DataFrame) -> pl.DataFrame:
     """The frame with all of Event's fields in their types, and null for empty text."""
     for name in frame.columns:
-        if name not in _EVENT:
-            raise unknown("event field", name, _EVENT)
+        if name not in EVENT_SCHEMA:
+            raise unknown("event field", name, EVENT_SCHEMA)
     frame = frame.with_columns(
         (pl.col(name) if name in frame.columns else pl.lit(None, type_).alias(name)).cast(type_)
-        for name, type_ in _EVENT.items()
-    ).select(*_EVENT)
+        for name, type_ in EVENT_SCHEMA.items()
+    ).select(*EVENT_SCHEMA)
     for name in [*validation.REQUIRED_FIELDS, *_filled(frame)[2:]]:
         column = frame[name]
         if name in validation.NUMBER_FIELDS:

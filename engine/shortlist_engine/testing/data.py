@@ -11,12 +11,11 @@ from shortlist_engine.api import Dataset
 from shortlist_engine.config import Config, EventsConfig
 from shortlist_engine.data.build import build_dataset
 from shortlist_engine.store import Store, open_store
+from shortlist_engine.store.frames import EVENT_SCHEMA
 from shortlist_engine.store.records import Event, Link
 
 Records = Mapping[str, dict[str, Any]]
 EventsLike = str | pl.DataFrame | Iterable[Mapping[str, Any] | tuple[Any, ...]]
-
-_SCHEMA = {name: pl.Float64 if name in ("rating", "value", "time") else pl.String for name in Event._fields}
 
 
 def fill(
@@ -32,7 +31,7 @@ def fill(
         events = [tuple(pair.split(":")) for pair in events.split()]
     if not isinstance(events, pl.DataFrame):
         rows = [Event(**event) if isinstance(event, Mapping) else Event(*event) for event in events]
-        events = pl.DataFrame(rows, _SCHEMA, orient="row")
+        events = pl.DataFrame(rows, EVENT_SCHEMA, orient="row")
     store.import_events(events)
     store.upsert("item", (items or {}).items())
     store.upsert("user", (users or {}).items())
