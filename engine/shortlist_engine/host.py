@@ -59,10 +59,12 @@ class Host:
 
     def get(self, role: Role, name: str) -> Plugin:
         if name not in self.of(role):
-            raise InvalidInput(
-                ". ".join([str(unknown(f"{role} plugin", name, self.of(role))), *self.problems])
-            )
+            raise self.unknown(f"{role} plugin", name, self.of(role))
         return self.plugins[name]
+
+    def unknown(self, what: str, name: str, valid: Iterable[str]) -> InvalidInput:
+        """The error for a name that is not valid, with the plugins that failed, since it may be one's."""
+        return InvalidInput(". ".join([str(unknown(what, name, valid)), *self.problems]))
 
     def _add(self, plugin: Plugin) -> None:
         if fault := self._fault(plugin):

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from shortlist_engine.config import FILE, Config, parse
-from shortlist_engine.errors import InvalidInput, unknown
+from shortlist_engine.errors import InvalidInput
 from shortlist_engine.host import Host, Plugin, Role
 
 FALLBACK = "fallback"
+RESERVED_NAMES = (FALLBACK, "default", "none")
 _MOST_GENERATORS = 32  # an item's sources are the bits of one integer, with room for rules
 
 
@@ -30,8 +31,11 @@ def instances(config: Config, host: Host, role: Role) -> dict[str, Instance]:
     """Each installed plugin under its own name, then the config's. `enabled = false` removes one."""
     found = {name: Instance(name, plugin, {}, False) for name, plugin in host.of(role).items()}
     for name, section in getattr(config, f"{role}s").items():
-        if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name, re.ASCII) or name in (FALLBACK, "default", "none"):
-            raise InvalidInput(f"{FILE}: {name!r} cannot name a {role}; use letters, digits, _ and -")
+        if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name, re.ASCII) or name in RESERVED_NAMES:
+            raise InvalidInput(
+                f"{FILE}: {name!r} cannot name a {role}; use letters, digits, _ and -,"
+                f" and none of {', '.join(map(repr, RESERVED_NAMES))}"
+            )
         given = dict(section)
         plugin, enabled = str(given.pop("plugin", name)), given.pop("enabled", True)
         if not isinstance(enabled, bool):
@@ -54,7 +58,7 @@ def to_train(config: Config, host: Host, only: Sequence[str] | None = None) -> l
     else:
         for name in only:
             if name not in known:
-                raise InvalidInput(". ".join([str(unknown("component", name, known)), *host.problems]))
+                raise host.unknown("component", name, known)
         chosen = [Instance(name, known[name].plugin, known[name].given, True) for name in dict.fromkeys(only)]
     if not 0 < sum(each.plugin.role == "generator" for each in chosen) <= _MOST_GENERATORS:
         raise InvalidInput(

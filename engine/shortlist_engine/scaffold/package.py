@@ -10,7 +10,7 @@ from typing import NamedTuple
 from shortlist_engine.api import API_VERSION
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.host import Host, Role
-from shortlist_engine.instances import FALLBACK
+from shortlist_engine.instances import RESERVED_NAMES
 
 
 class Package(NamedTuple):
@@ -30,7 +30,7 @@ def write_package(name: str, role: Role, parent: Path) -> Package:
     module, folder = "_".join(["shortlist", *words]), parent / name
     if folder.exists():
         raise InvalidInput(f"{folder} already exists; choose another name")
-    if plugin in (FALLBACK, "default", "none", *Host().plugins) or find_spec(module):
+    if plugin in (*RESERVED_NAMES, *Host().plugins) or find_spec(module):
         raise InvalidInput(f"the name {plugin!r} is taken; choose another")
 
     values = {
