@@ -30,6 +30,23 @@ def test_exported_events_import_back_as_the_same_events(run, tmp_path):
     assert "Stored 0 events; 2 already stored." in run("import", "events", "out.csv")[1]
 
 
+def test_an_export_into_a_pipe_holds_only_its_rows(run, tmp_path):
+    (tmp_path / "a.csv").write_text("user,item\nu,a\n")
+    run("import", "events", "a.csv")
+    command = [
+        sys.executable,
+        "-m",
+        "shortlist_engine.cli",
+        "export",
+        "events",
+        "/dev/stdout",
+        "--dir",
+        "data",
+    ]
+    piped = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert piped.splitlines()[1:] == ["u,a,,,,,,,"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

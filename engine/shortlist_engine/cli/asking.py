@@ -118,7 +118,7 @@ def show_explanation(why: Explanation, title: Callable[[str], str]) -> None:
             ("score", why.score),
         ]
         say()
-        show_table(("part", "value"), [(name, f"{value:+.4f}") for name, value in parts], ("value",))
+        show_table(("part", "value"), [(name, f"{value:+z.4f}") for name, value in parts], ("value",))
 
 
 def _options(

@@ -13,7 +13,7 @@ def console(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8050,
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
-    """Browse recommendations, reasons, data and snapshots in a read-only web page, on this machine only."""
+    """Browse recommendations and data in a web page. It is read-only, and for this machine only."""
     from shortlist_engine.console.server import Console
     from shortlist_engine.engine import Engine
     from shortlist_engine.workspace import Workspace

@@ -17,7 +17,7 @@ def demo(
         Path | None, typer.Option("--dir", file_okay=False, help="Keep the shop in this new data directory.")
     ] = None,
 ) -> None:
-    """Import a generated shop, train, serve, and call Generate, Rank and Explain."""
+    """Try it all on a generated shop. Imports, trains, serves, and calls Generate, Rank and Explain."""
     if directory:
         _show(directory)
         say(f"The shop is in {directory}. Try `shortlist serve --dir {directory}`.")

@@ -40,7 +40,7 @@ def evaluate(
     as_json: AsJson = False,
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
-    """Train on a part of the events, and compare pipelines on the rest. What is served does not change."""
+    """Compare pipelines on held-out events. It trains on the others; what is served does not change."""
     from shortlist_engine.config import parse
     from shortlist_engine.evaluation.evaluate import evaluate as run
     from shortlist_engine.evaluation.options import EvaluationOptions
@@ -77,7 +77,7 @@ def tune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Search, but write nothing.")] = False,
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
-    """Search for better settings, and write those that beat the defaults to shortlist.toml."""
+    """Search for better settings. Those that beat the defaults are written to shortlist.toml."""
     from shortlist_engine.config import FILE
     from shortlist_engine.tuning.budget import Budget, seconds_in
 

@@ -22,7 +22,7 @@ Output = Annotated[Path, typer.Argument(metavar="OUT.csv", dir_okay=False, help=
 
 @app.command()
 def events(output: Output, directory: Directory = DEFAULT_DIRECTORY) -> None:
-    """Write every stored event, in a form that imports back unchanged."""
+    """Write every stored event. The file imports back unchanged."""
     with opened(directory) as workspace:
         _write(workspace.store.export_events(), "events", output)
 
@@ -36,7 +36,7 @@ def recommendations(
     pipeline: Pipeline = "default",
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
-    """Write what Rank would give every user: user, item, rank, score."""
+    """Write what Rank would give every user. The columns are user, item, rank, score."""
     from shortlist_engine import export
 
     with opened(directory) as workspace:
@@ -51,7 +51,7 @@ Source = Annotated[
 
 @app.command()
 def rules(output: Output, generator: Source = None, directory: Directory = DEFAULT_DIRECTORY) -> None:
-    """Write the association rules, with their support, confidence and lift."""
+    """Write the association rules. Each has its support, confidence and lift."""
     _write_table("rules", generator, output, directory)
 
 
@@ -71,4 +71,6 @@ def _write_table(name: str, generator: str | None, output: Path, directory: Path
 def _write(frames: "pl.DataFrame | Iterable[pl.DataFrame]", noun: str, output: Path) -> None:
     from shortlist_engine.files import write_csv
 
-    say(f"Wrote {counted(write_csv(frames, output), noun)} to {output}.")
+    count = write_csv(frames, output)
+    if output.is_file():  # in a pipe such as /dev/stdout, this line would pass for one more row
+        say(f"Wrote {counted(count, noun)} to {output}.")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from shortlist_engine.store import Side
 
 app = typer.Typer(
-    help="Read events, items, users or links from CSV, TSV, Parquet or JSON Lines, gzipped or not.",
+    help="Read events, items, users or links from a file. CSV, TSV, Parquet or JSON, gzipped or not.",
     no_args_is_help=True,
 )
 
@@ -100,7 +100,7 @@ def events(
     type: Annotated[str | None, _flag("--type", "The type of events that have none.", "NAME")] = None,
     **shared: Any,
 ) -> None:
-    """Import what users did: user, item and optionally type, rating, value, time and group."""
+    """Import what users did. Takes user, item and optionally type, rating, value, time and group."""
     if baskets and sequences:
         raise InvalidInput("pass either --baskets or --sequences, not both")
     lines = "baskets" if baskets else "sequences" if sequences else None
@@ -132,7 +132,7 @@ def links(
     both_ways: Annotated[bool, _flag("--both-ways", "Also store each link reversed.")] = False,
     **shared: Any,
 ) -> None:
-    """Import links between users or between items: source, target and optionally weight."""
+    """Import links between users or between items. The columns are source, target, and weight if any."""
     _import("links", {"between": between and between.removesuffix("s"), "both_ways": both_ways}, **shared)
 
 

@@ -15,7 +15,7 @@ def backup(
     output: Annotated[Path, typer.Argument(metavar="OUT", dir_okay=False, help="The file to write.")],
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
-    """Write the store, the config and the active snapshot to one file. Safe while serving."""
+    """Write the store, config and active snapshot to one file. Safe while serving."""
     from shortlist_engine.backup import backup as run
     from shortlist_engine.workspace import Workspace
 

@@ -15,7 +15,7 @@ def new(
     kind: Annotated[Literal["generator", "ranker", "rule"], typer.Option(help="What it does.")] = "generator",
     parent: Annotated[Path, typer.Option("--dir", file_okay=False, help="Where its folder goes.")] = Path(),
 ) -> None:
-    """Write an installable package with a working plugin and its conformance test."""
+    """Write a new plugin's package. It installs, works, and has a conformance test."""
     from shortlist_engine.scaffold import write_package
 
     package = write_package(name, kind, parent)

@@ -21,7 +21,7 @@ app = typer.Typer(invoke_without_command=True)
 def snapshots(
     context: typer.Context, as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY
 ) -> None:
-    """List the snapshots, choose the one that serves, or remove old ones."""
+    """List, activate or remove snapshots."""
     if context.invoked_subcommand:
         # So that --dir holds on either side of the subcommand.
         context.default_map = {context.invoked_subcommand: {"directory": directory, "as_json": as_json}}
@@ -74,7 +74,7 @@ def prune(
     keep: Annotated[int | None, typer.Option(min=1, help="Default: `keep` under [training].")] = None,
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
-    """Remove all but the newest snapshots, and those that may hold a forgotten user. The active one stays."""
+    """Remove old snapshots. Also those that may hold a forgotten user; the active one stays."""
     with opened(directory) as workspace:
         erasure = workspace.store.last_erasure()
         removed = workspace.shelf.prune(keep or workspace.config.training.keep, before=erasure)

@@ -33,7 +33,7 @@ def train(
     only: Annotated[str | None, typer.Option(metavar="A,B", help="Fit just these components.")] = None,
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
-    """Fit generators and rankers on the stored data, and serve them from now on."""
+    """Fit generators and rankers on the stored data. They serve from now on."""
     from shortlist_engine.host import Host
     from shortlist_engine.training.train import train as run
 
