@@ -38,7 +38,7 @@ def main(command: list[str]) -> int:
             os.environ["SHORTLIST_ISOLATED"] = "1"
             os.execvp("unshare", [*ISOLATED, sys.executable, __file__, *command])
         print("No network namespace: that needs root, unshare and ip. The servers bind only loopback.")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    signal.signal(signal.SIGTERM, unwind)
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sl-", dir="/tmp")))
         home.chmod(0o711)
@@ -52,6 +52,13 @@ def main(command: list[str]) -> int:
                 return process.wait()
             finally:
                 process.terminate()
+
+
+def unwind(*_: object) -> None:
+    signal.signal(
+        signal.SIGTERM, signal.SIG_IGN
+    )  # `timeout` sends two, and the servers must still be stopped
+    sys.exit(1)
 
 
 def program(name: str, package: str, *folders: Path) -> Path:
@@ -141,7 +148,7 @@ def ray_cluster(home: Path) -> Iterator[dict[str, str]]:
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     from ray.cluster_utils import Cluster
 
-    cluster = Cluster()
+    cluster = Cluster(shutdown_at_exit=False)  # or it takes over SIGTERM, and drains for half a minute
     try:
         node = {"node_ip_address": HOST, "num_cpus": 1, "object_store_memory": 2**30}
         cluster.add_node(include_dashboard=False, no_monitor=True, include_log_monitor=False, **node)
