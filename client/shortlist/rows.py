@@ -56,9 +56,9 @@ def events_request(kind: Any, rows: Sequence[Fields], first: int) -> Any:
         request = kind(events=each(_event, rows, first))
     # The ids make a retry safe. They rise with time, so that the store appends to its index.
     prefix = f"{time.time_ns() // 1_000_000:x}{secrets.token_hex(6)}"
-    for number, event in enumerate(request.events, _BATCH_ROWS):
+    for number, event in enumerate(request.events):
         if not event.event_id:
-            event.event_id = f"{prefix}{number:x}"
+            event.event_id = f"{prefix}{number:04x}"
     return request
 
 

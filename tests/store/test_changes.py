@@ -22,6 +22,20 @@ def test_fresh_gives_only_what_changed_for_that_user(store):
     assert store.fresh("u", since).links == []
 
 
+def test_changed_users_are_those_of_whom_fresh_tells_anything(store):
+    names = ["still", "eventful", "patched", "linking", "deleted", "forgotten", "guest", "member", "nobody"]
+    store.record([Event(user, "a") for user in names[:-1]])
+    since = store.sequence()
+    store.record([Event("eventful", "b")])
+    store.patch("user", [("patched", {"age": 1})])
+    store.add_links("user", [Link("linking", "still")])
+    store.delete("user", ["deleted"])
+    store.forget("forgotten")
+    store.merge("guest", "member")
+    told = {user for user in names if store.fresh(user, since) != store.fresh("nobody", since)}
+    assert store.changed_users(names, since) == told == set(names[1:-1])
+
+
 def test_a_write_shows_at_once_in_another_open_store(store, place):
     with open_store(*place) as other:
         for n in range(20):

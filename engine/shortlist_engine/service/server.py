@@ -82,8 +82,7 @@ class Server:
         shared = self._engine.workspace.config.storage.snapshots
         while not self._stopping.wait(_SHARED_LOOK_SECONDS if shared else _LOOK_SECONDS):
             self._attempt("loading the snapshot", self._follow_snapshot)
-            if self._engine.ready:
-                self._attempt("following the store", self._engine.live.catch_up)
+            self._attempt("following the store", self._follow_store)
             self._attempt("starting the scheduled training", self._admin.trainer.start_if_due)
 
     def _follow_snapshot(self) -> None:
@@ -97,6 +96,10 @@ class Server:
             log("snapshot loaded", snapshot=self._snapshot_id)
         if snapshot and self._metrics:
             self._metrics.see_snapshot(snapshot.manifest.created)
+
+    def _follow_store(self) -> None:
+        if self._engine.ready:
+            self._engine.live.catch_up()
 
     def _tell_health(self, ready: bool) -> None:
         if ready != self._ready:

@@ -12,14 +12,12 @@ from typing import TYPE_CHECKING
 from shortlist_engine.config import StorageConfig
 from shortlist_engine.errors import NotFound, NotReady
 from shortlist_engine.snapshots.folder import Folder
-from shortlist_engine.snapshots.layout import Damaged, write_snapshot
+from shortlist_engine.snapshots.layout import write_snapshot
 from shortlist_engine.snapshots.manifest import Manifest, Snapshot
 
 if TYPE_CHECKING:
     from shortlist_engine.snapshots.remote import Remote
     from shortlist_engine.store import Store
-
-__all__ = ["Damaged", "Shelf", "check_origin", "open_shelf"]
 
 _REMEMBERED = 100  # activations
 

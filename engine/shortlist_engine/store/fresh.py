@@ -5,14 +5,14 @@ from collections import defaultdict
 from typing import Any
 
 from shortlist_engine.store import blocks, tombstones, validation
-from shortlist_engine.store.database import Database
+from shortlist_engine.store.database import Database, Session
 from shortlist_engine.store.records import Fresh, Link
 
 _RECENT = 100  # everyone's events come along with an answer if they span no more sequence numbers
-_NEVER = 2**62
+_NEVER = 2**62  # a sequence number that nothing comes after
 
-# ?1 is the user, ?2 `since`, ?3 the user's digest, ?4 `checked`, and ?5 the end of the recent events.
-# Every part gives a double, since PostgreSQL takes far longer over a union whose parts differ in type.
+# One statement, so one consistent view. ?1 is the user, ?2 `since`, ?3 the user's digest, ?4 `checked`, and
+# ?5 the end of the recent events. Every part gives a double, or PostgreSQL would add a step to convert it.
 _ZERO = "CAST(0 AS DOUBLE PRECISION)"
 _FRESH = f"""
     SELECT 'state', identity, CAST(sequence AS DOUBLE PRECISION) FROM state
@@ -28,7 +28,9 @@ _FRESH = f"""
 """
 
 
-class FreshReader:
+class Reader:
+    """Answers `Store.fresh`."""
+
     def __init__(self, database: Database) -> None:
         self._query = database.query
         self._salt = database.query("SELECT identity FROM state")[0][0]
@@ -61,3 +63,16 @@ class FreshReader:
             sorted(links) if reset or "links" in texts else None,
             [line[blocks.ITEM] for line in blocks.unsorted(texts["recent"])] if told else None,
         )
+
+
+def changed(session: Session, users: list[str], since: int) -> set[str]:
+    """Those of many users for whom `_FRESH` would find anything."""
+
+    def after(first: str, second: str) -> set[str]:
+        return set(session.column(f"{first} WHERE sequence > ?1 UNION {second} WHERE sequence > ?1", since))
+
+    named = after("SELECT owner FROM blocks", "SELECT id FROM users").intersection(users)
+    if digests := after("SELECT digest FROM marks", "SELECT digest FROM tombstones"):
+        salt = session.value("SELECT identity FROM state")
+        named.update(user for user in users if tombstones.digest(salt, user) in digests)
+    return named

@@ -9,11 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from shortlist_engine.errors import InvalidInput, NotReady
-from shortlist_engine.store import attributes, entities, schema, tombstones, transfer, users, validation
+from shortlist_engine.store import (
+    attributes,
+    entities,
+    fresh,
+    schema,
+    tombstones,
+    transfer,
+    users,
+    validation,
+)
 from shortlist_engine.store.attributes import Attributes
 from shortlist_engine.store.changes import ItemChanges
 from shortlist_engine.store.database import Database
-from shortlist_engine.store.fresh import FreshReader
 from shortlist_engine.store.recording import Recorder
 from shortlist_engine.store.records import CatalogueChanges, Event, Fresh, Kind, Link, Side, Tables, Written
 from shortlist_engine.store.sqlite import SqliteDatabase
@@ -59,7 +67,7 @@ class Store:
         schema.prepare(database)
         self._database = database
         self._recorder = Recorder(database)
-        self._fresh = FreshReader(database)
+        self._fresh = fresh.Reader(database)
         self._item_changes = ItemChanges(0)
 
     def __enter__(self) -> Self:
@@ -188,7 +196,7 @@ class Store:
     def changed_users(self, user_ids: list[str], since: int) -> set[str]:
         """Those of many users for whom `fresh` has anything to tell."""
         with self._database.reading() as session:
-            return users.changed(session, user_ids, since)
+            return fresh.changed(session, user_ids, since)
 
     def catalogue_changes(self, snapshot: int, since: int) -> CatalogueChanges:
         """What became of items after `since`, for a server whose snapshot ends at `snapshot`."""

@@ -27,17 +27,6 @@ def ids(session: Session) -> list[str]:
     """)
 
 
-def changed(session: Session, users: list[str], since: int) -> set[str]:
-    def after(first: str, second: str) -> set[str]:
-        return set(session.column(f"{first} WHERE sequence > ?1 UNION {second} WHERE sequence > ?1", since))
-
-    named = after("SELECT owner FROM blocks", "SELECT id FROM users").intersection(users)
-    if digests := after("SELECT digest FROM marks", "SELECT digest FROM tombstones"):
-        salt = session.value("SELECT identity FROM state")
-        named.update(user for user in users if tombstones.digest(salt, user) in digests)
-    return named
-
-
 def ids_in_merges(session: Session) -> list[str]:
     return session.column("SELECT owner FROM merges UNION SELECT guest FROM merges")
 
