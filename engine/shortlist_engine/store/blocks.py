@@ -20,12 +20,8 @@ ITEM = FIELDS.index("item")
 LINE_END = "\r\n"
 
 # The blocks of user ?1 after sequence number ?2. The `+ 0` keeps the planner on the index by owner.
-# SQLite starts from the eras and PostgreSQL from the blocks, so both are bounded.
-_FIRST_ERA = f"CAST(?2 AS BIGINT) / {ERA}"
 OF_USER = f"""
-    FROM eras CROSS JOIN blocks
-    WHERE eras.era >= {_FIRST_ERA} AND blocks.era >= {_FIRST_ERA} AND blocks.era = eras.era
-    AND owner = ?1 AND sequence + 0 > ?2
+    FROM {{blocks_by_era}} WHERE era >= CAST(?2 AS BIGINT) / {ERA} AND owner = ?1 AND sequence + 0 > ?2
 """
 
 

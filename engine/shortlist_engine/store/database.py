@@ -1,13 +1,14 @@
 """What the store needs of a database. All logic is written once against these two classes.
 
 Statements number their parameters as `?1`, `?2`, and `IN ?1` takes a list of strings.
+Each database fills in blanks such as `{text}` in its own dialect.
 """
 
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar
+from typing import Any
 
 Row = Sequence[Any]
 
@@ -48,8 +49,6 @@ class Session(ABC):
 
 class Database(ABC):
     """A pool of sessions. Its failures are raised as `Unavailable` or `OutOfSpace`."""
-
-    dialect: ClassVar[dict[str, str]]  # fills the blanks in the schema
 
     @abstractmethod
     def query(self, sql: str, *parameters: str | int) -> list[Any]:

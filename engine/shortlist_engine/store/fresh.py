@@ -22,7 +22,7 @@ _FRESH = f"""
     UNION ALL SELECT change, target, weight
         FROM marks LEFT JOIN links ON change = 'links' AND side = 'user' AND source = ?1
         WHERE digest = ?3 AND sequence > ?2
-    UNION ALL SELECT 'items', '', {_ZERO} WHERE (SELECT max(sequence) FROM items) > ?4
+    UNION ALL SELECT 'items', '', {_ZERO} WHERE EXISTS (SELECT 1 FROM items WHERE sequence > ?4)
     UNION ALL SELECT 'recent', lines, {_ZERO} FROM blocks
         WHERE sequence > ?4 AND sequence <= ?5 AND size <= {_RECENT}
 """

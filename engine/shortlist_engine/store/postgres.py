@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from itertools import count, islice
-from typing import Any, ClassVar
+from typing import Any
 
 import psycopg
 from psycopg import errors, generators
@@ -40,11 +40,21 @@ _SETTINGS = """
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
+_DIALECT = {
+    "integer": "BIGINT NOT NULL",
+    "real": "DOUBLE PRECISION NOT NULL",
+    "text": 'TEXT COLLATE "C" NOT NULL',
+    "appended": "",
+    "keyed": "",
+    "blocks_by_owner": "owner, era",
+    "blocks_by_era": "blocks",
+}
 
 
 @lru_cache
 def _translate(sql: str) -> str:
-    return re.sub(r"IN (\?\d+)", r"IN (SELECT json_array_elements_text(\1::json))", sql).replace("?", "$")
+    sql = re.sub(r"IN (\?\d+)", r"IN (SELECT json_array_elements_text(\1::json))", sql.format_map(_DIALECT))
+    return sql.replace("?", "$")
 
 
 class PostgresSession(Session):
@@ -120,15 +130,6 @@ class PostgresDatabase(Database):
     psycopg_pool would make each call wait out its timeout while the server is down, and then back off for
     minutes. Here calls fail at once, and one of them tries to connect every RETRY_SECONDS.
     """
-
-    dialect: ClassVar = {
-        "integer": "BIGINT NOT NULL",
-        "real": "DOUBLE PRECISION NOT NULL",
-        "text": 'TEXT COLLATE "C" NOT NULL',
-        "appended": "",
-        "keyed": "",
-        "blocks_by_owner": "owner, era",
-    }
 
     def __init__(self, url: str) -> None:
         try:

@@ -55,7 +55,7 @@ def prepare(database: Database) -> None:
     with database.writing() as session:
         found = version(session)  # another process may have come first
         for migration in MIGRATIONS[found:]:
-            for statement in migration.format(**database.dialect).split(";"):
+            for statement in migration.split(";"):
                 session.run(statement)
         if found == 0:
             identity = secrets.token_hex(16)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import quote
 
 from shortlist_engine.errors import OutOfSpace, ShortlistError, Unavailable
@@ -31,11 +31,20 @@ _WRITER_SETTINGS = (
     "wal_autocheckpoint = 4096",
     "journal_size_limit = 33554432",
 )
+_DIALECT = {
+    "integer": "INTEGER NOT NULL",
+    "real": "REAL NOT NULL",
+    "text": "TEXT NOT NULL",
+    "appended": "STRICT",
+    "keyed": "STRICT, WITHOUT ROWID",
+    "blocks_by_owner": "era, owner",
+    "blocks_by_era": "eras CROSS JOIN blocks USING (era)",  # which probes that index once for each era
+}
 
 
 @lru_cache
 def _translate(sql: str) -> str:
-    return re.sub(r"IN (\?\d+)", r"IN (SELECT value FROM json_each(\1))", sql)
+    return re.sub(r"IN (\?\d+)", r"IN (SELECT value FROM json_each(\1))", sql.format_map(_DIALECT))
 
 
 class SqliteSession(Session):
@@ -77,15 +86,6 @@ class SqliteSession(Session):
 
 
 class SqliteDatabase(Database):
-    dialect: ClassVar = {
-        "integer": "INTEGER NOT NULL",
-        "real": "REAL NOT NULL",
-        "text": "TEXT NOT NULL",
-        "appended": "STRICT",
-        "keyed": "STRICT, WITHOUT ROWID",
-        "blocks_by_owner": "era, owner",
-    }
-
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
         self._idle: list[SqliteSession] = []
