@@ -75,6 +75,11 @@ def test_a_fault_is_named_with_its_line_or_its_mend(events, text, options, messa
         events(text, **options)
 
 
+def test_a_fault_megabytes_into_a_file_is_named_with_its_line(events):
+    with pytest.raises(InvalidInput, match=r"line 100002: 'item' is empty.*1 bad row"):
+        events("user,item\r\n" + f"u,{'a' * 100}\r\n\r\n" * 50_000 + "u,\r\n")
+
+
 CELLS = st.text('ab,;|\t"\r\n é', max_size=6).map(lambda text: f"<{text}>") | st.sampled_from(['"', '"a"'])
 
 

@@ -5,6 +5,8 @@ So this uses its string kernels, with the quoting of RFC 4180. A quote inside a 
 `"Weird Al" Yankovic`, is just a character.
 """
 
+from collections.abc import Iterator
+
 import polars as pl
 
 from shortlist_engine.files import formulas
@@ -12,12 +14,23 @@ from shortlist_engine.files import formulas
 _INSIDE = '(?:[^"]|"")*'
 _QUOTED = f'"{_INSIDE}"'
 _RECORD = pl.col("record")
+_PIECE_CHARACTERS = 1 << 21
 
 
 def lines(text: str) -> pl.DataFrame:
     """`line`, counting from 1, and `record`, its text without the line end."""
     # Behind an empty line, no text can pass for the start of a compressed file, which Polars would unpack.
-    return pl.read_lines(b"\n" + text.encode(), name="record").with_row_index("line").slice(1)
+    parts = [pl.read_lines(f"\n{piece}".encode(), name="record").slice(1) for piece in _pieces(text)]
+    return pl.concat(parts).with_row_index("line", 1)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Whole lines, some at a time, so that the text is never copied whole."""
+    start = 0
+    while end := text.find("\n", start + _PIECE_CHARACTERS) + 1:
+        yield text[start:end]
+        start = end
+    yield text[start:]
 
 
 def split(text: str, separator: str) -> pl.LazyFrame:

@@ -16,7 +16,7 @@ _LINE = {name: EVENT_SCHEMA.get(name, pl.String) for name in blocks.FIELDS} | {"
 _TRAINING_FIELDS = ("user", "item", "type", "rating", "value", "time", "group")
 _SIDES: tuple[Side, Side] = ("item", "user")
 _BLOCK_EVENTS = 4_096
-_SLICE_ROWS = 250_000  # bounds the Python objects alive at once
+_SLICE_ROWS = 8 * _BLOCK_EVENTS  # so few that each slice reuses the memory of the one before
 
 
 def checked(frame: pl.DataFrame) -> pl.DataFrame:
@@ -154,10 +154,11 @@ def _insert_blocks(session: Session, frame: pl.DataFrame, first: int) -> None:
     cells = [_cell(frame[name]) if name in filled else pl.lit("") for name in blocks.FIELDS]
     line = pl.concat_str(cells, separator=",") + blocks.LINE_END
     # Any order that brings each user's events together will do, and integers sort faster than text.
-    together = frame.select(filled).sort(pl.col("user").hash())
-    for part in together.iter_slices(_SLICE_ROWS):
+    frame, order = frame.select(filled), frame["user"].hash().arg_sort()
+    for start in range(0, frame.height, _SLICE_ROWS):
         made = (
-            part.select("user", line=line, piece=pl.int_range(pl.len()) // _BLOCK_EVENTS)
+            frame[order.slice(start, _SLICE_ROWS)]
+            .select("user", line=line, piece=pl.int_range(pl.len()) // _BLOCK_EVENTS)
             .group_by("user", "piece")
             .agg(pl.len(), pl.col("line").str.join(""))
             .drop("piece")
@@ -168,7 +169,7 @@ def _insert_blocks(session: Session, frame: pl.DataFrame, first: int) -> None:
 
 def _cell(column: pl.Series) -> pl.Expr:
     cell = pl.col(column.name).cast(pl.String)
-    if column.dtype == pl.String and column.str.contains('[",\r\n]').any():
+    if column.dtype == pl.String and column.str.contains_any(['"', ",", "\r", "\n"]).any():
         cell = '"' + cell.str.replace_all('"', '""', literal=True) + '"'
     return cell.fill_null("")
 
