@@ -19,6 +19,7 @@ from shortlist_engine.api.components import (
 from shortlist_engine.api.dataset import Dataset, Events
 from shortlist_engine.api.hooks import hookimpl
 from shortlist_engine.api.index import IndexSettings, VectorIndex
+from shortlist_engine.api.prefetch import prefetch_row
 from shortlist_engine.api.query import History, Query
 from shortlist_engine.api.run import Previous, Run
 from shortlist_engine.api.scores import NO_SCORES, DenseScores, Scores, SparseScores, entries, sum_rows
@@ -70,6 +71,7 @@ __all__ = [
     "find_slot",
     "hookimpl",
     "kernel",
+    "prefetch_row",
     "sum_rows",
     "top_k",
 ]

@@ -18,6 +18,7 @@ from shortlist_engine.api.catalogue import Eligible
 from shortlist_engine.api.index_cells import Cells, walk
 from shortlist_engine.api.index_graph import Graph
 from shortlist_engine.api.index_recall import RecallTest
+from shortlist_engine.api.prefetch import prefetch_vector
 from shortlist_engine.api.run import Run
 from shortlist_engine.api.scores import Scores
 from shortlist_engine.settings import Settings
@@ -210,6 +211,7 @@ def _dots(
     """query · each item's vector; `missing` if it has none or is not allowed. An empty mask allows all."""
     values = np.empty(len(items), np.float32)
     for i in range(len(items)):
+        prefetch_vector(built, items, i)
         item = items[i]
         slot = slots[item] if item < len(slots) else -1
         if slot < 0 or (len(allowed) and not (item < len(allowed) and allowed[item])):
@@ -241,8 +243,8 @@ def _tops(
     """Each query's best among the shared items and those that the scan finds, and how many there are."""
     best, scores = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
     counts = np.empty(len(queries), np.int32)
-    for i, query in enumerate(queries):
-        own = barred[bounds[i] : bounds[i + 1]]
+    for i in range(len(queries)):
+        query, own = queries[i], barred[bounds[i] : bounds[i + 1]]
         before = allowed[own]
         allowed[own] = False
         items, values = shared, shared_values[i]
@@ -261,6 +263,7 @@ def _tops(
 def _take(built: Floats, added: Floats, slots: Rows, items: Rows) -> Floats:
     taken = np.empty((len(items), built.shape[1]), np.float32)
     for i in range(len(items)):
+        prefetch_vector(built, items, i)
         slot = slots[items[i]] if items[i] < len(slots) else -1
         if 0 <= slot < len(built):
             for j in range(built.shape[1]):

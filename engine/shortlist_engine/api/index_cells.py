@@ -201,11 +201,12 @@ def walk(cells: tuple[Any, ...], vector: Floats, k: int, allowed: Mask, slots: R
         cell = first[turn] if turn < len(first) else turn - len(first)
         if promise[cell] < bar:
             continue
-        promise[cell] = -np.inf
-        for at in range(starts[cell], starts[cell + 1]):
-            if lengths[at] * reach[cell] < bar:
+        promise[cell], most = -np.inf, reach[cell]
+        # Unsigned indexes need no check for counting from the end.
+        for at in range(np.uint32(starts[cell]), np.uint32(starts[cell + 1])):
+            if lengths[at] * most < bar:
                 break
-            item = items[at]
+            item = np.uint32(items[at])
             if item >= len(allowed) or not allowed[item]:
                 continue
             scored += 1
@@ -215,7 +216,7 @@ def walk(cells: tuple[Any, ...], vector: Floats, k: int, allowed: Mask, slots: R
                 total = np.int32(total + np.int32(codes[at, j]) * np.int32(code[j]))
             score = np.float32(total) * scales[at] * to_units
             if score > bar and slots[item] == item:
-                _sift(heap, k, np.int64(score) << 32 | item)
+                _sift(heap, k, np.int64(score) << 32 | np.int64(item))
                 bar = np.float32(heap[0] >> 32)
     found, count = np.empty(k, np.int32), 0
     for key in heap:

@@ -17,6 +17,7 @@ from shortlist_engine.api.arrays import (
     top_k,
 )
 from shortlist_engine.api.catalogue import Eligible
+from shortlist_engine.api.prefetch import prefetch_row
 
 
 class Scores(ABC):
@@ -96,6 +97,7 @@ def _sum_rows(
     slots = np.empty(0, np.int32) if dense else empty_slots(touched)
     values = np.zeros(width if dense else len(slots), np.float32)
     for i, row in enumerate(rows):
+        prefetch_row(indptr, indices, data, rows, i)
         if row >= len(indptr) - 1:
             continue
         items, shares, weight = indices[indptr[row] : indptr[row + 1]], data[indptr[row] :], weights[i]
@@ -135,6 +137,7 @@ def _entries(indptr: Rows, indices: Rows, data: Floats, rows: Rows, columns: Row
         slots[at], places[at] = column, place
     block = np.zeros((len(rows), len(columns)), np.float32)
     for i, row in enumerate(rows):
+        prefetch_row(indptr, indices, data, rows, i)
         if row < len(indptr) - 1:
             for j in range(indptr[row], indptr[row + 1]):
                 at = find_slot(slots, indices[j])

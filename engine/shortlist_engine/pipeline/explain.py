@@ -1,13 +1,13 @@
 """Reads the trace of a run: the parts of each score, the history behind it, and why an item is absent."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import count
 
 import numpy as np
 
 from shortlist.v1 import recommender_pb2 as pb
-from shortlist_engine.api import Catalogue, Floats, Rows
+from shortlist_engine.api import Breakdown, Catalogue, Floats, Rows
 from shortlist_engine.errors import PluginFailed
 from shortlist_engine.instances import FALLBACK
 from shortlist_engine.pipeline.eligibility import Limits
@@ -75,16 +75,15 @@ def _place(explanation: pb.Explanation, outcome: Outcome, item: int, rank: int, 
 def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[int, pb.Explanation]:
     if not items:
         return {}
-    by_item = np.argsort(outcome.pool.items)
-    positions = by_item[np.searchsorted(outcome.pool.items, items, sorter=by_item)].astype(np.int32)
+    positions = _positions(outcome.pool.items, np.array(items, np.int32))
     baseline, parts = _contributions(outcome, positions)
-    names, values = list(parts), np.column_stack(list(parts.values()))
+    names, values = list(parts), np.array(list(parts.values())).T
     sources = outcome.pool.sources_of(positions)
     weights = _weights(outcome, parts, sources)
     shares = _shares(outcome, outcome.pool.items[positions], weights)
     history, title = outcome.opinions.query.items.tolist(), cache(partial(title_of, catalogue))
     id_of = cache(catalogue.ids.__getitem__)
-    signals, heft = list(weights), np.column_stack(list(weights.values()))
+    signals, heft = list(weights), np.array(list(weights.values())).T
 
     explanations = {}
     rows = _largest_first(values), _largest_first(shares, _MOST_CAUSES), _largest_first(heft)
@@ -102,17 +101,21 @@ def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[in
     return explanations
 
 
+def _positions(among: Rows, items: Rows) -> Rows:
+    order = among.argsort()
+    return order[among.searchsorted(items, sorter=order)].astype(np.int32)
+
+
 def _largest_first(matrix: np.ndarray, most: int | None = None) -> list[list[tuple[int, float]]]:
     """For each row, the columns and values that are not zero, by size."""
-    order = np.argsort(-np.abs(matrix), axis=1)[:, :most]
-    rows = zip(order.tolist(), np.take_along_axis(matrix, order, axis=1).tolist(), strict=True)
+    order = (-abs(matrix)).argsort(axis=1)[:, :most]
+    rows = zip(order.tolist(), matrix[np.arange(len(order))[:, None], order].tolist(), strict=True)
     return [[pair for pair in zip(columns, values, strict=True) if pair[1]] for columns, values in rows]
 
 
 def _contributions(outcome: Outcome, positions: Rows) -> tuple[float, dict[str, np.ndarray]]:
     """The baseline, and each named part of the scores at `positions`."""
-    baseline = 0.0
-    parts = dict(zip(outcome.pool.names, outcome.pool.parts(positions).T.astype(float), strict=True))
+    splits = []
     for stage, candidates, _ in outcome.ranked:
         try:
             split = stage.component.explain(outcome.opinions.query, candidates, positions, stage.params)
@@ -123,15 +126,30 @@ def _contributions(outcome: Outcome, positions: Rows) -> tuple[float, dict[str, 
                 raise Breach("its explanation is not a finite array of (items, names)")
         except Exception as error:
             raise PluginFailed(f"ranker {stage.failure(error)}") from None
+        splits.append(split)
+    if all(split.carry for split in splits):  # else nothing is left of the generators' own scores
+        splits.insert(0, Breakdown(outcome.pool.names, outcome.pool.parts(positions)))
+
+    baseline = 0.0
+    parts: dict[str, np.ndarray] = {}
+    for split in splits:
         baseline = split.carry * baseline + split.baseline
         parts = {name: split.carry * values for name, values in parts.items() if split.carry}
-        for name, values in zip(split.names, split.values.T.astype(float), strict=True):
-            group = name.partition(":")[0]
-            parts[group] = parts.get(group, 0) + values
+        groups, members = _grouping(tuple(split.names))
+        for group, values in zip(groups, members @ split.values.T, strict=True):
+            parts[group] = parts[group] + values if group in parts else values
     for ruled in outcome.ruled:
         if ruled.boosts is not None:
             parts[ruled.name] = parts.get(ruled.name, 0) + ruled.boosts[positions]
     return baseline, parts
+
+
+@lru_cache(64)
+def _grouping(names: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
+    """The groups of names like `group:form`, and (groups, names) ones where a name is in a group."""
+    own = [name.partition(":")[0] for name in names]
+    groups = list(dict.fromkeys(own))
+    return groups, np.equal.outer(groups, own).astype(float)
 
 
 def _weights(
@@ -160,13 +178,15 @@ def _shares(outcome: Outcome, items: Rows, weights: dict[str, np.ndarray]) -> Fl
         if outcome.opinions.generators[s.partition(".")[0]].component.personal
     }
     most = np.max([np.zeros(len(items)), *personal.values()], axis=0)
-    by_item = np.argsort(history)
     for signal, weight in personal.items():
-        if len(rows := np.flatnonzero(weight > 0.5 * most)):
+        if len(rows := (weight > 0.5 * most).nonzero()[0]):
             seen, credit = outcome.opinions.credit(signal, items[rows])
             credit = np.maximum(credit, 0)
             credit *= weight[rows, None] / (credit.sum(axis=1, keepdims=True) + 1e-30)
-            evidence[rows[:, None], by_item[np.searchsorted(history, seen, sorter=by_item)]] += credit
+            if seen is history:
+                evidence[rows] += credit
+            else:
+                evidence[rows[:, None], _positions(history, seen)] += credit
     return evidence / (evidence.sum(axis=1, keepdims=True) + np.float32(1e-30))
 
 

@@ -31,7 +31,7 @@ class Pool(NamedTuple):
         """(items, lists) each item's place in each generator's list, from 0."""
         ranks = np.full((len(items), len(self.lists)), absent, np.float32)
         for column, proposed in enumerate(self.lists.values()):
-            rows, places = np.nonzero(items[:, None] == proposed)
+            rows, places = (items[:, None] == proposed).nonzero()
             ranks[rows, column] = places
         return ranks
 

@@ -18,6 +18,7 @@ from shortlist_engine.api import (
     State,
     entries,
     kernel,
+    prefetch_row,
     sum_rows,
     top_k,
 )
@@ -99,7 +100,7 @@ def _details(
     out, hits = np.zeros((4, len(items)), np.float32), np.empty(max(len(items), len(past)) + 1, np.uint32)
     _mark(places, items, 1)
     for i in range(len(past)):
-        total, found = np.float32(1e-30), _marked(starts, columns, past[i], places, hits)
+        total, found = np.float32(1e-30), _marked(starts, columns, data, past, i, places, hits)
         for at in range(found):
             total += abs(data[hits[at]])
         share = weights[i] / total
@@ -110,12 +111,12 @@ def _details(
     total = leads.sum()
     for i in range(len(leaders)):
         share = leads[i] / total
-        for at in range(_marked(starts, columns, leaders[i], places, hits)):
+        for at in range(_marked(starts, columns, data, leaders, i, places, hits)):
             out[3, np.uint32(places[np.uint32(columns[hits[at]])] - 1)] += share * data[hits[at]]
     _mark(places, items, 0)
     _mark(places, past, 1)
     for j in range(len(items)):
-        for at in range(_marked(starts, columns, items[j], places, hits)):
+        for at in range(_marked(starts, columns, data, items, j, places, hits)):
             out[2, j] += weights[np.uint32(places[np.uint32(columns[hits[at]])] - 1)] * data[hits[at]]
     _mark(places, past, 0)
     return out
@@ -129,9 +130,12 @@ def _mark(places: Rows, items: Rows, step: int) -> None:
 
 
 @kernel
-def _marked(starts: Rows, columns: Rows, row: int, places: Rows, hits: NDArray[np.uint32]) -> int:
-    """Write to `hits` those entries of a row whose columns are marked, and count them. It has no branch."""
-    found = 0
+def _marked(
+    starts: Rows, columns: Rows, data: Floats, rows: Rows, at: int, places: Rows, hits: NDArray[np.uint32]
+) -> int:
+    """Write to `hits` those entries of `rows[at]` whose columns are marked, and count them."""
+    prefetch_row(starts, columns, data, rows, at)
+    found, row = 0, rows[at]
     if row < len(starts) - 1:
         for entry in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
             hits[np.uint32(found)] = entry

@@ -19,13 +19,15 @@ class Matcher:
 
     def nearest(self, columns: Rows, values: Floats, own: int, k: int, effort: int) -> tuple[Rows, Floats]:
         """Up to k rows other than `own` and their similarities, from at most `effort` index entries."""
-        plan = _plan(columns, values, self.index.starts, self.index.weights, effort)
-        return nearest(*plan, int(own), self.index, self._measure, k, self.scratch.zeros)
+        order, reach = _plan(columns, values, self.index.starts, self.index.weights, effort)
+        return nearest(
+            columns[order], values[order], reach, int(own), self.index, self._measure, k, self.scratch.zeros
+        )
 
     def overlaps(self, columns: Rows, values: Floats, rows: Rows, effort: int) -> Floats:
         """(columns, rows) what each column added to the vector's match with each row, before dividing."""
-        planned, _, reach = _plan(columns, values, self.index.starts, self.index.weights, effort)
-        read = np.isin(columns, planned[reach > 0], kind="sort")
+        order, reach = _plan(columns, values, self.index.starts, self.index.weights, effort)
+        read = order[reach > 0]
         overlaps = np.zeros((len(columns), len(rows)), np.float32)
         weights = values[read] * self.index.weights[columns[read]]
         overlaps[read] = entries(self._by_column, columns[read], rows) * weights[:, None]
@@ -33,18 +35,15 @@ class Matcher:
 
 
 @kernel
-def _plan(
-    columns: Rows, values: Floats, starts: Rows, weights: Floats, effort: int
-) -> tuple[Rows, Floats, Rows]:
-    """The known columns, most telling first; their values; and how many entries of each to read."""
+def _plan(columns: Rows, values: Floats, starts: Rows, weights: Floats, effort: int) -> tuple[Rows, Rows]:
+    """The positions of the known columns, most telling first, and how many entries of each to read."""
     worth = np.zeros(len(columns), np.float32)
     for i, column in enumerate(columns):
         if column < len(weights) and starts[column + 1] > starts[column]:
             worth[i] = values[i] * weights[column] / np.sqrt(np.sqrt(starts[column + 1] - starts[column]))
-    order, ordered_values = top_k(columns[:0], worth, np.empty(0, np.bool_), len(columns), 0.0)
+    order, _ = top_k(columns[:0], worth, np.empty(0, np.bool_), len(columns), 0.0)
     reach = np.empty(len(order), np.int32)
     for i, at in enumerate(order):
-        order[i], ordered_values[i] = columns[at], values[at]
         reach[i] = min(starts[columns[at] + 1] - starts[columns[at]], effort)
         effort -= reach[i]
-    return order, ordered_values, reach
+    return order, reach

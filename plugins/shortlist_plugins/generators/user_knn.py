@@ -1,6 +1,7 @@
 """What the most similar users took."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from pydantic import Field
 from shortlist_engine.api import (
     NO_SCORES,
     Dataset,
+    Eligible,
     Floats,
     Generator,
     Query,
@@ -48,6 +50,22 @@ class UserKnnConfig(Nearness, Similarity, UserKnnParams):
     """The power of an item's popularity that divides its score."""
     attributes: list[str] | None = None
     """The attributes that match a user who has no history. By default all but vectors."""
+
+
+@dataclass
+class _Tally(Scores):
+    """The scores, with the vote behind them, so that an explanation need not search again."""
+
+    sums: Scores
+    users: Rows
+    weights: Floats
+    votes: Votes | None
+
+    def top(self, k: int, eligible: Eligible) -> tuple[Rows, Floats]:
+        return self.sums.top(k, eligible)
+
+    def at(self, items: Rows) -> Floats:
+        return self.sums.at(items)
 
 
 class UserKnn(Generator):
@@ -98,14 +116,18 @@ class UserKnn(Generator):
         users, weights, votes = self._vote(query, params)
         if votes:
             anchors = votes.shape[0]
-            return sum_rows(votes, np.arange(anchors, dtype=np.int32), query.weights[-anchors:])
-        return sum_rows(self._likes, users, weights) if len(users) else NO_SCORES
+            sums = sum_rows(votes, np.arange(anchors, dtype=np.int32), query.weights[-anchors:])
+        else:
+            sums = sum_rows(self._likes, users, weights)
+        return _Tally(sums, users, weights, votes) if len(users) else NO_SCORES
 
     def explain(self, query: Query, scores: Scores, items: Rows, params: UserKnnParams) -> Floats:
         """A vote goes to its anchor; with none, to the items that made the voter a neighbour."""
-        users, weights, votes = self._vote(query, params)
+        credit = np.zeros((len(items), len(query.items)), np.float32)
+        if not isinstance(scores, _Tally):
+            return credit
+        users, weights, votes = scores.users, scores.weights, scores.votes
         if votes:
-            credit = np.zeros((len(items), len(query.items)), np.float32)
             by_anchor = sp.csr_array(votes[:3], votes.shape)
             by_anchor.sum_duplicates()
             anchors = np.arange(votes.shape[0], dtype=np.int32)

@@ -127,14 +127,14 @@ class Network:
         positions, skip = self.weights["positions"], self.weights["skip"]
         heads = np.arange(len(blend), dtype=np.int32)
         sums = np.equal.outer(np.arange(positions.shape[1]), spans) @ history
-        trace = self.forward(np.tile(sums, (len(heads), 1, 1)), np.tile(user, (len(heads), 1)), heads)
+        trace = self.forward(sums[None].repeat(len(heads), 0), user[None].repeat(len(heads), 0), heads)
         pools = positions[:, spans] * history * trace.pools.scales[: len(positions), None, None]
         (first, _), *rest = self.layers
         flow = np.hstack(list(pools)) @ first[: positions[:, 0].size]
         for gate, (matrix, _) in zip(trace.gates[1:], rest, strict=True):
             flow = (flow * gate[:, None]) @ matrix
         flow += np.einsum("kij,kj->ij", pools, skip[: len(positions)])
-        return np.tensordot(blend * trace.queries.scales, flow, 1)
+        return np.einsum("h,hij->ij", blend * trace.queries.scales, flow)
 
     def _backward(
         self, trace: Trace, sums: Floats, heads: Rows, by_queries: Floats
