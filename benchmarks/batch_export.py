@@ -3,6 +3,8 @@
 python -m benchmarks.batch_export DATA_DIRECTORY
 """
 
+import itertools
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,10 +17,11 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import serving_peer
 from shortlist_engine import export
+from shortlist_engine.engine import Engine
 from shortlist_engine.files import write_csv
 from shortlist_engine.workspace import Workspace
 
-K = 20
+K, ROUNDS = 20, 3
 
 
 def main() -> None:
@@ -40,19 +43,42 @@ def main() -> None:
         with Workspace(directory) as workspace:
             write_csv(export.recommendations(workspace, K, "default", ["wmf"], []), path)
 
+    def command(path: Path) -> None:
+        options = [f"--dir={directory}", "--generators=wmf", "--rankers=none"]
+        words = [sys.executable, "-m", "shortlist_engine.cli", "export", "recommendations", path, *options]
+        subprocess.run(words, check=True, capture_output=True)
+
     jobs = {
         "implicit, stored vectors": lambda path: theirs(path, False),
         "implicit, folding in": lambda path: theirs(path, True),
         "Shortlist, folding in": ours,
+        "the command, start to end": command,
     }
     with tempfile.TemporaryDirectory() as scratch:
-        for name, job in jobs.items():
-            times = []
-            for _ in range(2):
-                started = time.perf_counter()
-                job(Path(scratch, "out.csv"))
-                times.append(time.perf_counter() - started)
-            print(f"{name:26}{len(users) / min(times):8,.0f} users/s", flush=True)
+        path, times = Path(scratch, "out.csv"), {name: [] for name in jobs}
+        for _, (name, job) in itertools.product(range(ROUNDS), jobs.items()):
+            started = time.perf_counter()
+            job(path)
+            times[name].append(time.perf_counter() - started)
+        rates = {name: len(users) / np.median(each) for name, each in times.items()}
+        for name, rate in rates.items():
+            print(f"{name:26}{rate:8,.0f} users/s {rate / rates['implicit, stored vectors']:6.2f} times")
+        print(f"Recall of the exact top {K}: {recall(directory, pl.read_csv(path, infer_schema=False)):.3f}")
+
+
+def recall(directory: Path, exported: pl.DataFrame) -> float:
+    """Over every tenth user, against scoring all items."""
+    with Workspace(directory) as workspace:
+        engine = Engine(workspace)
+        engine.refresh(warm=False)
+        model = engine.live.read("").model
+    wmf, shares = model.generators["wmf"].component, []
+    for user, items in exported.group_by("user", maintain_order=True).agg("item")[::10].iter_rows():
+        query = model.data.query(model.data.user_ids.find(user))
+        scores = wmf.state["index"].vectors @ wmf.embed(query)
+        scores[query.history.items] = -np.inf
+        shares.append(np.isin(np.argpartition(-scores, K)[:K], model.catalogue.ids.rows(items)).mean())
+    return float(np.mean(shares))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,13 @@ class Running:
     def cpu_seconds(self) -> float:
         return sum(int(stat[11]) + int(stat[12]) for stat in self._stats()) / os.sysconf("SC_CLK_TCK")
 
+    def proportional_mb(self) -> float:
+        """With a page that several processes map counted once."""
+        lines = (
+            line for pid in self.pids() for line in Path(f"/proc/{pid}/smaps_rollup").read_text().split("\n")
+        )
+        return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) * 1024 / 1e6
+
     def resident_mb(self) -> float:
         return sum(int(stat[21]) for stat in self._stats()) * os.sysconf("SC_PAGE_SIZE") / 1e6
 

@@ -1,4 +1,4 @@
-"""Import and default training on generated events with a long tail, through the command line.
+"""Import, default training and serving on generated events with a long tail, through the command line.
 
 python -m benchmarks.scale DATA_DIRECTORY EVENTS
 
@@ -13,6 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+
+from benchmarks.running import running
+from shortlist import Client
 
 
 def generated(events: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -50,6 +53,17 @@ def measured(*arguments: object) -> str:
     return f"{time.perf_counter() - started:,.1f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB"
 
 
+def served(directory: Path, workers: int, users: int) -> str:
+    """Memory after 2,000 calls a worker. Each caller has a connection of its own, so all workers get some."""
+    started, random = time.perf_counter(), np.random.default_rng(0)
+    with running(directory, f"--workers={workers}") as server:
+        ready = time.perf_counter() - started
+        for _ in range(20 * workers):
+            with Client(server.address) as client:
+                client.rank_many([str(user) for user in random.integers(users, size=100)])
+        return f"ready in {ready:.1f} s, {server.proportional_mb():,.0f} MB"
+
+
 def main() -> None:
     directory, events = Path(sys.argv[1]), int(sys.argv[2])
     if directory.exists():
@@ -59,7 +73,8 @@ def main() -> None:
         frame.write_csv(directory / f"{name}.csv")
     importing = measured("import", "events", directory / "events.csv", "--dir", directory)
     measured("import", "items", directory / "items.csv", "--dir", directory)
-    print(f"{events:,} events: import {importing}; train {measured('train', '--dir', directory)}")
+    print(f"import     {importing}\ntrain      {measured('train', '--dir', directory)}")
+    print(f"1 worker   {served(directory, 1, events // 20)}\n2 workers  {served(directory, 2, events // 20)}")
 
 
 if __name__ == "__main__":

@@ -115,9 +115,9 @@ def _details(
             out[3, np.uint32(places[np.uint32(columns[hits[at]])] - 1)] += share * data[hits[at]]
     _mark(places, items, 0)
     _mark(places, past, 1)
-    for j in range(len(items)):
-        for at in range(_marked(starts, columns, data, items, j, places, hits)):
-            out[2, j] += weights[np.uint32(places[np.uint32(columns[hits[at]])] - 1)] * data[hits[at]]
+    for i in range(len(items)):
+        for at in range(_marked(starts, columns, data, items, i, places, hits)):
+            out[2, i] += weights[np.uint32(places[np.uint32(columns[hits[at]])] - 1)] * data[hits[at]]
     _mark(places, past, 0)
     return out
 
