@@ -65,9 +65,9 @@ def test_a_batch_past_the_limit_is_refused(address):
 
 
 @pytest.fixture
-def stalled(start):
+def stalled(start, request):
     """A server with one thread and room for three calls, whose answers wait to be released."""
-    address, engine = start("[server]\nthreads = 1\nqueue = 3\nwait_ms = 0")
+    address, engine = start(f"[server]\nthreads = 1\nqueue = 3\nwait_ms = {getattr(request, 'param', 0)}")
     started, release = [], threading.Event()
     engine.observer = lambda *_: (started.append(1), release.wait(60))
     with grpc.insecure_channel(address) as channel:
@@ -88,6 +88,20 @@ def test_overload_is_refused_at_once_while_health_and_writes_answer_and_then_it_
     release.set()
     assert [call.code() for call in calls].count(StatusCode.OK) == 3
     assert rank(REQUEST, timeout=60).items
+
+
+@pytest.mark.parametrize("stalled", [1], indirect=True)
+@pytest.mark.parametrize(("more", "answered"), [(5, 3), (150, 1)])
+def test_calls_that_have_waited_long_are_refused_in_a_flood_but_not_in_a_burst(stalled, more, answered):
+    _, rank, started, release = stalled
+    calls = [rank.future(REQUEST, timeout=60)]
+    eventually(lambda: started)
+    calls += [rank.future(REQUEST, timeout=60) for _ in range(more)]
+    eventually(lambda: sum(call.done() for call in calls) == more - 2)
+    threading.Timer(0.01, release.set).start()
+    codes = [call.code() for call in calls]
+    assert codes.count(StatusCode.RESOURCE_EXHAUSTED) == len(calls) - answered
+    assert codes.count(StatusCode.OK) == len(started) == answered
 
 
 def test_a_call_whose_deadline_passes_in_the_queue_does_no_work(stalled):

@@ -47,7 +47,7 @@ class Gate(grpc.GenericRpcHandler):
         self._routes: dict[str, tuple[Rpc, Lane, grpc.RpcMethodHandler]] = {}
         for name, rpc in RPCS.items():
             lane = self._lanes["streams" if rpc.streams else rpc.service]
-            answer = partial(self._answer, rpc, handlers[name])
+            answer = partial(self._answer, rpc, lane, handlers[name])
             self._routes[rpc.path] = rpc, lane, _method(answer, lane, rpc.streams)
 
     def service(self, details: Any) -> grpc.RpcMethodHandler | None:
@@ -81,16 +81,20 @@ class Gate(grpc.GenericRpcHandler):
         # Taken as a stream, the request is never read.
         return _method(refuse, _NO_LANE, streams=True)
 
-    def _answer(self, rpc: Rpc, handle: Handler, payload: Any, context: grpc.ServicerContext) -> bytes:
+    def _answer(
+        self, rpc: Rpc, lane: Lane, handle: Handler, payload: Any, context: grpc.ServicerContext
+    ) -> bytes:
         started = time.perf_counter()
         code, message, response = StatusCode.OK, "", b""
         fault: BaseException | None = None
         try:
-            if context.time_remaining():
+            if not context.time_remaining():
+                code, message = StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call started"
+            elif lane.overdue():
+                code, message = StatusCode.RESOURCE_EXHAUSTED, _OVERLOADED
+            else:
                 request = map(partial(_parse, rpc), payload) if rpc.streams else _parse(rpc, payload)
                 response = handle(request).SerializeToString()
-            else:
-                code, message = StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call started"
         except ShortlistError as error:
             code, message = status_of(error)
             fault = error if code in _SERVERS_FAULTS else None

@@ -9,6 +9,7 @@ from typing import Any
 
 _LONGEST_QUEUE = 1000
 _RECENT_CALLS = 64
+_FLOOD = 0.5  # the share of recent calls refused
 # In seconds: how long busy threads work between rests, usually and just after a refusal; the longest rest;
 # and the gap between arrivals that ends one.
 _CALM_TURN, _PRESSED_TURN, _LONGEST_REST, _LULL = 0.1, 0.005, 0.006, 0.0003
@@ -26,6 +27,7 @@ class Lane(ThreadPoolExecutor):
         self._resting = threading.Lock()
         self._arrived = self._rested = 0.0
         self._refused = 0.0  # the share of recent calls
+        self._call = threading.local()
 
     def admits(self) -> bool:
         """Whether a new call may queue. One behind n others waits about as long as the last n took."""
@@ -36,14 +38,18 @@ class Lane(ThreadPoolExecutor):
                 self._refused = 0.0
         self._arrived = now
         # In a flood, refusing takes much of the CPU, so the usual queue would take too long.
-        room = self._queue if self._refused < 0.5 else self._queue // 16 + 1
+        room = self._queue if self._refused < _FLOOD else self._queue // 16 + 1
         times = self._finish_times
         admitted = ahead < room or (ahead < len(times) and now - times[-ahead] < self._wait)
         self._refused += ((not admitted) - self._refused) / _RECENT_CALLS
         return admitted
 
+    def overdue(self) -> bool:
+        """Whether this thread's call has waited too long in a flood, as those let in at its start have."""
+        return self._refused >= _FLOOD and 0 < 2 * self._wait < time.monotonic() - self._call.queued
+
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future = super().submit(self._run, fn, *args, **kwargs)
+        future = super().submit(self._run, time.monotonic(), fn, *args, **kwargs)
         self._unfinished.add(future)
         future.add_done_callback(self._finished)
         return future
@@ -52,7 +58,8 @@ class Lane(ThreadPoolExecutor):
         self._unfinished.discard(future)
         self._finish_times.append(time.monotonic())
 
-    def _run(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _run(self, queued: float, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        self._call.queued = queued
         with self._resting:
             self._rest_if_due()
         return fn(*args, **kwargs)
