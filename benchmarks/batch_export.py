@@ -4,10 +4,12 @@ python -m benchmarks.batch_export DATA_DIRECTORY
 """
 
 import itertools
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -39,35 +41,53 @@ def main() -> None:
         rows = {"user": users.gather(np.arange(best.size) // K), "item": items.gather(best.ravel())}
         pl.DataFrame(rows | {"rank": np.arange(best.size) % K + 1, "score": scores.ravel()}).write_csv(path)
 
-    def ours(path: Path) -> None:
-        with Workspace(directory) as workspace:
-            write_csv(export.recommendations(workspace, K, "default", ["wmf"], []), path)
-
-    def command(path: Path) -> None:
-        options = [f"--dir={directory}", "--generators=wmf", "--rankers=none"]
-        words = [sys.executable, "-m", "shortlist_engine.cli", "export", "recommendations", path, *options]
-        subprocess.run(words, check=True, capture_output=True)
-
-    jobs = {
-        "implicit, stored vectors": lambda path: theirs(path, False),
-        "implicit, folding in": lambda path: theirs(path, True),
-        "Shortlist, folding in": ours,
-        "the command, start to end": command,
-    }
     with tempfile.TemporaryDirectory() as scratch:
-        path, times = Path(scratch, "out.csv"), {name: [] for name in jobs}
+        path, alike = Path(scratch, "out.csv"), Path(scratch, "alike")
+        train_alike(directory, alike)
+        jobs = {
+            "implicit, stored vectors": lambda path: theirs(path, False),
+            "implicit, folding in": lambda path: theirs(path, True),
+            f"wmf, {serving_peer.FACTORS} factors too": partial(ours, alike),
+            "  the command, start to end": partial(command, alike),
+            "wmf, as trained by default": partial(ours, directory),
+        }
+        times: dict[str, list[float]] = {name: [] for name in jobs}
         for _, (name, job) in itertools.product(range(ROUNDS), jobs.items()):
             started = time.perf_counter()
             job(path)
             times[name].append(time.perf_counter() - started)
         rates = {name: len(users) / np.median(each) for name, each in times.items()}
+        print(f"{'':28}{'users/s':>8}{'× implicit':>12}")
         for name, rate in rates.items():
-            print(f"{name:26}{rate:8,.0f} users/s {rate / rates['implicit, stored vectors']:6.2f} times")
-        print(f"Recall of the exact top {K}: {recall(directory, pl.read_csv(path, infer_schema=False)):.3f}")
+            print(f"{name:28}{rate:8,.0f}{rate / rates['implicit, stored vectors']:12.2f}")
+        print(f"Recall of the exact top {K}: {recall(alike, path):.3f} and {recall(directory, path):.3f}")
 
 
-def recall(directory: Path, exported: pl.DataFrame) -> float:
+def train_alike(directory: Path, alike: Path) -> None:
+    """`wmf` on the same events, with the peer's number of factors."""
+    alike.mkdir()
+    shutil.copy(directory / "store.db", alike)
+    (alike / "shortlist.toml").write_text(f"[generators.wmf]\nfactors = {serving_peer.FACTORS}\n")
+    shortlist("train", "--only=wmf", f"--dir={alike}")
+
+
+def ours(directory: Path, path: Path) -> None:
+    with Workspace(directory) as workspace:
+        write_csv(export.recommendations(workspace, K, "default", ["wmf"], []), path)
+
+
+def command(directory: Path, path: Path) -> None:
+    shortlist("export", "recommendations", path, f"--dir={directory}", "--generators=wmf", "--rankers=none")
+
+
+def shortlist(*words: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", "shortlist_engine.cli", *words], check=True, capture_output=True)
+
+
+def recall(directory: Path, path: Path) -> float:
     """Over every tenth user, against scoring all items."""
+    ours(directory, path)
+    exported = pl.read_csv(path, infer_schema=False)
     with Workspace(directory) as workspace:
         engine = Engine(workspace)
         engine.refresh(warm=False)

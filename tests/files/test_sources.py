@@ -1,6 +1,5 @@
 import gzip
 import io
-import re
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -10,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.files import ImportOptions, read_events, write_csv
+from shortlist_engine.files import read_events, write_csv
 
 CSV = "user,item,rating\n007,café,4.5\nNA,1e5,3\n"
 EXPECTED = [("007", "café", 4.5), ("NA", "1e5", 3.0)]
@@ -66,12 +65,7 @@ MISLEADING = ["<meta charset=koi8-r>", "\x1b$B$3$s\x1b(B", "~{VPND~}", "+AOk-", 
 def test_valid_utf8_is_never_misread(tmp_path, parts):
     item = "".join(parts)[:500] or "a"
     write_csv(pl.DataFrame({"user": ["u"], "item": [item]}), tmp_path / "out.csv")
-    try:
-        events, _ = read_events(tmp_path / "out.csv")
-    except InvalidInput as error:  # so many control characters that it does not pass for text
-        assert "--encoding" in str(error) and re.search(r"[\x01-\x08\x0b\x0c\x0e-\x1f]", item)
-        events, _ = read_events(tmp_path / "out.csv", ImportOptions(encoding="utf-8"))
-    assert events["item"].to_list() == [item]
+    assert read_events(tmp_path / "out.csv")[0]["item"].to_list() == [item]
 
 
 @pytest.mark.parametrize(

@@ -121,10 +121,11 @@ class Dataset:
 
     def query(self, user: int) -> Query:
         """A training user, as a request would present them."""
-        query = self.recency.query(self.histories.select(slice(self.starts[user], self.starts[user + 1])))
-        links = slice(self.user_links.indptr[user], self.user_links.indptr[user + 1])
+        query = self.recency.query(self.histories.select(slice(*self.starts[user : user + 2].tolist())))
         query.user, query.attributes = user, self.user_attributes.row(user)
-        query.links, query.link_weights = self.user_links.indices[links], self.user_links.data[links]
+        if len(self.user_links.data):
+            links = slice(*self.user_links.indptr[user : user + 2].tolist())
+            query.links, query.link_weights = self.user_links.indices[links], self.user_links.data[links]
         return query
 
     def _matrix(self, values: Floats, kept: Mask) -> sp.csr_array:

@@ -68,8 +68,6 @@ def _content(path: Path, options: ImportOptions, report: Report) -> str | pl.Dat
         raise InvalidInput(f"{path} holds over {limits.FILE_BYTES:,} bytes of text; import it in parts")
 
     report.encoding = options.encoding or _encoding(data)
-    if not report.encoding:
-        raise InvalidInput(f"{path} is neither text nor Parquet; if it is text, pass its --encoding")
     try:
         text = data.decode(report.encoding).removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
@@ -80,11 +78,10 @@ def _content(path: Path, options: ImportOptions, report: Report) -> str | pl.Dat
 
 
 def _encoding(data: bytes) -> str:
-    """Empty for what is not text."""
     guess = chardet.detect(
         data, max_bytes=limits.FILE_BYTES, include_encodings=_ENCODINGS, prefer_superset=False
     )
-    return (guess["encoding"] or "").lower()
+    return (guess["encoding"] or "utf-8").lower()
 
 
 def _frame(source: Any) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from shortlist_engine.files import formulas
 
 # Any separator, since a spreadsheet may split on another than ours; and spaces that reading would trim.
 _NEEDS_QUOTES = r'[",;\t\r\n]|^\s|\s$'
+_WORD = "^[0-9A-Za-z][0-9A-Za-z_.:-]*$"
 _BLOCK_ROWS = 250_000
 
 
@@ -35,13 +36,20 @@ def write_csv(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Path | str) -
 
 
 def _text(block: pl.DataFrame) -> str:
-    cells = (_cell(pl.nth(i), dtype) for i, dtype in enumerate(block.dtypes))
+    cells = (
+        pl.nth(i) if _plain(column) else _cell(pl.nth(i), column.dtype) for i, column in enumerate(block)
+    )
     return block.select(cells).write_csv(include_header=False, quote_style="never", float_scientific=False)
 
 
+def _plain(column: pl.Series) -> bool:
+    """Whether it can be written as it is, as most ids can."""
+    if column.dtype == pl.String:
+        return bool(column.str.contains(_WORD).all())
+    return column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean
+
+
 def _cell(cell: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    if dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean:
-        return cell
     text = cell.cast(pl.List(pl.String)).list.join("|") if dtype == pl.List else cell.cast(pl.String)
     text = formulas.guarded(text)
     quoted = pl.lit('"') + text.str.replace_all('"', '""', literal=True) + pl.lit('"')
