@@ -80,6 +80,21 @@ def test_a_new_item_has_neighbours_at_once(client, shop):
     assert client.rank(history=["new"], filter={"category": "coffee"}).warnings == []
 
 
+@pytest.mark.parametrize("generator", ["content", "two_tower"])
+def test_a_patch_moves_an_item_only_if_the_generator_reads_the_attribute(client, shop, generator):
+    item = shop.tastes["coffee"][0]
+
+    def score():
+        others = shop.tastes["coffee"][1:3]
+        return client.rank(history=others, candidates=[item], generators=[generator], rankers=[])[0].score
+
+    before = score()
+    client.patch_items([{"item": item, "shelf_number": 7}])
+    assert score() == before
+    client.patch_items([{"item": item, "category": next(name for name in shop.tastes if name != "coffee")}])
+    assert score() < before
+
+
 def test_wmf_places_a_new_item_by_its_first_users(client, shop):
     fans = [user for user, tastes in shop.user_tastes.items() if tastes[0] == "cycling"][:30]
     client.record([{"user": user, "item": "unheard-of"} for user in fans])

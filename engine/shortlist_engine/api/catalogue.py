@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -51,6 +51,11 @@ class CatalogueUpdate:
     catalogue: Catalogue  # as it now stands
     items: Rows  # the rows that are new, or whose attributes or first users changed
     first_users: Mapping[int, list[Query]]  # for an item newer than the training: who took it first
+    changed: frozenset[str] | None = None  # the attributes that differ; None if there are new rows
+
+    def affects(self, attributes: Iterable[str]) -> bool:
+        """False if what is worked out from only these attributes still holds, as after a change of stock."""
+        return self.changed is None or not self.changed.isdisjoint(attributes)
 
 
 class Eligible:

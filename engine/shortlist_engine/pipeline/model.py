@@ -91,7 +91,9 @@ class Model:
             item = ids.find(id)
             first_users[item] = [queries[user] for user in users if item in queries[user].items]
         touched = {*ids.rows([item.id for item in changes.items]).tolist(), *first_users}
-        change = CatalogueUpdate(model.catalogue, np.array(sorted(touched), np.int32), first_users)
+        columns = model.catalogue.attributes.items()
+        changed = None if added else frozenset(n for n, each in columns if each is not old.attributes.get(n))
+        change = CatalogueUpdate(model.catalogue, np.array(sorted(touched), np.int32), first_users, changed)
 
         generators, horizons = dict(self.generators), dict(self.horizons)
         for name, stage in self.generators.items():

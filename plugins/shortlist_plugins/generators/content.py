@@ -94,6 +94,8 @@ class Content(Generator):
         return credit
 
     def update(self, change: CatalogueUpdate) -> Self:
+        if not change.affects(self._features.columns):
+            return self
         matrix: sp.csr_array = self._features.matrix(change.catalogue.attributes, change.items)
         updated = copy.copy(self)
         updated._items = self._items.with_rows(

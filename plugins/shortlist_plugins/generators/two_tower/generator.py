@@ -95,7 +95,7 @@ class TwoTower(Generator):
 
     def update(self, change: CatalogueUpdate) -> Self:
         """New and changed items go through the item tower."""
-        if not len(change.items):
+        if not len(change.items) or not change.affects(self._towers.item_attributes):
             return self
         blocks = np.array_split(change.items, len(change.items) // _ITEMS_AT_ONCE + 1)
         vectors = np.concatenate([self._towers.item_vectors(change.catalogue, block) for block in blocks])

@@ -31,6 +31,7 @@ class SuppliedTowers:
     def __init__(self, state: State) -> None:
         self._state, self._ids = state, state["item_ids"]
         self._rows: Rows = state["rows"]  # (trained items + 1,) in `item_ids`; the last is for a newer item
+        self.item_attributes = list(state["item_inputs"])
         self._query_tower = Tower(state["query_tower"], "query")
         self._item_tower = Tower(state["item_tower"], "vectors")
 

@@ -31,6 +31,7 @@ class TrainedTowers:
     def __init__(self, state: State) -> None:
         self._state, self._table = state, state["table"]
         self._items, self._users = Features(state["item_features"]), Features(state["user_features"])
+        self.item_attributes = list(self._items.columns)
         self._first_user_row = len(self._table) - self._users.width
         self._first_feature_row = self._first_user_row - self._items.width
         self._query_tower = Tower(state["query_tower"], "query")
