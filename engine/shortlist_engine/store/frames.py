@@ -123,6 +123,8 @@ def _without_stored_ids(session: Session, frame: pl.DataFrame) -> pl.DataFrame:
 
 def _without_stored_content(session: Session, frame: pl.DataFrame) -> pl.DataFrame:
     """Drop the nth copy of a row that has no id if the store holds n copies of it."""
+    if not session.run("SELECT 1 FROM blocks LIMIT 1"):
+        return frame
     no_id = pl.col("event_id").is_null()
     users = frame.filter(no_id)["user"].unique().to_list()
     owners = [*users, *session.column("SELECT owner FROM merges WHERE guest IN ?1", users)]
