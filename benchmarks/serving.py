@@ -1,6 +1,6 @@
 """Rank over gRPC, beside `implicit` behind grpcio.
 
-    python -m benchmarks.serving DATA_DIRECTORY [--seconds 2] [--chart FILE.png]
+    python -m benchmarks.serving DATA_DIRECTORY [--seconds 1] [--chart FILE.png]
 
 Each server has one core and the caller another. Users are drawn at random and no answer is cached. All take
 turns over several rounds, and each figure is the median of its rounds. The load generator writes bare HTTP/2
@@ -13,7 +13,9 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 
@@ -24,7 +26,7 @@ from shortlist import Client
 from shortlist.queries import build
 from shortlist.v1 import recommender_pb2 as pb
 
-ROUNDS = 3
+ROUNDS = 7
 OURS = {
     "Shortlist, wmf alone": {"generators": ["wmf"], "rankers": []},
     "Shortlist, fast": {"pipeline": "fast"},
@@ -64,7 +66,7 @@ def chart(calls: dict[str, float], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=Path)
-    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
     data, rng = serving_peer.data_of(options.directory), np.random.default_rng(0)
@@ -89,7 +91,9 @@ def main() -> None:
             users = data.user_ids.take(rng.choice(known, 10_000))
             rounds.append([measure(*row, users, options.seconds) for row in rows.values()])
             with Client(ours) as client:
-                explaining.append(median_ms(client.explain, itertools.cycle(users), options.seconds))
+                # In turns, call by call, and each for a user of its own.
+                calls = zip(itertools.cycle([client.rank, client.explain]), users[-200:])
+                explaining += [timeit(partial(call, user), number=1) * 1000 for call, user in calls]
 
     figures = dict(zip(rows, np.median(rounds, axis=0), strict=True))
     print(f"{'':22}{'':18}{'through the SDK':>20}{'at half load':>16}")
@@ -97,8 +101,8 @@ def main() -> None:
     for name, (calls, alone, p50, p99) in figures.items():
         more, sooner = calls / figures["implicit"][0], figures["implicit"][1] / alone
         print(f"{name:22}{calls:8,.0f}{more:12.2f}{alone:8.2f}{sooner:12.2f}{p50:8.2f}{p99:8.2f}")
-    explain = float(np.median(explaining))
-    print(f"Explain: {explain:.2f} ms, {explain / figures['Shortlist, default'][1]:.2f} times Rank.")
+    rank, explain = np.median(np.reshape(explaining, (-1, 2)), axis=0)
+    print(f"Explain: {explain:.2f} ms, {explain / rank:.2f} times Rank.")
     print(f"A restarted server was ready in {ready:.1f} s.")
     if options.chart:
         chart({name: row[0] for name, row in figures.items()}, options.chart)
