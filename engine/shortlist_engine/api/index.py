@@ -122,7 +122,8 @@ class VectorIndex:
         scan = (cells.arrays, cells.depth(k)) if cells else None
         # Items that every query scores take one matrix product.
         shared = self._added_items if cells else eligible.rows
-        shared = shared[np.append(self._slots, -1).take(shared, mode="clip") >= 0]
+        shared = shared[shared < len(self._slots)]
+        shared = shared[self._slots[shared] >= 0]
         vectors, step = self.take(shared).T, _AT_ONCE // (len(shared) + 1) + 1
         for at in range(0, len(queries), step):
             some, rows = queries[at : at + step], barred[at : at + step]

@@ -183,10 +183,7 @@ def _shares(outcome: Outcome, items: Rows, weights: dict[str, np.ndarray]) -> Fl
             seen, credit = outcome.opinions.credit(signal, items[rows])
             credit = np.maximum(credit, 0)
             credit *= weight[rows, None] / (credit.sum(axis=1, keepdims=True) + 1e-30)
-            if seen is history:
-                evidence[rows] += credit
-            else:
-                evidence[rows[:, None], _positions(history, seen)] += credit
+            evidence[rows[:, None], _positions(history, seen)] += credit
     return evidence / (evidence.sum(axis=1, keepdims=True) + np.float32(1e-30))
 
 
