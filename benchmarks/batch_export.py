@@ -18,9 +18,9 @@ import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
 from benchmarks import serving_peer
-from shortlist_engine import export
-from shortlist_engine.engine import Engine
 from shortlist_engine.files import write_csv
+from shortlist_engine.offline import export
+from shortlist_engine.serving.engine import Engine
 from shortlist_engine.workspace import Workspace
 
 K, ROUNDS = 20, 3

@@ -19,7 +19,7 @@ from implicit.nearest_neighbours import CosineRecommender
 
 from benchmarks.datasets import gowalla
 from shortlist_engine.api import Dataset, Run
-from shortlist_engine.api.run import cores
+from shortlist_engine.kernels.run import cores
 from shortlist_engine.testing import dataset
 from shortlist_plugins.generators.item_knn import ItemKnn
 

@@ -18,8 +18,8 @@ import grpc
 from shortlist import Client
 from shortlist.v1 import recommender_pb2 as pb
 from shortlist.v1 import recommender_pb2_grpc as stubs
-from shortlist_engine.engine import Engine
-from shortlist_engine.service import serve_in_thread
+from shortlist_engine.serving.engine import Engine
+from shortlist_engine.transport import serve_in_thread
 from shortlist_engine.workspace import Workspace
 
 ROUNDS = 7

@@ -30,8 +30,8 @@ def main() -> None:
     parser.add_argument("directory")
     parser.add_argument("--seconds", type=float, default=60)
     options = parser.parse_args()
-    shelf = Workspace(options.directory).shelf
-    users = itertools.islice(shelf.load(shelf.activated()[0]).data.user_ids, 20_000)
+    repository = Workspace(options.directory).snapshots
+    users = itertools.islice(repository.load(repository.activated()[0]).data.user_ids, 20_000)
     requests = [pb.RankRequest(query=pb.Query(user=user)).SerializeToString() for user in users]
     with running(options.directory) as server:
         caller = Caller(server.address, itertools.cycle(requests))

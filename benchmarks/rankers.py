@@ -8,17 +8,17 @@ import sys
 import tempfile
 
 from benchmarks.datasets import LOADERS
-from shortlist_engine.evaluation.evaluate import evaluate
-from shortlist_engine.evaluation.options import EvaluationOptions
 from shortlist_engine.files import import_events, read_events
-from shortlist_engine.host import Host
+from shortlist_engine.offline.evaluation.evaluate import evaluate
+from shortlist_engine.offline.evaluation.options import EvaluationOptions
+from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.workspace import Workspace
 
 GENERATORS = ["item_knn", "wmf", "association", "popular"]
 
 
 def main() -> None:
-    rankers = [name for name, plugin in Host().of("ranker").items() if plugin.cls.default]
+    rankers = [name for name, plugin in PluginRegistry().of("ranker").items() if plugin.cls.default]
     for name in sys.argv[1:] or ["beauty", "ml-1m"]:
         benchmark = LOADERS[name]()
         options = EvaluationOptions(k=benchmark.k, only=GENERATORS + rankers)

@@ -23,12 +23,12 @@ from threadpoolctl import threadpool_limits
 from benchmarks.datasets import LOADERS
 from shortlist_engine.api import Strings, VectorIndex
 from shortlist_engine.config import Config, TrainingConfig
-from shortlist_engine.host import Host
-from shortlist_engine.instances import to_train
+from shortlist_engine.offline.training.fitter import Fitter
+from shortlist_engine.offline.training.reporter import Reporter
+from shortlist_engine.offline.training.search import rule_of_thumb
+from shortlist_engine.registry.instances import to_train
+from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.testing.data import dataset
-from shortlist_engine.training.fitter import Fitter
-from shortlist_engine.training.reporter import Reporter
-from shortlist_engine.training.search import rule_of_thumb
 
 
 def difference(one: Any, other: Any) -> float:
@@ -76,7 +76,9 @@ def main() -> None:
     parser.add_argument("--only", default="wmf,item_knn")
     options = parser.parse_args()
     data = dataset(LOADERS[options.data]().train)
-    jobs = [rule_of_thumb(each, data) for each in to_train(Config(), Host(), options.only.split(","))]
+    jobs = [
+        rule_of_thumb(each, data) for each in to_train(Config(), PluginRegistry(), options.only.split(","))
+    ]
     here, there = (
         Fitter(TrainingConfig(ray=address), Reporter())
         for address in (None, os.environ["SHORTLIST_TEST_RAY"])

@@ -21,10 +21,10 @@ import polars as pl
 
 from benchmarks.datasets import online_retail_lines
 from benchmarks.quality_scorer import score
-from shortlist_engine.engine import Engine
 from shortlist_engine.files import import_attributes, import_events
-from shortlist_engine.service import local_client
-from shortlist_engine.training.train import train
+from shortlist_engine.offline.training.train import train
+from shortlist_engine.serving.engine import Engine
+from shortlist_engine.transport import local_client
 from shortlist_engine.workspace import Workspace
 
 K = 10

@@ -22,9 +22,9 @@ import tomlkit
 
 from benchmarks.running import running
 from shortlist import Client
+from shortlist_engine.offline.training.train import train
 from shortlist_engine.testing.data import fill
 from shortlist_engine.testing.world import World
-from shortlist_engine.training.train import train
 from shortlist_engine.workspace import Workspace
 
 TARGET_MS = 0.5
@@ -128,7 +128,7 @@ def main() -> None:
             (root / name).mkdir()
             (root / name / "shortlist.toml").write_text(tomlkit.dumps({"storage": storage}))
             with Workspace(root / name) as workspace:
-                if not workspace.shelf.active():
+                if not workspace.snapshots.active():
                     fill(workspace.store, **vars(world))
                     train(workspace, only=["item_knn", "wmf", "popular", "logistic"])
             clients.append(stack.enter_context(Client(stack.enter_context(running(root / name)).address)))

@@ -24,8 +24,8 @@ KINDS = ("empty RPC", "implicit", "implicit with Faiss")
 
 
 def data_of(directory: Path) -> Dataset:
-    shelf = Workspace(directory).shelf
-    return shelf.load(shelf.activated()[0]).data
+    repository = Workspace(directory).snapshots
+    return repository.load(repository.activated()[0]).data
 
 
 def trained(directory: Path) -> AlternatingLeastSquares:

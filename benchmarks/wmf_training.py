@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import gowalla
 from shortlist_engine.api import Dataset, Run
-from shortlist_engine.api.run import cores
+from shortlist_engine.kernels.run import cores
 from shortlist_engine.testing import dataset
 from shortlist_plugins.generators.wmf import WMF
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import tomlkit
 
-from shortlist_engine.host import OWN_PACKAGE, Host
+from shortlist_engine.offline.training.train import train
+from shortlist_engine.registry.plugins import OWN_PACKAGE, PluginRegistry
 from shortlist_engine.store import Event
 from shortlist_engine.testing.data import fill
 from shortlist_engine.testing.world import World
-from shortlist_engine.training.train import train
 from shortlist_engine.workspace import Workspace
 
 MOST_BYTES = 300_000
@@ -34,10 +34,10 @@ def main() -> None:
     directory = Path(__file__).parents[1] / "tests/fixtures" / version("shortlist")
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(parents=True)
-    host = Host()
+    registry = PluginRegistry()
     config = {
         f"{role}s": {
-            name: SMALL.get(name, {}) for name, one in host.of(role).items() if one.package == OWN_PACKAGE
+            name: SMALL.get(name, {}) for name, one in registry.of(role).items() if one.package == OWN_PACKAGE
         }
         for role in ("generator", "ranker")
     }
@@ -49,7 +49,7 @@ def main() -> None:
     with Workspace(directory) as workspace:
         store = workspace.store
         fill(store, events, items, world.users, world.links)
-        if left_out := train(workspace, host).manifest.left_out:
+        if left_out := train(workspace, registry).manifest.left_out:
             sys.exit(f"Not trained: {left_out}")
         # One of each sort of write that a server has to lay over the snapshot.
         store.record([Event("guest", "item-000", event_id="first"), Event("user-001", "item-new")])

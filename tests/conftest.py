@@ -8,12 +8,12 @@ from hypothesis import HealthCheck, settings
 
 from shortlist import Client
 from shortlist_engine.cli import main
-from shortlist_engine.demo.shop import generate_shop
-from shortlist_engine.engine import Engine
-from shortlist_engine.host import Host
-from shortlist_engine.service import serve_in_thread
+from shortlist_engine.cli.demo_shop import generate_shop
+from shortlist_engine.offline.training.train import train
+from shortlist_engine.registry.plugins import PluginRegistry
+from shortlist_engine.serving.engine import Engine
 from shortlist_engine.testing.data import fill
-from shortlist_engine.training.train import train
+from shortlist_engine.transport import serve_in_thread
 from shortlist_engine.workspace import Workspace
 
 settings.register_profile(
@@ -72,7 +72,7 @@ def served(serve, tmp_path):
         (tmp_path / "shortlist.toml").write_text(config)
         with Workspace(tmp_path) as workspace:
             fill(workspace.store, events, **rest)
-            train(workspace, Host(plugins), only)
+            train(workspace, PluginRegistry(plugins), only)
         return serve(tmp_path, plugins)
 
     return start
@@ -91,6 +91,6 @@ def shortlist(capsys):
 
 
 def _serve(stack, directory, plugins=()):
-    engine = Engine(stack.enter_context(Workspace(directory)), Host(plugins))
+    engine = Engine(stack.enter_context(Workspace(directory)), PluginRegistry(plugins))
     engine.refresh(warm=False)
     return stack.enter_context(Client(stack.enter_context(serve_in_thread(engine)), timeout=120))

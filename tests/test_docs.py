@@ -15,9 +15,9 @@ import typer
 from shortlist_engine import config
 from shortlist_engine.cli import app
 from shortlist_engine.data.meaning import WEIGHTS
-from shortlist_engine.host import Host
-from shortlist_engine.instances import to_train
-from tests.serving import server_process
+from shortlist_engine.registry.instances import to_train
+from shortlist_engine.registry.plugins import PluginRegistry
+from tests.servers import server_process
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -74,7 +74,7 @@ def test_each_example_of_a_filter_passes_some_items(shop_client):
 def test_each_example_of_a_config_is_valid():
     examples = [tomllib.loads(text) for page in PAGES for text in blocks(page, "toml")]
     for example in (each for each in examples if "project" not in each):
-        assert to_train(config.parse(config.Config, example, "the example"), Host())
+        assert to_train(config.parse(config.Config, example, "the example"), PluginRegistry())
 
 
 def test_the_references_name_every_setting_command_and_event_type():

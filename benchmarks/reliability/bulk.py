@@ -15,9 +15,9 @@ import numpy as np
 import polars as pl
 
 from shortlist.v1 import recommender_pb2 as pb
-from shortlist_engine.engine import Engine
+from shortlist_engine.offline.training.train import train
+from shortlist_engine.serving.engine import Engine
 from shortlist_engine.store import Event
-from shortlist_engine.training.train import train
 from shortlist_engine.workspace import Workspace
 
 _CONFIG = "[generators.wmf]\nfactors = 32\niterations = 1\nindex = {method = 'exact'}"

@@ -6,8 +6,8 @@ from typing import Any
 
 from google.protobuf.message_factory import GetMessageClass
 
-from shortlist_engine.demo.shop import Shop
-from shortlist_engine.host import Host
+from shortlist_engine.cli.demo_shop import Shop
+from shortlist_engine.registry.plugins import PluginRegistry
 
 TEXTS = [
     *("007", "1e5", "NA", "null", " ", " a ", "a,b", 'a"b', "a\r\nb", "a\rb", "=1+1", "a|b", "a/b", "%s{0}"),
@@ -45,7 +45,7 @@ class Inventor:
         self.users = [*shop.users["user"], *TEXTS, *(f"guest-{n}" for n in range(20))]
         self.tokens, self.snapshots = [""], ["none"]  # The caller adds those that the server gives.
         self._labels = [*shop.tastes, "premium", "budget", "south", "Crema", ""]
-        self._plugins = Host().plugins
+        self._plugins = PluginRegistry().plugins
         self._schemas = {name: each.cls.Params.model_json_schema() for name, each in self._plugins.items()}
         self._slips = 0.0
 

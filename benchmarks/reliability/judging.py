@@ -13,7 +13,7 @@ from benchmarks.reliability.inventing import KINDS
 from shortlist_engine.store import Store
 
 
-class Judge:
+class Evaluator:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._on_offer: dict[str, dict[str, Any]] = {}

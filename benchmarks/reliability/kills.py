@@ -25,8 +25,8 @@ from benchmarks.reliability.shop import stock
 from benchmarks.running import Running, running
 from shortlist import Client, Unavailable
 from shortlist_engine import cli
-from shortlist_engine.engine import Engine
-from shortlist_engine.service import local_client
+from shortlist_engine.serving.engine import Engine
+from shortlist_engine.transport import local_client
 from shortlist_engine.workspace import Workspace
 
 _COMPONENTS = ("item_knn", "popular")
@@ -111,8 +111,8 @@ class Killer:
     def _check(self, client: Client) -> None:
         assert len(client.rank("shopper-1")) == 10
         with Workspace(self._directory) as workspace, local_client(Engine(workspace)) as newcomer:
-            assert newcomer.rank("shopper-1").snapshot_id == workspace.shelf.active()
-            assert all(map(workspace.shelf.load, workspace.shelf.ids()))
+            assert newcomer.rank("shopper-1").snapshot_id == workspace.snapshots.active()
+            assert all(map(workspace.snapshots.load, workspace.snapshots.ids()))
             groups = workspace.store.export_events()["group"]
         sizes = dict(groups.filter(groups.str.starts_with("batch-")).value_counts().rows())
         assert self._acknowledged <= sizes.keys(), f"lost: {self._acknowledged - sizes.keys()}"
@@ -132,7 +132,7 @@ def _commands(directory: Path, command: str, group: str) -> Iterator[list[str]]:
         yield ["train", f"--only={','.join(_COMPONENTS)}"]
     else:
         with Workspace(directory) as workspace:
-            other = min(set(workspace.shelf.ids()) - {workspace.shelf.active()})
+            other = min(set(workspace.snapshots.ids()) - {workspace.snapshots.active()})
         yield ["snapshots", "activate", other]
         yield ["snapshots", "rollback"]
 

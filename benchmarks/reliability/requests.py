@@ -15,12 +15,12 @@ from typing import Any
 import grpc
 
 from benchmarks.reliability.inventing import Inventor
-from benchmarks.reliability.judging import Judge
+from benchmarks.reliability.judging import Evaluator
 from benchmarks.reliability.shop import stock
 from benchmarks.running import running
 from shortlist import Client
 from shortlist.rpcs import RPCS, Rpc
-from shortlist_engine.host import Host
+from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.store import open_store
 
 _REFUSALS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED_PRECONDITION)
@@ -37,7 +37,7 @@ _SHARES |= {"PruneSnapshots": 0.03, "StartTraining": 0}
 def run(directory: Path, count: int, kernels: Path, seed: int = 0) -> tuple[Counter[str], list[str]]:
     """How many calls ended in each status, and the faults. `kernels` caches code with bounds checks."""
     inventor = Inventor(stock(directory, only=()), seed)
-    everything = [name for name, plugin in Host().plugins.items() if plugin.role != "rule"]
+    everything = [name for name, plugin in PluginRegistry().plugins.items() if plugin.role != "rule"]
     names = inventor.random.choices(list(RPCS), [_SHARES.get(name, 1) for name in RPCS], k=count - len(RPCS))
     # A training of the request's choice comes last, since it may leave few components to call.
     names += sorted(RPCS, key=lambda name: name == "StartTraining")
@@ -57,7 +57,7 @@ def run(directory: Path, count: int, kernels: Path, seed: int = 0) -> tuple[Coun
         grpc.insecure_channel(server.address) as channel,
         open_store(directory) as store,
     ):
-        judge = Judge(store)
+        judge = Evaluator(store)
         judge.note_items(inventor.items)
         for number, name in enumerate(names):
             if number in trainings:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from shortlist_engine.demo.shop import Shop, generate_shop
-from shortlist_engine.training.train import train
+from shortlist_engine.cli.demo_shop import Shop, generate_shop
+from shortlist_engine.offline.training.train import train
 from shortlist_engine.workspace import Workspace
 
 QUICK = ("item_knn", "wmf", "content", "popular")

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shortlist_engine.notebook import Shortlist
+    from shortlist_engine.transport.notebook import Shortlist
 
 __all__ = ["Shortlist"]
 
@@ -11,7 +11,7 @@ __all__ = ["Shortlist"]
 def __getattr__(name: str) -> Any:
     # Every command imports this package, and must not wait for the engine to load.
     if name == "Shortlist":
-        from shortlist_engine.notebook import Shortlist
+        from shortlist_engine.transport.notebook import Shortlist
 
         return Shortlist
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -37,3 +37,14 @@ class PluginFailed(ShortlistError):
 def unknown(what: str, name: str, valid: Iterable[str]) -> InvalidInput:
     """The error for a name that is not one of `valid`."""
     return InvalidInput(f"unknown {what} {name[:80]!r}; valid: {', '.join(sorted(valid)) or 'none'}")
+
+
+def counted(count: int, plural: str) -> str:
+    """`1 row`, `1,200 rows`."""
+    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
+
+
+def quoted(value: object) -> str:
+    """In quotes, and cut short if it is long."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")

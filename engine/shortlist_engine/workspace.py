@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from shortlist_engine.config import Config, load_config
 
 if TYPE_CHECKING:
-    from shortlist_engine.snapshots import Shelf
+    from shortlist_engine.snapshots import SnapshotRepository
     from shortlist_engine.store import Store
 
 
@@ -27,10 +27,10 @@ class Workspace:
         return open_store(self.directory, self.config.storage.store)
 
     @cached_property
-    def shelf(self) -> Shelf:
-        from shortlist_engine.snapshots import open_shelf
+    def snapshots(self) -> SnapshotRepository:
+        from shortlist_engine.snapshots import open_repository
 
-        return open_shelf(self.directory, self.config.storage, lambda: self.store)
+        return open_repository(self.directory, self.config.storage, lambda: self.store)
 
     def close(self) -> None:
         if "store" in vars(self):

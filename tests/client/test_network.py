@@ -7,8 +7,8 @@ import pytest
 from shortlist import Client, DeadlineExceeded, InvalidArgument, Unavailable
 from shortlist.channels import _credentials
 from shortlist_engine import errors
-from shortlist_engine.service.server import Server
-from tests.serving import eventually, server_process
+from shortlist_engine.transport.server import Server
+from tests.servers import eventually, server_process
 
 
 @pytest.fixture

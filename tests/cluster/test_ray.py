@@ -12,16 +12,16 @@ import polars as pl
 import pytest
 
 from benchmarks.ray_training import difference
-from shortlist_engine import export
 from shortlist_engine.errors import PluginFailed, Unavailable
-from shortlist_engine.host import Host
+from shortlist_engine.offline import export
+from shortlist_engine.offline.training.train import train
+from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.store import Event
 from shortlist_engine.testing.data import fill
 from shortlist_engine.testing.world import World
-from shortlist_engine.training.train import train
 from shortlist_plugins.generators.popular import Popular
 from shortlist_plugins.generators.wmf import WMF
-from tests.shelves import configured
+from tests.repositories import configured
 
 ray = pytest.importorskip("ray", reason="the extra `ray` is not installed")
 
@@ -42,7 +42,7 @@ def places(provided, tmp_path):
 
 
 def states(workspace, only, plugins=()):
-    return workspace.shelf.load(train(workspace, Host(plugins), only).manifest.id).states
+    return workspace.snapshots.load(train(workspace, PluginRegistry(plugins), only).manifest.id).states
 
 
 def die_once(marker):
@@ -126,7 +126,7 @@ def test_killed_workers_change_nothing(places, tmp_path):
 
 def test_a_third_partys_blocks_go_to_both_nodes_a_share_at_a_time(places, tmp_path):
     _, there = places(generators={"surveyor": {"markers": str(tmp_path)}})
-    notes = train(there, Host([Surveyor]), ["surveyor"]).manifest.components["surveyor"].notes
+    notes = train(there, PluginRegistry([Surveyor]), ["surveyor"]).manifest.components["surveyor"].notes
     assert len(list(tmp_path.glob("node-*"))) == 2
     assert sum(notes["sizes"]) == 2 * 2400 and max(notes["sizes"]) < sum(notes["sizes"]) / 10
 
@@ -141,8 +141,8 @@ def test_a_third_partys_blocks_go_to_both_nodes_a_share_at_a_time(places, tmp_pa
 def test_a_failure_on_a_worker_is_told_and_publishes_nothing(places, plugin, error, words):
     _, there = places()
     with pytest.raises(error, match=words):
-        train(there, Host([plugin]), [plugin.name])
-    assert there.shelf.ids() == []
+        train(there, PluginRegistry([plugin]), [plugin.name])
+    assert there.snapshots.ids() == []
 
 
 def test_an_export_on_ray_is_the_local_one_with_the_latest_writes(places, monkeypatch):

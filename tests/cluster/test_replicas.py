@@ -11,13 +11,13 @@ from types import SimpleNamespace
 import pytest
 
 from shortlist import Client, NotReady, Unavailable
-from shortlist_engine.engine import Engine
-from shortlist_engine.service import serve_in_thread
+from shortlist_engine.serving.engine import Engine
 from shortlist_engine.testing.data import fill
 from shortlist_engine.testing.world import World
+from shortlist_engine.transport import serve_in_thread
 from shortlist_engine.workspace import Workspace
-from tests.serving import eventually, server_process
-from tests.shelves import EVENTS, configured, in_bucket, trained
+from tests.repositories import EVENTS, configured, in_bucket, trained
+from tests.servers import eventually, server_process
 
 pytest.importorskip("psycopg", reason="the extra `postgres` is not installed")
 
@@ -94,7 +94,7 @@ def test_a_write_to_one_replica_shows_in_the_next_call_to_the_other(site):
 
 def test_replicas_follow_the_active_snapshot_and_train_one_at_a_time(site):
     one, other = site.clients
-    first, second = site.trainer.shelf.active(), trained(site.trainer)
+    first, second = site.trainer.snapshots.active(), trained(site.trainer)
     eventually(lambda: one.rank().snapshot_id == other.rank().snapshot_id == second)
     one.roll_back()
     eventually(lambda: other.rank().snapshot_id == first)

@@ -12,12 +12,12 @@ from urllib.parse import urlencode
 import pytest
 
 from shortlist_engine.console.server import Console
-from shortlist_engine.engine import Engine
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.evaluation.evaluate import evaluate
-from shortlist_engine.evaluation.options import EvaluationOptions
+from shortlist_engine.offline.evaluation.evaluate import evaluate
+from shortlist_engine.offline.evaluation.options import EvaluationOptions
+from shortlist_engine.offline.training.train import train
+from shortlist_engine.serving.engine import Engine
 from shortlist_engine.testing.data import fill
-from shortlist_engine.training.train import train
 from shortlist_engine.workspace import Workspace
 
 SCRIPT = "<script>document.title='ran'</script>"
@@ -127,7 +127,7 @@ def test_snapshots_and_the_last_evaluation_are_charted(shop_copy, start):
     with Workspace(shop_copy) as workspace:
         result = evaluate(workspace, EvaluationOptions(only=["popular"], users=20))
         body = page(server, "/snapshots")
-        assert workspace.shelf.active() in body
+        assert workspace.snapshots.active() in body
     assert str(result["popularity"]["ndcg"]) in body
 
 
@@ -176,8 +176,8 @@ def test_it_is_read_only_on_loopback_and_under_its_own_name(console):
     port = console.server_port
     assert console.server_address[0] == "127.0.0.1"
     assert fetch(port, "/", "POST")[0].status == 501
-    for host, status in (("localhost:9000", 200), ("shop.example", 403), ("localhost.shop.example", 403)):
-        response, _ = fetch(port, "/data", Host=host)
+    for registry, status in (("localhost:9000", 200), ("shop.example", 403), ("localhost.shop.example", 403)):
+        response, _ = fetch(port, "/data", PluginRegistry=registry)
         assert response.status == status
         assert "default-src 'none'" in response.headers["Content-Security-Policy"]
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from shortlist_engine.data.records import Event
 from shortlist_engine.files import read_events, write_csv
-from shortlist_engine.store.records import Event
 
 AWKWARD = [
     "=1+1",

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from shortlist_engine import export
+from shortlist_engine.offline import export
 from shortlist_engine.workspace import Workspace
 
 

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from shortlist_engine.engine import Engine
-from shortlist_engine.service import local_client
-from shortlist_engine.training.train import train
+from shortlist_engine.offline.training.train import train
+from shortlist_engine.serving.engine import Engine
+from shortlist_engine.transport import local_client
 from shortlist_engine.workspace import Workspace
-from tests.serving import eventually
+from tests.servers import eventually
 
 PERSONAL = ["item_knn", "user_knn", "wmf", "content", "association", "two_tower"]
 
@@ -121,12 +121,12 @@ def test_a_forgotten_user_is_gone_from_answers_and_then_from_snapshots(client, s
     with Workspace(shop_copy) as workspace:
         shop.import_into(workspace.store)
         manifest, _ = train(workspace, only=["popular"])
-        assert workspace.shelf.ids() == [manifest.id]
+        assert workspace.snapshots.ids() == [manifest.id]
     assert not any(
         f'"{user}"'.encode() in path.read_bytes() for path in shop_copy.rglob("*") if path.is_file()
     )
     with Workspace(shop_copy) as workspace:
-        assert workspace.shelf.load(manifest.id).data.user_ids.find(user) == -1
+        assert workspace.snapshots.load(manifest.id).data.user_ids.find(user) == -1
 
 
 def test_a_restarted_server_gives_the_same_answers(client, serve, shop, shop_copy):

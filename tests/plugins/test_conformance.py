@@ -1,10 +1,10 @@
 """The conformance suite, on every built-in with its defaults, and on the modes that take other paths."""
 
-from shortlist_engine.host import OWN_PACKAGE, Host
+from shortlist_engine.registry.plugins import OWN_PACKAGE, PluginRegistry
 from shortlist_engine.testing import GeneratorConformance, RankerConformance, RuleConformance
 
 SUITES = {"generator": GeneratorConformance, "ranker": RankerConformance, "rule": RuleConformance}
-PLUGINS = {name: plugin for name, plugin in Host().plugins.items() if plugin.package == OWN_PACKAGE}
+PLUGINS = {name: plugin for name, plugin in PluginRegistry().plugins.items() if plugin.package == OWN_PACKAGE}
 CHEAP, DEAR = {"price": {"lt": 20}}, {"price": {"gt": 80}}
 MODES = {
     "hinge": {"settings": {"loss": "classes_worst", "hidden": 4, "iterations": 10}},

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.reliability.shop import stock
 from shortlist import Client, ResourceExhausted
 from shortlist_engine import cli
-from tests.serving import server_process
+from tests.servers import server_process
 
 ONLY = ["item_knn", "popular"]
 BATCH = [{"user": f"u{n}", "item": f"i{n % 7}"} for n in range(2000)]

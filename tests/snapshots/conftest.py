@@ -1,1 +1,1 @@
-from tests.shelves import *  # noqa: F403
+from tests.repositories import *  # noqa: F403

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from shortlist import Client, NotReady
-from shortlist_engine.backup import backup, restore
-from shortlist_engine.engine import Engine
-from shortlist_engine.service import local_client, serve_in_thread
+from shortlist_engine.offline.backup import backup, restore
+from shortlist_engine.serving.engine import Engine
 from shortlist_engine.store import Event
 from shortlist_engine.testing.data import fill
+from shortlist_engine.transport import local_client, serve_in_thread
 from shortlist_engine.workspace import Workspace
-from tests.serving import eventually
-from tests.shelves import configured, trained
+from tests.repositories import configured, trained
+from tests.servers import eventually
 
 only_local = pytest.mark.parametrize("storage", ["local"], indirect=True)
 
@@ -43,7 +43,7 @@ def test_a_backup_serves_the_same_answers_from_a_new_directory(workspace, archiv
 
 @pytest.mark.parametrize("retrained", [False, True])
 def test_a_running_server_forgets_what_a_restore_undid_and_fails_no_call(workspace, archive, retrained):
-    before, saved = answers(workspace), workspace.shelf.active()
+    before, saved = answers(workspace), workspace.snapshots.active()
     with (
         Workspace(workspace.directory) as served,
         serve_in_thread(Engine(served)) as address,
@@ -53,12 +53,12 @@ def test_a_running_server_forgets_what_a_restore_undid_and_fails_no_call(workspa
         client.record([{"user": "bob", "item": "later"}])
         if retrained:
             trained(workspace)
-            workspace.shelf.prune(keep=1)
+            workspace.snapshots.prune(keep=1)
             eventually(lambda: client.rank("ann").snapshot_id != saved)
         assert "later" in client.rank("ann").ids
         restoring = pool.submit(restore, workspace, archive)
         eventually(lambda: "later" not in client.rank("ann").ids and restoring.done())
-        assert restoring.result().snapshot == saved and workspace.shelf.ids() == [saved]
+        assert restoring.result().snapshot == saved and workspace.snapshots.ids() == [saved]
         assert [list(client.rank(user)) for user in ("ann", "bob", "dan")] == before
 
 
@@ -94,7 +94,7 @@ def test_a_restore_brings_no_forgotten_user_back(workspace, shortlist, tmp_path)
 
 @only_local
 def test_a_backup_mends_a_lost_store_and_a_damaged_snapshot(workspace, archive):
-    before, saved = answers(workspace), workspace.shelf.active()
+    before, saved = answers(workspace), workspace.snapshots.active()
     workspace.store.record([Event("bob", "later")])
     trained(workspace)
     workspace.close()
@@ -102,7 +102,7 @@ def test_a_backup_mends_a_lost_store_and_a_damaged_snapshot(workspace, archive):
     shutil.rmtree(workspace.directory / "snapshots" / saved / "data")
     with Workspace(workspace.directory) as mended:
         restore(mended, archive)
-        assert (answers(mended), mended.shelf.ids()) == (before, [saved])
+        assert (answers(mended), mended.snapshots.ids()) == (before, [saved])
 
 
 @only_local
@@ -116,8 +116,8 @@ def test_a_damaged_or_foreign_file_changes_nothing(workspace, archive, shortlist
 
     workspace.store.record([Event("bob", "later")])
     trained(workspace)
-    workspace.shelf.prune(keep=1)
-    good, before = archive.read_bytes(), (workspace.store.counts(), workspace.shelf.activated())
+    workspace.snapshots.prune(keep=1)
+    good, before = archive.read_bytes(), (workspace.store.counts(), workspace.snapshots.activated())
     for bad, words in [
         (b"", "damaged"),
         (b"user,item\n", "not made by"),
@@ -131,7 +131,7 @@ def test_a_damaged_or_foreign_file_changes_nothing(workspace, archive, shortlist
         (tmp_path / "bad").write_bytes(bad)
         code, printed = shortlist("restore", tmp_path / "bad", "--dir", workspace.directory)
         assert code == 1 and words in printed
-        assert (workspace.store.counts(), workspace.shelf.activated()) == before
+        assert (workspace.store.counts(), workspace.snapshots.activated()) == before
     assert not list(workspace.directory.glob(".*"))
 
 
@@ -146,7 +146,7 @@ def test_another_stores_data_and_config_are_kept_unless_told(workspace, archive,
             "shortlist.toml.restored"
             in shortlist("restore", archive, "--replace", "--dir", other.directory)[1]
         )
-        assert answers(other) == answers(workspace) and other.shelf.ids() == workspace.shelf.ids()
+        assert answers(other) == answers(workspace) and other.snapshots.ids() == workspace.snapshots.ids()
     assert Workspace(other.directory).config.training.keep == 2
 
 

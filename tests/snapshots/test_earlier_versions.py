@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from shortlist_engine.engine import Engine
-from shortlist_engine.service import local_client
+from shortlist_engine.serving.engine import Engine
+from shortlist_engine.transport import local_client
 from shortlist_engine.workspace import Workspace
-from tests.shelves import trained
+from tests.repositories import trained
 
 FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").iterdir())
 
@@ -20,7 +20,7 @@ def earlier(request, tmp_path):
 
 
 def test_every_component_of_an_earlier_version_serves(earlier):
-    components = earlier.shelf.load(earlier.shelf.active()).manifest.components
+    components = earlier.snapshots.load(earlier.snapshots.active()).manifest.components
     assert len(components) >= 14
     with local_client(Engine(earlier)) as client:
         for name, fitted in components.items():

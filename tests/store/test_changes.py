@@ -1,6 +1,6 @@
 import polars as pl
 
-from shortlist_engine.store import Event, Fresh, Item, Link, open_store
+from shortlist_engine.store import Event, Item, Link, UserChanges, open_store
 from shortlist_engine.store.schema import ERA
 
 
@@ -9,10 +9,10 @@ def test_fresh_gives_only_what_changed_for_that_user(store):
     store.upsert("user", [("u", {"age": 1})])
     store.add_links("user", [Link("u", "v")])
     since = store.sequence()
-    assert store.fresh("u", since) == Fresh(since, [], False, None, None)
+    assert store.fresh("u", since) == UserChanges(since, [], False, None, None)
 
     store.record([Event("other", "a"), Event("u", "new", time=5.0)])
-    assert store.fresh("u", since) == Fresh(
+    assert store.fresh("u", since) == UserChanges(
         store.sequence(), [Event("u", "new", time=5.0)], False, None, None
     )
     store.patch("user", [("u", {"city": "x"})])

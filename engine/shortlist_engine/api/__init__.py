@@ -1,9 +1,6 @@
 """All that a plugin may import from the engine. See docs/plugins.md."""
 
-from shortlist_engine.api.arrays import NO_ROWS, Floats, Mask, Rows, empty_slots, find_slot, kernel, top_k
-from shortlist_engine.api.attributes import Attributes, Column
 from shortlist_engine.api.candidates import Breakdown, Candidates, Examples, Ruling
-from shortlist_engine.api.catalogue import Catalogue, CatalogueUpdate, Eligible
 from shortlist_engine.api.components import (
     API_VERSION,
     Component,
@@ -16,16 +13,19 @@ from shortlist_engine.api.components import (
     UserMatcher,
     VectorSource,
 )
-from shortlist_engine.api.dataset import Dataset, Events
 from shortlist_engine.api.hooks import hookimpl
-from shortlist_engine.api.index import IndexSettings, VectorIndex
-from shortlist_engine.api.prefetch import prefetch_row
-from shortlist_engine.api.query import History, Query
-from shortlist_engine.api.run import Previous, Run
-from shortlist_engine.api.scores import NO_SCORES, DenseScores, Scores, SparseScores, entries, sum_rows
-from shortlist_engine.api.strings import Strings
+from shortlist_engine.config.settings import Settings
+from shortlist_engine.data.attributes import Attributes, Column
+from shortlist_engine.data.catalogue import Catalogue, CatalogueUpdate, Eligible
+from shortlist_engine.data.dataset import Dataset, Events
+from shortlist_engine.data.query import History, Query
+from shortlist_engine.data.scores import NO_SCORES, DenseScores, Scores, SparseScores, entries, sum_rows
+from shortlist_engine.data.strings import Strings
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.settings import Settings
+from shortlist_engine.index.vectors import IndexSettings, VectorIndex
+from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Mask, Rows, empty_slots, find_slot, kernel, top_k
+from shortlist_engine.kernels.prefetch import prefetch_row
+from shortlist_engine.kernels.run import Previous, Run
 
 __all__ = [
     "API_VERSION",

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shortlist_engine.api.arrays import Floats, Mask, Rows
-from shortlist_engine.api.catalogue import Catalogue
+from shortlist_engine.data.catalogue import Catalogue
+from shortlist_engine.kernels.arrays import Floats, Mask, Rows
 
 
 @dataclass(slots=True)

@@ -6,15 +6,15 @@ from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 
-from shortlist_engine.api.arrays import NO_ROWS, Floats, Rows
 from shortlist_engine.api.candidates import Breakdown, Candidates, Examples, Ruling
-from shortlist_engine.api.catalogue import Catalogue, CatalogueUpdate
-from shortlist_engine.api.dataset import Dataset
-from shortlist_engine.api.index import VectorIndex
-from shortlist_engine.api.query import Query
-from shortlist_engine.api.run import Run
-from shortlist_engine.api.scores import Scores
-from shortlist_engine.settings import Settings
+from shortlist_engine.config.settings import Settings
+from shortlist_engine.data.catalogue import Catalogue, CatalogueUpdate
+from shortlist_engine.data.dataset import Dataset
+from shortlist_engine.data.query import Query
+from shortlist_engine.data.scores import Scores
+from shortlist_engine.index.vectors import VectorIndex
+from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Rows
+from shortlist_engine.kernels.run import Run
 
 API_VERSION = 1
 

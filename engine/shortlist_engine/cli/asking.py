@@ -141,8 +141,8 @@ def _options(
 def _client(directory: Path) -> Iterator[tuple[Client, Callable[[str], str]]]:
     """A client, and a way to name items."""
     import shortlist
-    from shortlist_engine.engine import Engine
-    from shortlist_engine.service.local import local_client
+    from shortlist_engine.serving.engine import Engine
+    from shortlist_engine.transport.local import local_client
 
     with opened(directory) as workspace:
         engine = Engine(workspace)

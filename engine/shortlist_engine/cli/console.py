@@ -15,7 +15,7 @@ def console(
 ) -> None:
     """Browse recommendations and data in a web page. It is read-only, and for this machine only."""
     from shortlist_engine.console.server import Console
-    from shortlist_engine.engine import Engine
+    from shortlist_engine.serving.engine import Engine
     from shortlist_engine.workspace import Workspace
 
     with Workspace(directory) as workspace, Console(Engine(workspace), port) as server:

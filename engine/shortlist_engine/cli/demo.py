@@ -29,9 +29,9 @@ def demo(
 
 def _show(directory: Path) -> None:
     from shortlist import Client
-    from shortlist_engine.demo.shop import generate_shop
-    from shortlist_engine.engine import Engine
-    from shortlist_engine.service import serve_in_thread
+    from shortlist_engine.cli.demo_shop import generate_shop
+    from shortlist_engine.serving.engine import Engine
+    from shortlist_engine.transport import serve_in_thread
     from shortlist_engine.workspace import Workspace
 
     shop = generate_shop()

@@ -42,9 +42,9 @@ def evaluate(
 ) -> None:
     """Compare pipelines on held-out events. It trains on the others; what is served does not change."""
     from shortlist_engine.config import parse
-    from shortlist_engine.evaluation.evaluate import evaluate as run
-    from shortlist_engine.evaluation.options import EvaluationOptions
     from shortlist_engine.files import ImportOptions, read_events
+    from shortlist_engine.offline.evaluation.evaluate import evaluate as run
+    from shortlist_engine.offline.evaluation.options import EvaluationOptions
 
     given = {"split": split, "share": share, "k": k, "only": only and names(only), "users": users}
     options = parse(EvaluationOptions, given, "evaluate")
@@ -79,12 +79,12 @@ def tune(
 ) -> None:
     """Search for better settings. Those that beat the defaults are written to shortlist.toml."""
     from shortlist_engine.config import FILE
-    from shortlist_engine.tuning.budget import Budget, seconds_in
+    from shortlist_engine.offline.tuning.budget import Budget, seconds_in
 
     clock = Budget(seconds_in(budget))  # before the slow imports, which count too
 
-    from shortlist_engine.tuning.tune import tune as search
-    from shortlist_engine.tuning.writing import write_settings
+    from shortlist_engine.offline.tuning.tune import tune as search
+    from shortlist_engine.offline.tuning.writing import write_settings
 
     improved = False
     with opened(directory) as workspace:

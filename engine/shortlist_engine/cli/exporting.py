@@ -10,7 +10,7 @@ from shortlist_engine import limits
 from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, Directory, Generators, Pipeline, Rankers, chain
 from shortlist_engine.cli.printing import say
-from shortlist_engine.words import counted
+from shortlist_engine.errors import counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,7 +37,7 @@ def recommendations(
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
     """Write what Rank would give every user. The columns are user, item, rank, score."""
-    from shortlist_engine import export
+    from shortlist_engine.offline import export
 
     with opened(directory) as workspace:
         frames = export.recommendations(workspace, k, pipeline, chain(generators), chain(rankers))
@@ -62,7 +62,7 @@ def itemsets(output: Output, generator: Source = None, directory: Directory = DE
 
 
 def _write_table(name: str, generator: str | None, output: Path, directory: Path) -> None:
-    from shortlist_engine import export
+    from shortlist_engine.offline import export
 
     with opened(directory) as workspace:
         _write(export.table(workspace, name, generator), name, output)

@@ -10,8 +10,7 @@ import typer
 from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, Directory, names
 from shortlist_engine.cli.printing import say, show_table
-from shortlist_engine.errors import InvalidInput
-from shortlist_engine.words import counted
+from shortlist_engine.errors import InvalidInput, counted
 
 if TYPE_CHECKING:
     from shortlist_engine.files import ImportOptions, Report

@@ -17,8 +17,8 @@ plugins = typer.Typer(invoke_without_command=True)
 def status(as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY) -> None:
     """Show what is stored and what is trained."""
     with opened(directory) as workspace:
-        counts, active = workspace.store.counts(), workspace.shelf.active()
-        manifest = next((each for each in workspace.shelf.manifests() if each.id == active), None)
+        counts, active = workspace.store.counts(), workspace.snapshots.active()
+        manifest = next((each for each in workspace.snapshots.manifests() if each.id == active), None)
     if as_json:
         show_json({"store": counts, "snapshot": manifest and manifest.model_dump(exclude={"checksums"})})
         return
@@ -43,14 +43,14 @@ def list_plugins(
     """List the installed plugins, or write a new one."""
     if context.invoked_subcommand:
         return
-    from shortlist_engine.host import Host
+    from shortlist_engine.registry.plugins import PluginRegistry
 
-    host = Host()
-    if show and show not in host.plugins:
-        raise unknown("plugin", show, host.plugins)
-    listed = [_describe(plugin) for name, plugin in host.plugins.items() if show in (None, name)]
+    registry = PluginRegistry()
+    if show and show not in registry.plugins:
+        raise unknown("plugin", show, registry.plugins)
+    listed = [_describe(plugin) for name, plugin in registry.plugins.items() if show in (None, name)]
     if as_json:
-        show_json({"plugins": listed, "problems": host.problems})
+        show_json({"plugins": listed, "problems": registry.problems})
         return
     if show:
         [plugin] = listed
@@ -78,7 +78,7 @@ def list_plugins(
         ]
         show_table(("name", "kind", "package", "settings", "parameters"), table)
         say("`shortlist plugins --show NAME` describes one.")
-    for problem in host.problems:
+    for problem in registry.problems:
         complain(problem, "warning")
 
 

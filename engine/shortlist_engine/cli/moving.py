@@ -16,7 +16,7 @@ def backup(
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
     """Write the store, config and active snapshot to one file. Safe while serving."""
-    from shortlist_engine.backup import backup as run
+    from shortlist_engine.offline.backup import backup as run
     from shortlist_engine.workspace import Workspace
 
     with Workspace(directory) as workspace:
@@ -32,7 +32,7 @@ def restore(
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
     """Go back to a backup. Later writes are undone, except erasures. Safe while serving."""
-    from shortlist_engine.backup import restore as run
+    from shortlist_engine.offline.backup import restore as run
     from shortlist_engine.workspace import Workspace
 
     with Workspace(directory) as workspace:

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from shortlist_engine.words import counted
+from shortlist_engine.errors import counted
 
 # Control characters, and those that reverse the direction of the text.
 _UNSAFE = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))

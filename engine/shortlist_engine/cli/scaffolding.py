@@ -16,7 +16,7 @@ def new(
     parent: Annotated[Path, typer.Option("--dir", file_okay=False, help="Where its folder goes.")] = Path(),
 ) -> None:
     """Write a new plugin's package. It installs, works, and has a conformance test."""
-    from shortlist_engine.scaffold import write_package
+    from shortlist_engine.cli.scaffold import write_package
 
     package = write_package(name, kind, parent)
     # With no ./ in front, pip could take the folder's name for a package to download.

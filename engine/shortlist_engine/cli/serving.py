@@ -24,8 +24,8 @@ def serve(
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
     """Serve the gRPC API until stopped."""
-    from shortlist_engine.service import supervisor
-    from shortlist_engine.service.port import Port
+    from shortlist_engine.transport import supervisor
+    from shortlist_engine.transport.port import Port
     from shortlist_engine.workspace import Workspace
 
     metrics = None if metrics_port is None else Port(metrics_host, metrics_port)

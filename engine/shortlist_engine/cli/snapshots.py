@@ -33,9 +33,9 @@ def snapshots(
 def list_snapshots(as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY) -> None:
     """List the snapshots, newest first."""
     with opened(directory) as workspace:
-        shelf = workspace.shelf
-        ids, manifests, activated = shelf.ids(), shelf.manifests(), shelf.activated()
-        serving = shelf.first_good(activated)
+        repository = workspace.snapshots
+        ids, manifests, activated = repository.ids(), repository.manifests(), repository.activated()
+        serving = repository.first_good(activated)
     listed = [_describe(manifest, [manifest.id] == activated[:1]) for manifest in reversed(manifests)]
     if as_json:
         show_json(listed)
@@ -58,7 +58,7 @@ def activate(
 ) -> None:
     """Check a snapshot, and serve it from now on."""
     with opened(directory) as workspace:
-        workspace.shelf.activate(id)
+        workspace.snapshots.activate(id)
     say(f"Snapshot {id} is active.")
 
 
@@ -66,7 +66,7 @@ def activate(
 def rollback(directory: Directory = DEFAULT_DIRECTORY) -> None:
     """Go back to the snapshot that was active before this one."""
     with opened(directory) as workspace:
-        say(f"Snapshot {workspace.shelf.rollback()} is active.")
+        say(f"Snapshot {workspace.snapshots.rollback()} is active.")
 
 
 @app.command()
@@ -77,8 +77,8 @@ def prune(
     """Remove old snapshots. Also those that may hold a forgotten user; the active one stays."""
     with opened(directory) as workspace:
         erasure = workspace.store.last_erasure()
-        removed = workspace.shelf.prune(keep or workspace.config.training.keep, before=erasure)
-        outdated = [each.id for each in workspace.shelf.manifests() if each.sequence < erasure]
+        removed = workspace.snapshots.prune(keep or workspace.config.training.keep, before=erasure)
+        outdated = [each.id for each in workspace.snapshots.manifests() if each.sequence < erasure]
     say(f"Removed {', '.join(removed)}." if removed else "There was nothing to remove.")
     for id in outdated:
         complain(f"snapshot {id} is in use and may hold a forgotten user; run `shortlist train`", "warning")

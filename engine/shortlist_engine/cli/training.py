@@ -10,7 +10,7 @@ import typer
 from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, Directory, names
 from shortlist_engine.cli.printing import complain, say, show_progress, show_table, tally
-from shortlist_engine.training.reporter import Reporter
+from shortlist_engine.offline.training.reporter import Reporter
 
 if TYPE_CHECKING:
     from shortlist_engine.snapshots import Manifest
@@ -34,14 +34,14 @@ def train(
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
     """Fit generators and rankers on the stored data. They serve from now on."""
-    from shortlist_engine.host import Host
-    from shortlist_engine.training.train import train as run
+    from shortlist_engine.offline.training.train import train as run
+    from shortlist_engine.registry.plugins import PluginRegistry
 
-    host = Host()
-    for problem in host.problems:
+    registry = PluginRegistry()
+    for problem in registry.problems:
         complain(problem, "warning")
     with opened(directory) as workspace:
-        manifest, held_back = run(workspace, host, None if only is None else names(only), Shown())
+        manifest, held_back = run(workspace, registry, None if only is None else names(only), Shown())
     say()
     show_manifest(manifest)
     if held_back:

@@ -7,9 +7,9 @@ import numpy as np
 
 from shortlist.v1 import recommender_pb2 as pb
 from shortlist_engine.api import Catalogue
-from shortlist_engine.live import Live
 from shortlist_engine.pipeline.explain import title_of
 from shortlist_engine.pipeline.request import Reading
+from shortlist_engine.serving.live import Live
 
 _FOUND = 8
 

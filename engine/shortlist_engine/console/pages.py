@@ -6,13 +6,13 @@ import shortlist
 from shortlist_engine.console import browsing
 from shortlist_engine.console.question import Question
 from shortlist_engine.console.shape import shape_of
-from shortlist_engine.engine import Engine
 from shortlist_engine.errors import NotFound
-from shortlist_engine.evaluation.evaluate import ranker_chain
-from shortlist_engine.evaluation.report import LABELS, Evaluation
+from shortlist_engine.offline.evaluation.evaluate import ranker_chain
+from shortlist_engine.offline.evaluation.report import LABELS, Evaluation
 from shortlist_engine.pipeline.explain import title_of
 from shortlist_engine.pipeline.model import Model
-from shortlist_engine.service.local import local_client
+from shortlist_engine.serving.engine import Engine
+from shortlist_engine.transport.local import local_client
 
 
 class Page(NamedTuple):
@@ -93,8 +93,8 @@ class Pages:
     def _snapshots(self, _: Question) -> Page:
         workspace = self._engine.workspace
         values = {
-            "manifests": workspace.shelf.manifests()[::-1],
-            "active": workspace.shelf.active(),
+            "manifests": workspace.snapshots.manifests()[::-1],
+            "active": workspace.snapshots.active(),
             "evaluation": Evaluation.last(workspace.directory),
             "labels": LABELS,
         }

@@ -13,7 +13,7 @@ import shortlist
 from shortlist_engine import errors
 from shortlist_engine.console.pages import Page, Pages
 from shortlist_engine.console.question import Question
-from shortlist_engine.engine import Engine
+from shortlist_engine.serving.engine import Engine
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Addresses hold users' ids, which stay out of logs."""
 
     def _page(self) -> tuple[HTTPStatus, Page]:
-        if not _OWN_NAMES.fullmatch(self.headers.get("Host", "")):
+        if not _OWN_NAMES.fullmatch(self.headers.get("PluginRegistry", "")):
             return HTTPStatus.FORBIDDEN, _problem("Wrong address", f"open the console at {self.server.url}")
         path, _, query = self.path.partition("?")
         try:

@@ -1,1 +1,1 @@
-"""From stored rows to the arrays that components read."""
+"""The value types, and the way from stored rows to the arrays that components read."""

@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from shortlist_engine.api.attributes import Attributes
-from shortlist_engine.api.catalogue import Catalogue
-from shortlist_engine.api.dataset import Dataset, Events, Recency
-from shortlist_engine.api.strings import Strings
 from shortlist_engine.config import EventsConfig
+from shortlist_engine.data.attributes import Attributes
+from shortlist_engine.data.catalogue import Catalogue
+from shortlist_engine.data.dataset import Dataset, Events, Recency
 from shortlist_engine.data.items import with_items
 from shortlist_engine.data.meaning import condense, settle
 from shortlist_engine.data.order import order_matters
-from shortlist_engine.store.records import Item, Tables
+from shortlist_engine.data.records import Item, Tables
+from shortlist_engine.data.strings import Strings
 
 USUAL_FADE = 0.5
 

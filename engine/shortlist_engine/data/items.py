@@ -1,8 +1,8 @@
 """Stored items, written into the catalogue's columns."""
 
-from shortlist_engine.api.attributes import Attributes
-from shortlist_engine.api.strings import Strings
-from shortlist_engine.store.records import Item, Kind
+from shortlist_engine.data.attributes import Attributes
+from shortlist_engine.data.records import Item, Kind
+from shortlist_engine.data.strings import Strings
 
 
 def with_items(attributes: Attributes, ids: Strings, items: list[Item], kinds: dict[str, Kind]) -> Attributes:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shortlist_engine.api.arrays import Floats, Rows, empty_slots, find_slot, kernel
-from shortlist_engine.api.dataset import Events, Meaning
-from shortlist_engine.api.query import History
 from shortlist_engine.config import EventsConfig
+from shortlist_engine.data.dataset import Events, Meaning
+from shortlist_engine.data.query import History
+from shortlist_engine.kernels.arrays import Floats, Rows, empty_slots, find_slot, kernel
 
 _TYPES = {
     0.0: "impression impressions shown",

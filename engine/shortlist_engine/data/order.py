@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shortlist_engine.api.dataset import Dataset
+from shortlist_engine.data.dataset import Dataset
 
 _SAMPLE = 3000
 _USERS = 50_000

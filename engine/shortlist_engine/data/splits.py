@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from shortlist_engine.api.arrays import Mask
-from shortlist_engine.api.dataset import Dataset
 from shortlist_engine.config import EventsConfig
 from shortlist_engine.data.build import with_events
+from shortlist_engine.data.dataset import Dataset
+from shortlist_engine.kernels.arrays import Mask
 
 
 @dataclass(frozen=True)

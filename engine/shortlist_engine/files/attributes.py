@@ -6,14 +6,14 @@ from typing import NamedTuple
 import polars as pl
 
 from shortlist_engine import limits
+from shortlist_engine.data.records import RESERVED, Kind, Side
+from shortlist_engine.errors import counted, quoted
 from shortlist_engine.files.headers import ATTRIBUTES, UNUSED, is_unnamed, squeezed
 from shortlist_engine.files.kinds import decode_arrays, inferred, read_cells
 from shortlist_engine.files.options import DEFAULTS, ImportOptions
 from shortlist_engine.files.report import Report
 from shortlist_engine.files.sources import Source, open_table
 from shortlist_engine.files.table import Table
-from shortlist_engine.store.records import RESERVED, Kind, Side
-from shortlist_engine.words import counted, quoted
 
 
 class Described(NamedTuple):

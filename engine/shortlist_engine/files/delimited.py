@@ -7,13 +7,12 @@ from typing import NamedTuple
 import polars as pl
 
 from shortlist_engine import limits
-from shortlist_engine.errors import InvalidInput
+from shortlist_engine.errors import InvalidInput, counted
 from shortlist_engine.files import records
 from shortlist_engine.files.headers import UNUSED, Layout, is_unnamed, squeezed, unnamed
 from shortlist_engine.files.options import ImportOptions
 from shortlist_engine.files.report import Report
 from shortlist_engine.files.table import Table
-from shortlist_engine.words import counted
 
 # Of two that fit equally well the first wins, since cells may hold decimal commas, lists and spaces.
 SEPARATORS = ("\t", "::", ";", ",", "|", " ")

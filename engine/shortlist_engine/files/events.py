@@ -4,6 +4,8 @@ import hashlib
 
 import polars as pl
 
+from shortlist_engine.data.validation import NUMBER_FIELDS
+from shortlist_engine.errors import counted
 from shortlist_engine.files.headers import EVENTS, squeezed
 from shortlist_engine.files.json_text import arrays_in
 from shortlist_engine.files.numbers import read_amounts
@@ -13,8 +15,6 @@ from shortlist_engine.files.sources import Source, open_table
 from shortlist_engine.files.table import Table, as_text
 from shortlist_engine.files.times import clock_only, read_times
 from shortlist_engine.store.frames import EVENT_SCHEMA
-from shortlist_engine.store.validation import NUMBER_FIELDS
-from shortlist_engine.words import counted
 
 
 def read_events(source: Source, options: ImportOptions = DEFAULTS) -> tuple[pl.DataFrame, Report]:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shortlist_engine.errors import unknown
+from shortlist_engine.data.records import Side
+from shortlist_engine.errors import quoted, unknown
 from shortlist_engine.files.table import Table
-from shortlist_engine.store.records import Side
-from shortlist_engine.words import quoted
 
 UNUSED = ("_", "")
 

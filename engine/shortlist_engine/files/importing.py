@@ -5,12 +5,12 @@ from __future__ import annotations
 from itertools import repeat
 from typing import TYPE_CHECKING
 
+from shortlist_engine.data.records import Link, Side
 from shortlist_engine.files.attributes import read_attributes
 from shortlist_engine.files.events import read_events
 from shortlist_engine.files.links import read_links
 from shortlist_engine.files.options import DEFAULTS, ImportOptions
 from shortlist_engine.files.report import Report
-from shortlist_engine.store.records import Link, Side
 
 if TYPE_CHECKING:
     from shortlist_engine.files.sources import Source

@@ -5,12 +5,12 @@ import re
 import polars as pl
 
 from shortlist_engine import limits
+from shortlist_engine.data.records import Kind
 from shortlist_engine.files.json_text import arrays_in
 from shortlist_engine.files.numbers import present, read_numbers, readable
 from shortlist_engine.files.table import Table, as_text
 from shortlist_engine.files.times import dated, read_times
 from shortlist_engine.store.attributes import SHORTEST_VECTOR
-from shortlist_engine.store.records import Kind
 
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 _TRUTHS = {**_WORDS, "1": True, "y": True, "t": True, "0": False, "n": False, "f": False}

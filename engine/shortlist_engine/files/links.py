@@ -2,13 +2,13 @@
 
 import polars as pl
 
+from shortlist_engine.data.records import Side
+from shortlist_engine.errors import counted
 from shortlist_engine.files.headers import LINKS, speaks_of_items
 from shortlist_engine.files.numbers import read_amounts
 from shortlist_engine.files.options import DEFAULTS, ImportOptions
 from shortlist_engine.files.report import Report
 from shortlist_engine.files.sources import Source, open_table
-from shortlist_engine.store.records import Side
-from shortlist_engine.words import counted
 
 
 def read_links(source: Source, options: ImportOptions = DEFAULTS) -> tuple[Side, pl.DataFrame, Report]:

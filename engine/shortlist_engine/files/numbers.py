@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from shortlist_engine.data.validation import bound
 from shortlist_engine.files.table import Table, as_text
-from shortlist_engine.store.validation import bound
 
 # How spreadsheets, R and databases write "no value". They mean that only among numbers, dates and booleans.
 _MISSING = r"(?i)^(?:na|#?n/a|null|none|\\n|-|)$"

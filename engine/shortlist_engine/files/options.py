@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from shortlist_engine.settings import Settings
-from shortlist_engine.store.records import Kind, Side
+from shortlist_engine.config.settings import Settings
+from shortlist_engine.data.records import Kind, Side
 
 
 class ImportOptions(Settings):

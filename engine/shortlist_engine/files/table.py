@@ -6,11 +6,10 @@ from typing import Any
 import polars as pl
 
 from shortlist_engine import limits
-from shortlist_engine.errors import InvalidInput
+from shortlist_engine.data.records import Event
+from shortlist_engine.errors import InvalidInput, counted, quoted
 from shortlist_engine.files.options import ImportOptions
 from shortlist_engine.files.report import Reading, Report
-from shortlist_engine.store.records import Event
-from shortlist_engine.words import counted, quoted
 
 _FAULTS_SHOWN = 5
 

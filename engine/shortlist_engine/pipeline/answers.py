@@ -8,6 +8,7 @@ from typing import Any
 from shortlist.v1 import recommender_pb2 as pb
 from shortlist_engine import limits
 from shortlist_engine.api import Generator, Query, RatingPredictor, UserMatcher
+from shortlist_engine.data.records import shown
 from shortlist_engine.errors import NotReady, PluginFailed, unknown
 from shortlist_engine.pipeline import paging
 from shortlist_engine.pipeline.eligibility import Limits
@@ -16,7 +17,6 @@ from shortlist_engine.pipeline.plan import Plan
 from shortlist_engine.pipeline.request import Reading, checked_k
 from shortlist_engine.pipeline.run import Outcome, run
 from shortlist_engine.pipeline.stage import Stage, checked_scores
-from shortlist_engine.store.records import shown
 
 
 def generate(
@@ -25,7 +25,7 @@ def generate(
     k = checked_k(request, 100)
     query, bounds = reading.query_and_limits(request, plan)
     plan = replace(plan, rankers=(), rules=())
-    outcome = run(reading.model, plan, query, bounds.eligible(reading.model.stock), k)
+    outcome = run(reading.model, plan, query, bounds.eligible(reading.model.availability), k)
     response = pb.GenerateResponse()
     _add_items(response, reading, request, outcome, k)
     _report(response.provenance, reading, request.query, plan, outcome)
@@ -109,7 +109,7 @@ def _prepare(
         bounds.earlier_pages = rows[rows >= 0]
     if request.HasField("candidates"):
         bounds.candidates = reading.rows("candidates", request.candidates.values)
-    eligible = bounds.eligible(model.stock)
+    eligible = bounds.eligible(model.availability)
     if bounds.candidates is not None:
         k, wanted = checked_k(request, eligible.count), eligible.count
     return k, bounds, lambda **more: run(model, plan, query, eligible, k, wanted, **more)
@@ -147,10 +147,10 @@ def _report(
         provenance.warnings.extend(reading.warnings)
     if plan and outcome:
         provenance.recommendation_id = f"{plan.name}:{os.urandom(12).hex()}"
-        provenance.warnings.extend(outcome.opinions.warnings)
+        provenance.warnings.extend(outcome.cache.warnings)
         if outcome.fallback and len(outcome.pool.items):
             provenance.fallback = True
-            provenance.fallback_reason = _why_fallback(asked, outcome.opinions.query)
+            provenance.fallback_reason = _why_fallback(asked, outcome.cache.query)
 
 
 def _why_fallback(asked: pb.Query, query: Query) -> str:

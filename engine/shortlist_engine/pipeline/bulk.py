@@ -35,7 +35,7 @@ def _searched(
     model: Model, stage: Stage, queries: Sequence[Query], limits: list[Limits], k: int
 ) -> list[tuple[Rows, Floats] | None]:
     """None where the search falls short, and the fallback has a part."""
-    eligible, barred = model.stock.passing(*limits[0].filters), [each.barred() for each in limits]
+    eligible, barred = model.availability.passing(*limits[0].filters), [each.barred() for each in limits]
     try:
         index, vectors = stage.component.query_vectors(queries, stage.params)
         found = zip(index.tops(vectors, k, eligible, barred), vectors.any(axis=1), strict=True)
@@ -45,7 +45,7 @@ def _searched(
 
 
 def _one(model: Model, plan: Plan, query: Query, limits: Limits, k: int) -> tuple[Rows, Floats]:
-    outcome = run(model, plan, query, limits.eligible(model.stock), k)
-    if outcome.opinions.warnings:
-        raise PluginFailed(outcome.opinions.warnings[0])
+    outcome = run(model, plan, query, limits.eligible(model.availability), k)
+    if outcome.cache.warnings:
+        raise PluginFailed(outcome.cache.warnings[0])
     return outcome.top(k)

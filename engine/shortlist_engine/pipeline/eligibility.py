@@ -11,11 +11,11 @@ import numpy as np
 
 from shortlist.v1 import recommender_pb2 as pb
 from shortlist_engine.api import Catalogue, Eligible, History, Rows
-from shortlist_engine.api.arrays import NO_ROWS
-from shortlist_engine.api.filters import matching
+from shortlist_engine.data.filters import matching
+from shortlist_engine.kernels.arrays import NO_ROWS
 
 
-class Stock:
+class Availability:
     """The items on offer now, by filter. Masks are kept until the next availability date passes."""
 
     def __init__(self, catalogue: Catalogue) -> None:
@@ -26,7 +26,7 @@ class Stock:
         )
         self._period = (np.inf, -np.inf)
         # With no cycle, a replaced catalogue is freed at once and not at some later collection.
-        self._passing = lru_cache(64)(partial(Stock._select, weakref.proxy(self)))
+        self._passing = lru_cache(64)(partial(Availability._select, weakref.proxy(self)))
 
     def passing(self, *filters: str) -> Eligible:
         """Those that pass every filter, each given as JSON text."""
@@ -56,8 +56,8 @@ class Limits:
     earlier_pages: Rows = field(default_factory=lambda: NO_ROWS)
     candidates: Rows | None = None  # the caller's own, which the history does not keep out
 
-    def eligible(self, stock: Stock) -> Eligible:
-        eligible = stock.passing(*self.filters)
+    def eligible(self, availability: Availability) -> Eligible:
+        eligible = availability.passing(*self.filters)
         for rows in (self.allow, self.candidates):
             if rows is not None:
                 mask = np.zeros_like(eligible.mask)
@@ -68,9 +68,9 @@ class Limits:
             barred = np.unique(np.concatenate([barred, self.exclude, self.earlier_pages]))
         return eligible.without(barred)
 
-    def objection(self, stock: Stock, item: int) -> tuple[pb.Absence.ValueType, str] | None:
+    def objection(self, availability: Availability, item: int) -> tuple[pb.Absence.ValueType, str] | None:
         """The first thing that keeps an item out."""
-        return next(self._objections(stock, item), None)
+        return next(self._objections(availability, item), None)
 
     def barred(self) -> Rows:
         """What the history keeps out."""
@@ -80,17 +80,19 @@ class Limits:
             self.history.strengths < 0 if self.allow_repeats else self.history.takes > 0
         ]
 
-    def _objections(self, stock: Stock, item: int) -> Iterator[tuple[pb.Absence.ValueType, str]]:
-        if not stock.passing().mask[item]:
+    def _objections(
+        self, availability: Availability, item: int
+    ) -> Iterator[tuple[pb.Absence.ValueType, str]]:
+        if not availability.passing().mask[item]:
             yield pb.ABSENCE_HIDDEN, "hidden, deleted, or outside its availability dates"
         if item in self.barred():
             if item in self.history.items[self.history.strengths < 0]:
                 yield pb.ABSENCE_DISLIKED, "disliked by the user"
             yield pb.ABSENCE_SEEN, "already seen by the user"
         for text in self.filters:
-            if not stock.passing(text).mask[item]:
+            if not availability.passing(text).mask[item]:
                 terms = (json.dumps({name: wanted}) for name, wanted in json.loads(text).items())
-                failed = next(term for term in terms if not stock.passing(term).mask[item])
+                failed = next(term for term in terms if not availability.passing(term).mask[item])
                 yield pb.ABSENCE_FILTERED, f"removed by the filter {failed[:200]}"
         if item in self.exclude:
             yield pb.ABSENCE_EXCLUDED, "excluded by the request"

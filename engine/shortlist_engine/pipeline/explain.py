@@ -9,12 +9,12 @@ import numpy as np
 from shortlist.v1 import recommender_pb2 as pb
 from shortlist_engine.api import Breakdown, Catalogue, Floats, Rows
 from shortlist_engine.errors import PluginFailed
-from shortlist_engine.instances import FALLBACK
 from shortlist_engine.pipeline.eligibility import Limits
 from shortlist_engine.pipeline.model import Model
-from shortlist_engine.pipeline.opinions import DETAILS
 from shortlist_engine.pipeline.run import Outcome
+from shortlist_engine.pipeline.score_cache import DETAILS
 from shortlist_engine.pipeline.stage import Breach
+from shortlist_engine.registry.instances import FALLBACK
 
 _MOST_CAUSES = 5
 _POPULAR = "Popular with other people."
@@ -31,7 +31,7 @@ def explain(
     """`rerun` runs the request again with more candidates, to score items that nothing proposed."""
     items = model.catalogue.ids.rows(ids).tolist()
     pooled = set(outcome.pool.items.tolist())
-    objections = {item: limits.objection(model.stock, item) for item in set(items) - pooled - {-1}}
+    objections = {item: limits.objection(model.availability, item) for item in set(items) - pooled - {-1}}
     objections[-1] = pb.ABSENCE_UNKNOWN_ITEM, "unknown item: it is not in the catalogue"
 
     found = _scored(model.catalogue, outcome, sorted(pooled.intersection(items)))
@@ -81,7 +81,7 @@ def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[in
     sources = outcome.pool.sources_of(positions)
     weights = _weights(outcome, parts, sources)
     shares = _shares(outcome, outcome.pool.items[positions], weights)
-    history, title = outcome.opinions.query.items.tolist(), cache(partial(title_of, catalogue))
+    history, title = outcome.cache.query.items.tolist(), cache(partial(title_of, catalogue))
     id_of = cache(catalogue.ids.__getitem__)
     signals, heft = list(weights), np.array(list(weights.values())).T
 
@@ -118,7 +118,7 @@ def _contributions(outcome: Outcome, positions: Rows) -> tuple[float, dict[str, 
     splits = []
     for stage, candidates, _ in outcome.ranked:
         try:
-            split = stage.component.explain(outcome.opinions.query, candidates, positions, stage.params)
+            split = stage.component.explain(outcome.cache.query, candidates, positions, stage.params)
             if (
                 split.values.shape != (len(positions), len(split.names))
                 or not np.isfinite(split.values).all()
@@ -156,7 +156,7 @@ def _weights(
     outcome: Outcome, parts: dict[str, np.ndarray], sources: list[list[str]]
 ) -> dict[str, np.ndarray]:
     """How much each generator's signal speaks for each item: what it added, and a little for proposing it."""
-    generators = outcome.opinions.generators
+    generators = outcome.cache.generators
     weights: dict[str, np.ndarray] = {}
     for name, values in parts.items():
         if name.partition(".")[0] in generators:
@@ -170,17 +170,15 @@ def _weights(
 
 def _shares(outcome: Outcome, items: Rows, weights: dict[str, np.ndarray]) -> Floats:
     """(items, history) each history item's share of the evidence, over the signals that matter."""
-    history = outcome.opinions.query.items
+    history = outcome.cache.query.items
     evidence = np.zeros((len(items), len(history)), np.float32)
     personal = {
-        s: w
-        for s, w in weights.items()
-        if outcome.opinions.generators[s.partition(".")[0]].component.personal
+        s: w for s, w in weights.items() if outcome.cache.generators[s.partition(".")[0]].component.personal
     }
     most = np.max([np.zeros(len(items)), *personal.values()], axis=0)
     for signal, weight in personal.items():
         if len(rows := (weight > 0.5 * most).nonzero()[0]):
-            seen, credit = outcome.opinions.credit(signal, items[rows])
+            seen, credit = outcome.cache.credit(signal, items[rows])
             credit = np.maximum(credit, 0)
             credit *= weight[rows, None] / (credit.sum(axis=1, keepdims=True) + 1e-30)
             evidence[rows[:, None], _positions(history, seen)] += credit
@@ -190,7 +188,7 @@ def _shares(outcome: Outcome, items: Rows, weights: dict[str, np.ndarray]) -> Fl
 def _sentence(outcome: Outcome, signals: list[str], titles: list[str], sources: list[str]) -> str:
     """The words of the generator that weighs most and has something to say."""
     for signal in signals:
-        reason = outcome.opinions.generators[signal.partition(".")[0]].component.reason
+        reason = outcome.cache.generators[signal.partition(".")[0]].component.reason
         if titles or "{items}" not in reason:
             return reason.replace("{items}", " and ".join(titles))
     return _POPULAR if FALLBACK in sources and outcome.fallback else "You might also like this."

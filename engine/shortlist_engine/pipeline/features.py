@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from shortlist_engine.api import Dataset, Floats, Generator, Rows, empty_slots, find_slot, kernel
-from shortlist_engine.pipeline.opinions import DETAILS, Opinions
+from shortlist_engine.pipeline.score_cache import DETAILS, ScoreCache
 
 _FORMS = ("", ":standard")  # as it is, and in standard deviations from the candidates' mean
 _OF_THE_ITEM = ("popularity", "trend", "item_age", "rating")
@@ -36,9 +36,9 @@ class Features:
         self._count = len(scores)
         self.names = (*(score + form for score in scores for form in _FORMS), *_OF_THE_ITEM, *_OF_THE_PAIR)
 
-    def of(self, opinions: Opinions, items: Rows) -> Floats:
+    def of(self, cache: ScoreCache, items: Rows) -> Floats:
         """(items, names)"""
-        query, history = opinions.query, opinions.query.history
+        query, history = cache.query, cache.query.history
         out, new = _plain(
             len(self.names),
             items,
@@ -52,7 +52,7 @@ class Features:
         # A score for an item that the user has taken says only that, so such items have `repeat` instead.
         scores, new_items = np.empty((self._count, len(new)), np.float32), items[new]
         for signal, rows in self._rows.items():
-            scores[rows] = opinions.at(signal, new_items)
+            scores[rows] = cache.at(signal, new_items)
         _add_scores(out, new, scores)
         return out
 

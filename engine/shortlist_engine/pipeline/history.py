@@ -8,8 +8,8 @@ import numpy as np
 
 from shortlist_engine.api import Events, History, Query
 from shortlist_engine.data.meaning import condense
+from shortlist_engine.data.records import Event, Link, UserChanges
 from shortlist_engine.pipeline.model import Model
-from shortlist_engine.store.records import Event, Fresh, Link
 
 
 class Timeline(NamedTuple):
@@ -20,7 +20,7 @@ class Timeline(NamedTuple):
     history: History
 
 
-class Since(NamedTuple):
+class UserState(NamedTuple):
     """How a user stands after the writes since the snapshot. None means as the snapshot has it."""
 
     sequence: int = 0  # it holds the writes up to this one
@@ -29,20 +29,20 @@ class Since(NamedTuple):
     attributes: dict[str, Any] | None = None
     links: list[Link] | None = None
 
-    def plus(self, model: Model, user_id: str, fresh: Fresh) -> "Since":
+    def plus(self, model: Model, user_id: str, fresh: UserChanges) -> "UserState":
         """With the writes after `sequence`. Only the first of these steps may hold a reset."""
         reset, timeline = self.reset or fresh.reset, self.timeline
         if fresh.events:
             timeline = _extended(model, _row(model, user_id, reset), timeline, fresh.events, inline=False)
         attributes = self.attributes if fresh.attributes is None else fresh.attributes
         links = self.links if fresh.links is None else fresh.links
-        return Since(fresh.sequence, reset, timeline, attributes, links)
+        return UserState(fresh.sequence, reset, timeline, attributes, links)
 
 
-NOTHING_NEW = Since()
+NOTHING_NEW = UserState()
 
 
-def query_for(model: Model, user_id: str, since: Since, inline: Sequence[Event] = ()) -> Query:
+def query_for(model: Model, user_id: str, since: UserState, inline: Sequence[Event] = ()) -> Query:
     data, user = model.data, _row(model, user_id, since.reset)
     query = data.query(user) if user >= 0 else Query()
     if timeline := _extended(model, user, since.timeline, inline, inline=True) if inline else since.timeline:

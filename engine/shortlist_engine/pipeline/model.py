@@ -9,13 +9,13 @@ import numpy as np
 
 from shortlist_engine.api import Catalogue, CatalogueUpdate, Dataset, Generator, Query, Ranker
 from shortlist_engine.data.items import with_items
+from shortlist_engine.data.records import CatalogueChanges
 from shortlist_engine.errors import NotReady
-from shortlist_engine.host import Host
-from shortlist_engine.pipeline.eligibility import Stock
+from shortlist_engine.pipeline.eligibility import Availability
 from shortlist_engine.pipeline.features import Features
 from shortlist_engine.pipeline.stage import Stage
+from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.snapshots import Defaults, Snapshot
-from shortlist_engine.store.records import CatalogueChanges
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,14 @@ class Model:
         )
 
     @classmethod
-    def restore(cls, snapshot: Snapshot, host: Host) -> Self:
+    def restore(cls, snapshot: Snapshot, registry: PluginRegistry) -> Self:
         components = {}
         for name, fitted in snapshot.manifest.components.items():
-            plugin = host.of(fitted.role).get(fitted.plugin)
+            plugin = registry.of(fitted.role).get(fitted.plugin)
             if plugin is None:
                 mend = f"install the package {fitted.package} {fitted.version}, or run `shortlist train`"
                 missing = f"snapshot {snapshot.manifest.id} needs the {fitted.role} {fitted.plugin!r}: {mend}"
-                raise NotReady(". ".join([missing, *host.problems]))
+                raise NotReady(". ".join([missing, *registry.problems]))
             try:
                 components[name] = plugin.cls(snapshot.states[name], plugin.cls.Config(**fitted.settings))
             except Exception as error:
@@ -63,8 +63,8 @@ class Model:
         return cls.of(snapshot.data, components, snapshot.manifest.defaults)
 
     @cached_property
-    def stock(self) -> Stock:
-        return Stock(self.catalogue)
+    def availability(self) -> Availability:
+        return Availability(self.catalogue)
 
     @cached_property
     def plans(self) -> dict[bytes, Any]:

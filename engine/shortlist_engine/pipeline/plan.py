@@ -9,10 +9,10 @@ from typing import Any
 from shortlist_engine.api import Generator, Ranker, Rule
 from shortlist_engine.config import Config, PipelineConfig
 from shortlist_engine.errors import InvalidInput, unknown
-from shortlist_engine.host import Host
-from shortlist_engine.instances import instances
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.stage import Stage
+from shortlist_engine.registry.instances import instances
+from shortlist_engine.registry.plugins import PluginRegistry
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +40,8 @@ class Plan:
 class Planner:
     """Rules and pipelines need no training, so they come from the config as it is now."""
 
-    def __init__(self, config: Config, host: Host) -> None:
-        rules = instances(config, host, "rule")
+    def __init__(self, config: Config, registry: PluginRegistry) -> None:
+        rules = instances(config, registry, "rule")
         self._rules: dict[str, Stage[Rule]] = {}
         for name, each in rules.items():
             try:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortlist_engine.api import Catalogue, DenseScores, Eligible, Floats, Rows, kernel
-from shortlist_engine.api.arrays import empty_slots, find_slot
-from shortlist_engine.instances import FALLBACK
-from shortlist_engine.pipeline.opinions import Opinions
+from shortlist_engine.kernels.arrays import empty_slots, find_slot
+from shortlist_engine.pipeline.score_cache import ScoreCache
+from shortlist_engine.registry.instances import FALLBACK
 
 _DAMPING = 20  # an item at rank r of a generator gets 1 / (_DAMPING + r)
 _FEW = 50
@@ -61,21 +61,21 @@ class Pool(NamedTuple):
 
 
 def draw(
-    opinions: Opinions, depths: Mapping[str, int], catalogue: Catalogue, eligible: Eligible, least: int = 0
+    cache: ScoreCache, depths: Mapping[str, int], catalogue: Catalogue, eligible: Eligible, least: int = 0
 ) -> Pool:
     """The generators' candidates, filled up to the greatest depth or to `least`."""
     size = min(max(least, *depths.values()), eligible.count)
-    return _filled(_fused(opinions, depths, eligible), size, opinions, catalogue, eligible)
+    return _filled(_fused(cache, depths, eligible), size, cache, catalogue, eligible)
 
 
-def _fused(opinions: Opinions, depths: Mapping[str, int], eligible: Eligible) -> Pool:
+def _fused(cache: ScoreCache, depths: Mapping[str, int], eligible: Eligible) -> Pool:
     """Fuse by reciprocal rank, since generators' scores have unrelated scales.
 
     A generator of depth 0 is a reserve: it is asked only when the others find next to nothing.
     """
-    tops = {name: opinions.top(name, depth, eligible) for name, depth in depths.items() if depth}
+    tops = {name: cache.top(name, depth, eligible) for name, depth in depths.items() if depth}
     if len(tops) < len(depths) and sum(len(items) for items, _ in tops.values()) < min(_FEW, eligible.count):
-        tops |= {name: opinions.top(name, _FEW, eligible) for name, depth in depths.items() if not depth}
+        tops |= {name: cache.top(name, _FEW, eligible) for name, depth in depths.items() if not depth}
     lists = {name: items for name, (items, _) in tops.items()}
     if len(tops) == 1:
         [(items, scores)] = tops.values()
@@ -84,13 +84,13 @@ def _fused(opinions: Opinions, depths: Mapping[str, int], eligible: Eligible) ->
     return Pool(*_fuse(np.concatenate(list(lists.values())), lengths), tuple(tops), lists)
 
 
-def _filled(pool: Pool, size: int, opinions: Opinions, catalogue: Catalogue, eligible: Eligible) -> Pool:
+def _filled(pool: Pool, size: int, cache: ScoreCache, catalogue: Catalogue, eligible: Eligible) -> Pool:
     """Bring the pool up to `size` with what everyone likes, and last with whatever is eligible."""
     if len(pool.items) >= size:
         return pool
-    for name, stage in opinions.generators.items():
+    for name, stage in cache.generators.items():
         if not stage.component.personal and len(pool.items) < size:
-            items, scores = opinions.top(name, size - len(pool.items), eligible.without(pool.items))
+            items, scores = cache.top(name, size - len(pool.items), eligible.without(pool.items))
             pool = pool.plus(FALLBACK, items, None if len(pool.items) else scores)
     if len(pool.items) < size:
         items, scores = DenseScores(catalogue.popularity).top(

@@ -13,14 +13,14 @@ from google.protobuf.struct_pb2 import Struct
 from shortlist.v1 import recommender_pb2 as pb
 from shortlist_engine import limits
 from shortlist_engine.api import Query, Rows
-from shortlist_engine.api.arrays import NO_ROWS
+from shortlist_engine.data import validation
+from shortlist_engine.data.records import Event
 from shortlist_engine.errors import InvalidInput, unknown
+from shortlist_engine.kernels.arrays import NO_ROWS
 from shortlist_engine.pipeline.eligibility import Limits
-from shortlist_engine.pipeline.history import NOTHING_NEW, Since, query_for
+from shortlist_engine.pipeline.history import NOTHING_NEW, UserState, query_for
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan
-from shortlist_engine.store import validation
-from shortlist_engine.store.records import Event
 
 
 @dataclass(slots=True)
@@ -28,7 +28,7 @@ class Reading:
     """Reads one request against one model, and keeps what the caller should hear of."""
 
     model: Model
-    since: Since
+    since: UserState
     warnings: list[str]
     unknown_items: list[str]
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from shortlist_engine import limits
 from shortlist_engine.api import Candidates, Eligible, Floats, Mask, Query, Ranker, Rows, Rule
-from shortlist_engine.api.arrays import NO_ROWS
 from shortlist_engine.errors import PluginFailed
-from shortlist_engine.instances import FALLBACK
+from shortlist_engine.kernels.arrays import NO_ROWS
 from shortlist_engine.pipeline.model import Model
-from shortlist_engine.pipeline.opinions import Opinions
 from shortlist_engine.pipeline.plan import Plan
 from shortlist_engine.pipeline.pool import Pool, draw
+from shortlist_engine.pipeline.score_cache import ScoreCache
 from shortlist_engine.pipeline.stage import Stage, checked_rows, checked_scores
+from shortlist_engine.registry.instances import FALLBACK
 
 
 class Ranked(NamedTuple):
@@ -39,7 +39,7 @@ class Ruled(NamedTuple):
 class Outcome:
     """An answer, with the trace of how it came about."""
 
-    opinions: Opinions
+    cache: ScoreCache
     pool: Pool
     fallback: bool  # nothing personal was found
     scores: Floats  # (pool,)
@@ -63,18 +63,18 @@ def run(
     model: Model, plan: Plan, query: Query, eligible: Eligible, k: int, wanted: int = 0, also: Rows = NO_ROWS
 ) -> Outcome:
     """`wanted` asks for a pool of at least that size, and `also` adds eligible items that it may not hold."""
-    opinions = Opinions(plan.generators, model.horizons, query)
+    cache = ScoreCache(plan.generators, model.horizons, query)
     depths = _depths(plan, max(k, wanted, 1))
 
-    pool = draw(opinions, depths, model.catalogue, eligible)
+    pool = draw(cache, depths, model.catalogue, eligible)
     fallback = not _personal(pool, plan, query)
     for rule in plan.rules:
         pool = _with_proposals(pool, rule, query, model, eligible)
     if len(also):
         pool = pool.plus(FALLBACK, np.setdiff1d(also, pool.items))
 
-    outcome = Outcome(opinions, pool, fallback, pool.scores)
-    features = _once(model, opinions, pool)
+    outcome = Outcome(cache, pool, fallback, pool.scores)
+    features = _once(model, cache, pool)
     for ranker in plan.rankers:
         # Learned rankers have only seen queries with a history, and would scramble the fallback's order.
         if len(pool.items) and not (fallback and ranker.component.learned):
@@ -99,12 +99,12 @@ def _personal(pool: Pool, plan: Plan, query: Query) -> bool:
     return any(map(len, personal or (pool.lists.values() if len(query.items) else ())))
 
 
-def _once(model: Model, opinions: Opinions, pool: Pool) -> Callable[[], Floats]:
+def _once(model: Model, cache: ScoreCache, pool: Pool) -> Callable[[], Floats]:
     made: list[Floats] = []
 
     def features() -> Floats:
         if not made:
-            made.append(model.features.of(opinions, pool.items))
+            made.append(model.features.of(cache, pool.items))
         return made[0]
 
     return features
@@ -122,14 +122,14 @@ def _with_proposals(pool: Pool, rule: Stage[Rule], query: Query, model: Model, e
 
 
 def _rank(outcome: Outcome, ranker: Stage[Ranker], candidates: Candidates) -> None:
-    started, opinions = perf_counter(), outcome.opinions
+    started, cache = perf_counter(), outcome.cache
     try:
-        scores = ranker.component.rank(opinions.query, candidates, ranker.params)
+        scores = ranker.component.rank(cache.query, candidates, ranker.params)
         outcome.scores = checked_scores(scores, len(candidates.items))
         outcome.ranked.append(Ranked(ranker, candidates, outcome.scores))
     except Exception as error:
-        opinions.warnings.append(f"ranker {ranker.failure(error)}; it was left out")
-    opinions.timings.append(("rank", ranker.name, perf_counter() - started))
+        cache.warnings.append(f"ranker {ranker.failure(error)}; it was left out")
+    cache.timings.append(("rank", ranker.name, perf_counter() - started))
 
 
 def _put_back(kept: Rows, fixed: Mask) -> Rows:
@@ -148,7 +148,7 @@ def _apply(outcome: Outcome, rule: Stage[Rule], pool: Candidates) -> None:
     )
     candidates.fixed = None if outcome.fixed is None else outcome.fixed[order]
     try:
-        ruling = rule.component.apply(outcome.opinions.query, candidates, rule.params)
+        ruling = rule.component.apply(outcome.cache.query, candidates, rule.params)
         kept = checked_rows(ruling.order, np.ones(len(order), bool), len(order))
         outcome.order = order[kept if candidates.fixed is None else _put_back(kept, candidates.fixed)]
         if ruling.fixed is not None:
@@ -161,4 +161,4 @@ def _apply(outcome: Outcome, rule: Stage[Rule], pool: Candidates) -> None:
     except Exception as error:
         raise PluginFailed(f"rule {rule.failure(error)}") from None
     outcome.ruled.append(Ruled(rule.name, outcome.order, boosts))
-    outcome.opinions.timings.append(("rule", rule.name, perf_counter() - started))
+    outcome.cache.timings.append(("rule", rule.name, perf_counter() - started))

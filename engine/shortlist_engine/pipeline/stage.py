@@ -8,9 +8,9 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from shortlist_engine.api import Component, Floats, Mask, Rows, Settings, kernel
-from shortlist_engine.api.arrays import empty_slots, find_slot
 from shortlist_engine.config import parse
 from shortlist_engine.errors import InvalidInput
+from shortlist_engine.kernels.arrays import empty_slots, find_slot
 
 log = logging.getLogger(__name__)
 

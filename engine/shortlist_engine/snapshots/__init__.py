@@ -2,6 +2,15 @@
 
 from shortlist_engine.snapshots.layout import Damaged
 from shortlist_engine.snapshots.manifest import Defaults, Fitted, Manifest, Snapshot
-from shortlist_engine.snapshots.shelf import Shelf, check_origin, open_shelf
+from shortlist_engine.snapshots.repository import SnapshotRepository, check_origin, open_repository
 
-__all__ = ["Damaged", "Defaults", "Fitted", "Manifest", "Shelf", "Snapshot", "check_origin", "open_shelf"]
+__all__ = [
+    "Damaged",
+    "Defaults",
+    "Fitted",
+    "Manifest",
+    "Snapshot",
+    "SnapshotRepository",
+    "check_origin",
+    "open_repository",
+]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shortlist_engine.api import Attributes, Catalogue, Column, Dataset, Events, History, Run
-from shortlist_engine.api.dataset import Meaning, Recency
+from shortlist_engine.data.dataset import Meaning, Recency
 from shortlist_engine.errors import NotReady
 from shortlist_engine.snapshots import state
 from shortlist_engine.snapshots.manifest import FORMAT, Manifest, Snapshot

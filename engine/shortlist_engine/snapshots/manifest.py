@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from shortlist_engine.api import Dataset, State
-from shortlist_engine.host import Role
+from shortlist_engine.registry.plugins import Role
 
 FORMAT = 1
 ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]+", re.ASCII)

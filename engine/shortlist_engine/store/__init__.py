@@ -1,15 +1,15 @@
 """The store: the events, items, users and links that everything else is derived from."""
 
-from shortlist_engine.store.records import (
+from shortlist_engine.data.records import (
     RESERVED,
     CatalogueChanges,
     Event,
-    Fresh,
     Item,
     Kind,
     Link,
     Side,
     Tables,
+    UserChanges,
     Written,
 )
 from shortlist_engine.store.store import FILE, Store, open_store
@@ -19,13 +19,13 @@ __all__ = [
     "RESERVED",
     "CatalogueChanges",
     "Event",
-    "Fresh",
     "Item",
     "Kind",
     "Link",
     "Side",
     "Store",
     "Tables",
+    "UserChanges",
     "Written",
     "open_store",
 ]

@@ -9,10 +9,10 @@ from numbers import Real
 from typing import Any
 
 from shortlist_engine import limits
+from shortlist_engine.data import validation
+from shortlist_engine.data.records import RESERVED, Kind, Side
 from shortlist_engine.errors import InvalidInput, unknown
-from shortlist_engine.store import validation
 from shortlist_engine.store.database import Session
-from shortlist_engine.store.records import RESERVED, Kind, Side
 
 Attributes = dict[str, Any]
 

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
+from shortlist_engine.data.records import Event
 from shortlist_engine.store.database import Row, Session
-from shortlist_engine.store.records import Event
 from shortlist_engine.store.schema import ERA
 
 FIELDS = ("sequence", *Event._fields, "guest")

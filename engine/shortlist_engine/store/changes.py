@@ -6,9 +6,9 @@ import threading
 from collections.abc import Iterable
 from itertools import takewhile
 
+from shortlist_engine.data.records import CatalogueChanges, Item, Kind
 from shortlist_engine.store import attributes, blocks, tombstones
 from shortlist_engine.store.database import Database, Session
-from shortlist_engine.store.records import CatalogueChanges, Item, Kind
 
 FIRST_USERS = 50
 

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Collection, Iterable, Sequence
 
+from shortlist_engine.data.records import Kind, Link, Side
 from shortlist_engine.store import attributes, tombstones
 from shortlist_engine.store.attributes import Attributes
 from shortlist_engine.store.database import Session
-from shortlist_engine.store.records import Kind, Link, Side
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 

@@ -6,10 +6,11 @@ from typing import Any
 import polars as pl
 
 from shortlist_engine import limits
+from shortlist_engine.data import validation
+from shortlist_engine.data.records import Event, Side, Tables, Written
 from shortlist_engine.errors import InvalidInput, unknown
-from shortlist_engine.store import attributes, blocks, entities, recording, tombstones, validation
+from shortlist_engine.store import attributes, blocks, entities, recording, tombstones
 from shortlist_engine.store.database import Session
-from shortlist_engine.store.records import Event, Side, Tables, Written
 
 EVENT_SCHEMA = {name: pl.Float64 if name in validation.NUMBER_FIELDS else pl.String for name in Event._fields}
 _LINE = {name: EVENT_SCHEMA.get(name, pl.String) for name in blocks.FIELDS} | {"sequence": pl.Int64}

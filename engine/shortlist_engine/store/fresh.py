@@ -4,9 +4,10 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from shortlist_engine.store import blocks, tombstones, validation
+from shortlist_engine.data import validation
+from shortlist_engine.data.records import Link, UserChanges
+from shortlist_engine.store import blocks, tombstones
 from shortlist_engine.store.database import Database, Session
-from shortlist_engine.store.records import Fresh, Link
 
 _RECENT = 100  # everyone's events come along with an answer if they span no more sequence numbers
 _NEVER = 2**62  # a sequence number that nothing comes after
@@ -35,7 +36,7 @@ class Reader:
         self._query = database.query
         self._salt = database.query("SELECT identity FROM state")[0][0]
 
-    def read(self, user: str | None, since: int, checked: int | None) -> Fresh:
+    def read(self, user: str | None, since: int, checked: int | None) -> UserChanges:
         try:
             user = validation.identifier(user)
         except ValueError:  # no write can have named this user
@@ -55,7 +56,7 @@ class Reader:
             return self.read(user, since, checked)
         reset = "reset" in texts
         told = checked is not None and sequence <= checked + _RECENT and "items" not in texts
-        return Fresh(
+        return UserChanges(
             sequence,
             [blocks.event(line) for line in blocks.parse(texts["events"])] if "events" in texts else [],
             reset,

@@ -8,9 +8,10 @@ from concurrent.futures import Future
 from itertools import repeat
 from typing import Any
 
-from shortlist_engine.store import blocks, entities, tombstones, validation
+from shortlist_engine.data import validation
+from shortlist_engine.data.records import Event, Written
+from shortlist_engine.store import blocks, entities, tombstones
 from shortlist_engine.store.database import Database, Row, Session
-from shortlist_engine.store.records import Event, Written
 
 # A live event dated longer than this before its user's erasure is old history sent again, not a late clock.
 CLOCK_SKEW_SECONDS = 300

@@ -8,6 +8,17 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from shortlist_engine.data import validation
+from shortlist_engine.data.records import (
+    CatalogueChanges,
+    Event,
+    Kind,
+    Link,
+    Side,
+    Tables,
+    UserChanges,
+    Written,
+)
 from shortlist_engine.errors import InvalidInput, NotReady
 from shortlist_engine.store import (
     attributes,
@@ -17,13 +28,11 @@ from shortlist_engine.store import (
     tombstones,
     transfer,
     users,
-    validation,
 )
 from shortlist_engine.store.attributes import Attributes
 from shortlist_engine.store.changes import ItemChanges
 from shortlist_engine.store.database import Database
 from shortlist_engine.store.recording import Recorder
-from shortlist_engine.store.records import CatalogueChanges, Event, Fresh, Kind, Link, Side, Tables, Written
 from shortlist_engine.store.sqlite import SqliteDatabase
 
 if TYPE_CHECKING:
@@ -189,7 +198,7 @@ class Store:
         """The number of the newest write, or 0."""
         return self._database.query("SELECT sequence FROM state")[0][0]
 
-    def fresh(self, user_id: str | None, since: int, checked: int | None = None) -> Fresh:
+    def fresh(self, user_id: str | None, since: int, checked: int | None = None) -> UserChanges:
         """What was written about a user after `since`, and a glimpse of the catalogue after `checked`."""
         return self._fresh.read(user_id, since, checked)
 

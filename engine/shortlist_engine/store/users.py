@@ -3,10 +3,10 @@
 import json
 from typing import NamedTuple
 
+from shortlist_engine.data.records import Event, Link
 from shortlist_engine.store import blocks, entities, tombstones
 from shortlist_engine.store.attributes import Attributes
 from shortlist_engine.store.database import Session
-from shortlist_engine.store.records import Event, Link
 
 
 class _Belongings(NamedTuple):

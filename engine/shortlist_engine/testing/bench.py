@@ -8,22 +8,24 @@ from typing import Any, Self
 
 from shortlist import Slate
 from shortlist_engine.config import Config
-from shortlist_engine.engine import Engine
-from shortlist_engine.host import Host
-from shortlist_engine.service import local_client
+from shortlist_engine.offline.training.train import train
+from shortlist_engine.registry.plugins import PluginRegistry
+from shortlist_engine.serving.engine import Engine
 from shortlist_engine.testing.data import fill
 from shortlist_engine.testing.world import World
-from shortlist_engine.training.train import train
+from shortlist_engine.transport import local_client
 from shortlist_engine.workspace import Workspace
 
 
 class Bench(ExitStack):
     """`stages` holds the arguments of a request that put the plugin to work."""
 
-    def __init__(self, host: Host, config: Config, stages: dict[str, Any], source: World | Path) -> None:
+    def __init__(
+        self, registry: PluginRegistry, config: Config, stages: dict[str, Any], source: World | Path
+    ) -> None:
         """Train on a world, or start from a copy of another bench's folder."""
         super().__init__()
-        self._host, self._config, self.stages = host, config, stages
+        self._registry, self._config, self.stages = registry, config, stages
         with ExitStack() as stack:
             self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             if isinstance(source, Path):
@@ -31,15 +33,15 @@ class Bench(ExitStack):
             workspace = stack.enter_context(Workspace(self._folder, config))
             if isinstance(source, World):
                 fill(workspace.store, **vars(source))
-                train(workspace, host, list({"popular": 0, **config.generators, **config.rankers}))
-            self.engine = Engine(workspace, host)
+                train(workspace, registry, list({"popular": 0, **config.generators, **config.rankers}))
+            self.engine = Engine(workspace, registry)
             self.engine.refresh(warm=False)
             self.client = stack.enter_context(local_client(self.engine))
             self.push(stack.pop_all())
 
     def restarted(self) -> Self:
         """Another engine, on a copy of the files."""
-        return type(self)(self._host, self._config, self.stages, self._folder)
+        return type(self)(self._registry, self._config, self.stages, self._folder)
 
     def rank(self, **request: Any) -> Slate:
         """The engine leaves a failing plugin out with a warning, which here is a failure."""

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar
 
 from shortlist_engine.config import Config
-from shortlist_engine.host import Host, Role
+from shortlist_engine.registry.plugins import PluginRegistry, Role
 from shortlist_engine.testing.bench import Bench
 from shortlist_engine.testing.world import TASTES, World
 
@@ -20,7 +20,7 @@ class Conformance:
     role: ClassVar[Role]
     world: ClassVar[World]
     bench: ClassVar[Bench]
-    _host: ClassVar[Host]
+    _registry: ClassVar[PluginRegistry]
 
     @classmethod
     def prepare(cls, world: World) -> None:
@@ -28,9 +28,9 @@ class Conformance:
 
     @classmethod
     def setup_class(cls) -> None:
-        cls._host = Host([cls.plugin])
-        loaded = [plugin.cls for plugin in cls._host.of(cls.role).values()]
-        assert cls.plugin in loaded, f"it does not load as a {cls.role}: {cls._host.problems}"
+        cls._registry = PluginRegistry([cls.plugin])
+        loaded = [plugin.cls for plugin in cls._registry.of(cls.role).values()]
+        assert cls.plugin in loaded, f"it does not load as a {cls.role}: {cls._registry.problems}"
         cls.world = cls.planted()
         cls.bench = cls.trained_on(cls.world)
         if why := cls.unfit(cls.bench):
@@ -53,7 +53,7 @@ class Conformance:
         sections: dict[str, Any] = {"generators": {"item_knn": {}}, section: {name: cls.settings}}
         stages = {"generators": ["item_knn"], "rankers": [], "rules": [], section: [name]}
         config = Config.model_validate({"training": {"threads": 2}, **sections})
-        return Bench(cls._host, config, {**stages, "params": {name: cls.params}}, world)
+        return Bench(cls._registry, config, {**stages, "params": {name: cls.params}}, world)
 
     @classmethod
     def unfit(cls, bench: Bench) -> str | None:

@@ -10,9 +10,9 @@ import polars as pl
 from shortlist_engine.api import Dataset
 from shortlist_engine.config import Config, EventsConfig
 from shortlist_engine.data.build import build_dataset
+from shortlist_engine.data.records import Event, Link
 from shortlist_engine.store import Store, open_store
 from shortlist_engine.store.frames import EVENT_SCHEMA
-from shortlist_engine.store.records import Event, Link
 
 Records = Mapping[str, dict[str, Any]]
 EventsLike = str | pl.DataFrame | Iterable[Mapping[str, Any] | tuple[Any, ...]]

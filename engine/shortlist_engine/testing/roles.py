@@ -81,7 +81,7 @@ class RankerConformance(_Trained):
         engine = self.bench.engine
         model = engine.live.read("").model
         plan, query = engine.planner.plan(model, **self.bench.stages), model.data.query(0)
-        [(stage, given, scores)] = run(model, plan, query, model.stock.passing(), 10).ranked
+        [(stage, given, scores)] = run(model, plan, query, model.availability.passing(), 10).ranked
         order = np.random.default_rng(0).permutation(len(scores))
         arrays = given.items[order], given.scores[order], given.features()[order]
         before = pickle.dumps(arrays)

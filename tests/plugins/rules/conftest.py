@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
+from shortlist_engine.offline.training.train import train
 from shortlist_engine.testing.data import fill
-from shortlist_engine.training.train import train
 from shortlist_engine.workspace import Workspace
 
 DAY = 86_400.0

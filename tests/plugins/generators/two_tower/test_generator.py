@@ -125,8 +125,8 @@ def test_serving_loads_no_training_library(served, tmp_path):
     served(fans()[0], items=KINDS, only=["two_tower", "content"])
     code = f"""
 import sys, pathlib
-from shortlist_engine.engine import Engine
-from shortlist_engine.host import Host
+from shortlist_engine.serving.engine import Engine
+from shortlist_engine.registry.plugins import Host
 from shortlist_engine.workspace import Workspace
 Engine(Workspace(pathlib.Path({str(tmp_path)!r})), Host()).refresh(warm=False)
 print(sorted({{"onnxruntime", "onnx", "sklearn", "torch"}} & set(sys.modules)))

@@ -1,0 +1,127 @@
+"""Typed attributes of items or users, a column each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from shortlist_engine.data.records import Kind
+from shortlist_engine.data.strings import Strings
+from shortlist_engine.kernels.arrays import Mask, Rows
+
+
+@dataclass(frozen=True)
+class Column:
+    """One attribute of every row.
+
+    | kind | `values` | a missing value |
+    |---|---|---|
+    | number, date (seconds), boolean (0 or 1) | float64 (rows,) | NaN |
+    | vector | float32 (rows, dimensions) | NaN |
+    | text, list | CSR (rows, labels) of ones, in the order written | an empty row |
+    """
+
+    kind: Kind
+    values: Any
+    labels: Strings = field(default_factory=lambda: Strings.of([]))
+
+    @classmethod
+    def empty(cls, kind: Kind) -> Column:
+        if kind in ("text", "list"):
+            return cls(kind, sp.csr_array((0, 0), dtype=np.float32))
+        return cls(kind, np.empty((0, 0), np.float32) if kind == "vector" else np.empty(0))
+
+    @property
+    def labelled(self) -> bool:
+        return self.kind in ("text", "list")
+
+    def present(self) -> Mask:
+        if self.labelled:
+            return np.diff(self.values.indptr) > 0
+        return ~np.isnan(self.values).all(axis=1) if self.kind == "vector" else ~np.isnan(self.values)
+
+    def get(self, row: int) -> Any:
+        """One row's value as the store holds it, or None."""
+        if self.labelled:
+            labels = self.labels.take(
+                self.values.indices[self.values.indptr[row] : self.values.indptr[row + 1]]
+            )
+            return (labels if self.kind == "list" else labels[0]) if labels else None
+        value = self.values[row]
+        if np.isnan(value).all():
+            return None
+        return bool(value) if self.kind == "boolean" else value.tolist()
+
+    def updated(self, size: int, rows: Rows, cells: Sequence[Any]) -> Column:
+        """A copy of `size` rows, with `cells` at `rows`."""
+        if self.labelled:
+            return self._relabelled(size, rows, cells)
+        known = len(self.values)
+        if self.kind == "vector":
+            width = max([self.values.shape[1], *(len(cell) for cell in cells if cell)])
+            values: NDArray[Any] = np.full((size, width), np.nan, np.float32)
+            values[:known, : self.values.shape[1]] = self.values
+            cells = [cell or [np.nan] * width for cell in cells]
+        else:
+            values = np.concatenate([self.values, np.full(size - known, np.nan)])
+        values[rows] = np.array(cells, values.dtype)
+        return Column(self.kind, values)
+
+    def _relabelled(self, size: int, rows: Rows, cells: Sequence[Any]) -> Column:
+        lists = [[cell] if isinstance(cell, str) else list(dict.fromkeys(cell or ())) for cell in cells]
+        flat = [label for cell in lists for label in cell]
+        labels = self.labels.extended(flat)
+        # Append the new cells and one blank to the old rows, then pick each row's source.
+        known, old = self.values.shape[0], self.values
+        ends = old.nnz + np.cumsum([*map(len, lists), 0], dtype=np.int32)
+        codes = np.concatenate([old.indices, labels.rows(flat)], dtype=np.int32)
+        stacked = sp.csr_array(
+            (np.ones(len(codes), np.float32), codes, np.concatenate([old.indptr, ends], dtype=np.int32)),
+            shape=(known + len(ends), len(labels)),
+        )
+        if np.array_equal(rows, np.arange(known, size)):  # only new items, in order: the usual write
+            ours = (stacked.data, stacked.indices, stacked.indptr[:-1])
+            return Column(self.kind, sp.csr_array(ours, shape=(size, len(labels))), labels)
+        source = np.arange(size)
+        source[known:] = known + len(lists)
+        source[rows] = known + np.arange(len(lists))
+        return Column(self.kind, stacked[source], labels)
+
+
+class Attributes(Mapping[str, Column]):
+    """Columns by name, all of `size` rows."""
+
+    def __init__(self, size: int, columns: dict[str, Column]) -> None:
+        self.size, self._columns = size, columns
+
+    def row(self, row: int) -> dict[str, Any]:
+        """The attributes that one row has."""
+        return {
+            name: value for name, column in self._columns.items() if (value := column.get(row)) is not None
+        }
+
+    def updated(
+        self, size: int, rows: Rows, records: Sequence[Mapping[str, Any]], kinds: Mapping[str, Kind]
+    ) -> Attributes:
+        """A copy of `size` rows, in which `records` replace the given rows."""
+        columns = {}
+        for name, kind in sorted(kinds.items()):
+            column = self._columns.get(name) or Column.empty(kind)
+            cells = [record.get(name) for record in records]
+            unchanged = column.values.shape[0] == size and cells == [column.get(r) for r in rows.tolist()]
+            columns[name] = column if unchanged else column.updated(size, rows, cells)
+        return Attributes(size, columns)
+
+    def __getitem__(self, name: str) -> Column:
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)

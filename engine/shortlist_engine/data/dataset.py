@@ -1,0 +1,133 @@
+"""What a component is trained on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from shortlist_engine.data.attributes import Attributes
+from shortlist_engine.data.catalogue import Catalogue
+from shortlist_engine.data.query import History, Query
+from shortlist_engine.data.strings import Strings
+from shortlist_engine.kernels.arrays import Floats, Mask, Rows
+
+
+class Events(NamedTuple):
+    """Raw events, by user and then oldest first. All arrays are (events,)."""
+
+    users: Rows
+    items: Rows
+    types: Rows  # rows of `Dataset.types`
+    ratings: Floats  # or NaN
+    values: Floats  # or NaN
+    times: NDArray[np.float64]  # seconds, or NaN
+    groups: Rows  # a basket or session, numbered from 0; or -1
+
+    def select(self, which: Any) -> Events:
+        """The events at a slice, mask or list of positions."""
+        return Events._make([array[which] for array in self])
+
+
+@dataclass(frozen=True)
+class Recency:
+    """How a history becomes a query: the i-th latest liked item weighs its strength times i^-fade."""
+
+    fade: float = 0.0  # 0 when order does not matter
+    longest: int = 1000  # only so many of the latest liked items are used
+
+    @cached_property
+    def _curve(self) -> Floats:
+        return (np.arange(self.longest, 0, -1) ** -float(self.fade)).astype(np.float32)
+
+    def query(self, history: History) -> Query:
+        liked = (history.strengths > 0).nonzero()[0][-self.longest :]
+        weights = history.strengths[liked] * self._curve[self.longest - len(liked) :]
+        return Query(history.items[liked], weights, history)
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What events say, as the config and the data settle it. See docs/events.md."""
+
+    weights: dict[str, float]  # by type, where it is not 1
+    usual_weight: float  # an event of this weight has strength 1
+    usual_values: dict[str, float]  # by type
+    dislike_below: float
+    top_rating: float
+    mean_ratings: bool
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Users and items are rows from 0. Sparse matrices are CSR with int32 indices and float32 data."""
+
+    catalogue: Catalogue
+    user_ids: Strings
+    user_attributes: Attributes
+    events: Events
+    types: tuple[str, ...]  # event types by row; "" stands for none
+    meaning: Meaning
+    histories: History  # every user's, end to end
+    starts: Rows  # (users + 1,) where each user's entries begin in `histories`
+    user_links: sp.csr_array  # (users, users) weights, from row to column
+    item_links: sp.csr_array  # (items, items)
+    ordered: bool  # whether the order of a history says anything
+    recency: Recency
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.catalogue)
+
+    @cached_property
+    def type_weights(self) -> Floats:
+        """(types,) above 0: interest; 0: an impression; below 0: a dislike."""
+        return np.array([self.meaning.weights.get(name, 1) for name in self.types], np.float32)
+
+    @cached_property
+    def now(self) -> float:
+        """The time of the newest event, from which decay is measured; NaN if no event has a time."""
+        return float(np.fmax.reduce(self.events.times, initial=np.nan))
+
+    @cached_property
+    def sequences(self) -> sp.csr_array:
+        """(users, items) strengths of liked items, each row stored oldest first. Do not sort it."""
+        return self._matrix(self.histories.strengths, self.histories.strengths > 0)
+
+    @cached_property
+    def likes(self) -> sp.csr_array:
+        """(users, items) strengths of liked items, with sorted indices. A typical strength is 1."""
+        return self.sequences.sorted_indices()
+
+    @cached_property
+    def ratings(self) -> sp.csr_array:
+        """(users, items) the latest ratings, low ones too. A rating of 0 is a stored zero."""
+        return self._matrix(self.histories.ratings, ~np.isnan(self.histories.ratings)).sorted_indices()
+
+    @cached_property
+    def liked_events(self) -> Events:
+        """The events that show interest, in items which the user still likes."""
+        events = self.events
+        liked = self.likes[events.users, events.items] > 0 if len(events.users) else np.empty(0, bool)
+        return events.select(liked & (self.type_weights[events.types] > 0) & ~(events.values <= 0))
+
+    def query(self, user: int) -> Query:
+        """A training user, as a request would present them."""
+        query = self.recency.query(self.histories.select(slice(*self.starts[user : user + 2].tolist())))
+        query.user, query.attributes = user, self.user_attributes.row(user)
+        if len(self.user_links.data):
+            links = slice(*self.user_links.indptr[user : user + 2].tolist())
+            query.links, query.link_weights = self.user_links.indices[links], self.user_links.data[links]
+        return query
+
+    def _matrix(self, values: Floats, kept: Mask) -> sp.csr_array:
+        starts = np.concatenate([[0], np.cumsum(kept)])[self.starts].astype(np.int32)
+        return sp.csr_array((values[kept], self.histories.items[kept], starts), (self.n_users, self.n_items))

@@ -1,1 +1,0 @@
-"""A generated shop, for a first look at Shortlist and for tests."""

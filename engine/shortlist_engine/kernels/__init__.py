@@ -1,0 +1,1 @@
+"""Compiled array routines, and the threads that a fit runs on."""

@@ -1,0 +1,56 @@
+"""The circumstances of one fit."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from shortlist_engine.kernels.arrays import Rows
+
+_Result = TypeVar("_Result")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Previous:
+    """An earlier fit of the same component with the same settings, from which this one may start."""
+
+    state: Mapping[str, Any]
+    items: Rows  # (items,) each item's row in that fit, or -1
+    users: Rows  # (users,) likewise
+
+
+@dataclass
+class Run:
+    seed: int = 0
+    threads: int = field(default_factory=cores)
+    previous: Previous | None = None
+    # This fit only serves to choose settings or to train the rankers, on a part of the data. Its scores
+    # should be like the final fit's, but it may skip what only serving needs.
+    trial: bool = False
+    progress: Callable[[float], None] = lambda done: None  # takes the share done, 0 to 1
+    notes: dict[str, Any] = field(default_factory=dict)  # JSON, which `train` prints and the manifest keeps
+
+    def map(
+        self, function: Callable[..., _Result], blocks: Iterable[tuple[Any, ...]], *shared: Any
+    ) -> list[_Result]:
+        """`[function(*block, *shared) for block in blocks]`, side by side: on threads, or across a cluster.
+
+        So `function` should release the GIL, and must return its result and leave its arguments unchanged.
+        """
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(lambda block: function(*block, *shared), blocks))
+
+    @staticmethod
+    def blocks(matrix: sp.csr_array, count: int = 16) -> list[slice]:
+        """Runs of rows with about equally many entries. The threads do not change them, or the results."""
+        cuts = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, count + 1)[1:-1])
+        return [slice(a, b) for a, b in pairwise(sorted({0, *cuts.tolist(), matrix.shape[0]}))]

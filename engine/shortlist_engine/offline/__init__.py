@@ -1,0 +1,1 @@
+"""The work that is no request: training, evaluation, tuning, export and backup."""

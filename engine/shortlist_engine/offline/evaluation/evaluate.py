@@ -1,0 +1,106 @@
+"""Trains on a part of a workspace's events, and scores every way of serving on the rest."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from shortlist_engine.config import Config
+from shortlist_engine.errors import InvalidInput
+from shortlist_engine.offline.evaluation import trials
+from shortlist_engine.offline.evaluation.evaluator import Evaluator, TestUsers
+from shortlist_engine.offline.evaluation.options import EvaluationOptions
+from shortlist_engine.offline.evaluation.report import Evaluation, Kind, Row
+from shortlist_engine.offline.training.fit import fit_snapshot
+from shortlist_engine.offline.training.fitter import Fitter
+from shortlist_engine.offline.training.reporter import Reporter
+from shortlist_engine.pipeline.model import Model
+from shortlist_engine.pipeline.plan import Plan, Planner
+from shortlist_engine.registry.instances import to_train
+from shortlist_engine.registry.plugins import PluginRegistry
+from shortlist_engine.workspace import Workspace
+
+
+def evaluate(
+    workspace: Workspace,
+    options: EvaluationOptions,
+    test: pl.DataFrame | None = None,
+    registry: PluginRegistry | None = None,
+    reporter: Reporter | None = None,
+) -> Evaluation:
+    """`test` holds events, as `read_events` gives them, in place of a split. No snapshot is touched."""
+    config, registry, reporter = workspace.config, registry or PluginRegistry(), reporter or Reporter()
+    if test is not None and options.split:
+        raise InvalidInput("give either a test file or a split, and not both")
+    instances, planner = to_train(config, registry, options.only), Planner(config, registry)
+
+    with reporter.stage("split the events"):
+        if test is None:
+            trial = trials.from_store(workspace.store.read(), config, options)
+        else:
+            trial = trials.from_file(workspace.store.read(), config, test)
+        panel = TestUsers(trial.split, options.users, config.training.seed, trial.strangers)
+    if not (panel.users or panel.ratings):
+        raise InvalidInput(
+            f"nobody can be scored on the held-out events ({trial.how}): no user has both a history and a "
+            "new liked item among them; use another split or test file, or import more events"
+        )
+
+    earlier, later = trial.split.earlier, trial.split.later
+    fitter = Fitter(config.training, reporter)
+    snapshot = fit_snapshot(earlier, trial.config, instances, fitter, options.only is None)
+    notes = [f"Left out {name}: {why}." for name, why in snapshot.manifest.left_out.items()]
+    with reporter.stage("score"), threadpool_limits(1, "blas"):
+        judge = Evaluator(Model.restore(snapshot, registry), panel, options.k)
+        rows = _rows(judge, planner, config, notes, reporter)
+
+    evaluation = Evaluation(
+        created=time.time(),
+        held_out=trial.how,
+        events={"trained on": len(earlier.events.items), "held out": len(later.events.items)},
+        k=options.k,
+        users=len(panel.users),
+        skipped=panel.skipped,
+        rows=rows,
+        notes=notes + [f"Warning: {warning}." for warning in judge.warnings],
+    )
+    evaluation.save(workspace.directory)
+    return evaluation
+
+
+def ranker_chain(model: Model, name: str) -> list[str]:
+    """The chain to try a ranker in. One that learns nothing adjusts the scores of the usual ones."""
+    usual = [] if model.rankers[name].component.learned else model.defaults.rankers
+    return list(dict.fromkeys([*usual, name]))
+
+
+def _rows(
+    judge: Evaluator, planner: Planner, config: Config, notes: list[str], reporter: Reporter
+) -> list[Row]:
+    model, rows = judge.model, []
+    contenders = list(_contenders(model, config))
+    baseline = Plan({}, {})
+    for number, (label, kind, name, choices) in enumerate(contenders):
+        reporter.progress(label, number / len(contenders))
+        try:
+            plan = planner.plan(model, name, **choices)
+        except InvalidInput as error:
+            notes.append(f"Left out {label}: {error}.")
+            continue
+        baseline = plan if name == "default" else baseline
+        ratings = judge.ratings(model.generators[label]) if kind == "generator" else {}
+        rows.append(Row(name=label, kind=kind, metrics=judge.pipeline(plan) | ratings))
+    return [*rows, Row(name="popularity", kind="baseline", metrics=judge.popularity(baseline))]
+
+
+def _contenders(model: Model, config: Config) -> Iterator[tuple[str, Kind, str, dict[str, Any]]]:
+    """Each row's label and kind, then the pipeline and the choices of the request that it stands for."""
+    for name in dict.fromkeys(["default", *config.pipelines]):
+        yield name, "pipeline", name, {}
+    chains = [ranker_chain(model, name) for name in model.rankers]
+    for chain in [*chains, []] if len(model.generators) > 1 else chains:
+        yield ",".join(chain) or "no ranker", "rankers", "default", {"rankers": chain, "rules": []}
+    for name in model.generators:
+        yield name, "generator", "default", {"generators": [name], "rankers": [], "rules": []}

@@ -1,0 +1,71 @@
+"""Settings that suit the data: rules of thumb, then a few tries on the validation split."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from shortlist_engine.api import Dataset, Floats
+from shortlist_engine.offline.training.fitter import Fit, Fitter, Job
+from shortlist_engine.offline.training.queries import HoldoutQueries, K
+from shortlist_engine.pipeline.model import Model
+from shortlist_engine.pipeline.plan import Plan
+from shortlist_engine.registry.instances import Instance
+from shortlist_engine.snapshots import Defaults
+
+_FADES = (0.25, 0.5, 1.0, 1.5)
+
+
+def open_choices(instance: Instance, data: Dataset) -> Mapping[str, Sequence[Any]]:
+    offered = instance.plugin.cls.choices(data, instance.settings())
+    return {name: values for name, values in offered.items() if name not in instance.given and len(values)}
+
+
+def rule_of_thumb(instance: Instance, data: Dataset) -> Job:
+    return Job(instance, {name: values[0] for name, values in open_choices(instance, data).items()})
+
+
+def alone(fit: Fit, data: Dataset, holdout: HoldoutQueries) -> Floats:
+    """(users,) the NDCG of one generator."""
+    name = fit.job.instance.name
+    model = Model.of(data, {name: fit.component()}, Defaults(candidates={name: K}, fast=name))
+    return holdout.ndcg(model, Plan(model.defaults.candidates, model.generators))
+
+
+def clearly_better(new: Floats, old: Floats) -> bool:
+    """By more than the standard error of the difference, so that noise does not overrule a rule of thumb."""
+    gain = new - old
+    return len(gain) > 30 and bool(gain.mean() > gain.std() / np.sqrt(len(gain)))
+
+
+def improve(fit: Fit, fitter: Fitter, data: Dataset, holdout: HoldoutQueries) -> Fit:
+    """Try each setting's other values in turn, keeping what helps."""
+    instance = fit.job.instance
+    tries = [{name: value} for name, values in open_choices(instance, data).items() for value in values[1:]]
+    gains = alone(fit, data, holdout) if tries else np.empty(0, np.float32)
+    for change in tries:
+        [other] = fitter.fit([Job(instance, {**fit.job.chosen, **change})], data, trial=True)
+        if clearly_better(other_gains := alone(other, data, holdout), gains):
+            fit, gains = other, other_gains
+    return fit
+
+
+def with_fade(data: Dataset, fade: float) -> Dataset:
+    return replace(data, recency=replace(data.recency, fade=fade))
+
+
+def best_fade(fits: Sequence[Fit], data: Dataset, holdout: HoldoutQueries) -> float:
+    """The one under which the generators do best together."""
+    components = {fit.job.instance.name: fit.component() for fit in fits}
+    defaults = Defaults(candidates=dict.fromkeys(components, K), fast=next(iter(components)))
+
+    def gains(fade: float) -> Floats:
+        model = Model.of(with_fade(data, fade), components, defaults)
+        return holdout.ndcg(model, Plan(defaults.candidates, model.generators))
+
+    best, best_gains = data.recency.fade, gains(data.recency.fade)
+    for fade in _FADES:
+        if fade != data.recency.fade and clearly_better(other := gains(fade), best_gains):
+            best, best_gains = fade, other
+    return best

@@ -1,0 +1,1 @@
+"""The installed plugins, and the config's instances of them."""

@@ -1,5 +1,0 @@
-"""Writes a new plugin package."""
-
-from shortlist_engine.scaffold.package import Package, write_package
-
-__all__ = ["Package", "write_package"]

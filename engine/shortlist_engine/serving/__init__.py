@@ -1,0 +1,1 @@
+"""The active snapshot, and all that changes after it."""

@@ -1,0 +1,119 @@
+"""One snapshot in service: its model, kept up to date with the store."""
+
+import math
+import threading
+from collections import OrderedDict
+
+from shortlist.v1 import recommender_pb2 as pb
+from shortlist_engine import limits
+from shortlist_engine.api import Query
+from shortlist_engine.data.records import UserChanges
+from shortlist_engine.errors import Unavailable
+from shortlist_engine.pipeline.history import NOTHING_NEW, UserState, query_for
+from shortlist_engine.pipeline.model import Model
+from shortlist_engine.pipeline.plan import Plan, Planner
+from shortlist_engine.pipeline.request import Reading, choices
+from shortlist_engine.registry.plugins import PluginRegistry
+from shortlist_engine.snapshots import Snapshot, check_origin
+from shortlist_engine.store import Store
+
+_STALE = "the store is unavailable, so this answer may be stale"
+# A user with so many events is kept, so that their next call reads only what was written in between.
+_LONG_HISTORY = 500
+_KEPT_USERS = 64
+_FIRST_USERS_A_STEP = 1_000
+
+
+class Live:
+    def __init__(self, snapshot: Snapshot, store: Store, registry: PluginRegistry, planner: Planner) -> None:
+        self.restores = store.restores()
+        check_origin(snapshot.manifest, store)
+        self.snapshot, self._store, self._planner = snapshot, store, planner
+        # The catalogue's changes were read up to `_followed`, and there are none from there to `_checked`.
+        self._trained = self._followed = self._checked = snapshot.manifest.sequence
+        self._lock = threading.Lock()
+        self._model = Model.restore(snapshot, registry)
+        self._untouched = UserState(self._trained)
+        self._kept: OrderedDict[str, UserState] = OrderedDict()
+        # New items whose first users are still to count, latest last.
+        self._waiting: dict[str, list[str]] = {}
+        self._ration = math.inf
+
+    def read(self, user: str) -> Reading:
+        """The model and the user, with every write that was acknowledged before this call."""
+        limits.check("the length of the user id", len(user), limits.ID_LENGTH)
+        try:
+            # Until the first write, the cheapest question is whether there has been one.
+            if self._checked == self._trained and self._store.sequence() <= self._trained:
+                return Reading(self._model, self._untouched, [], [])
+            since, fresh = self._look_up(user, self._checked)
+            if fresh.sequence > self._checked:
+                self._check(fresh)
+        except Unavailable:
+            return Reading(self._model, NOTHING_NEW, [_STALE], [])
+        model = self._model
+        since = since.plus(model, user, fresh)
+        if since.timeline and len(since.timeline.events.items) >= _LONG_HISTORY:
+            self._keep(user, since)
+        return Reading(model, since, [], [])
+
+    def catch_up(self) -> None:
+        """For a server to call often. It follows the store, so that a caller seldom has to.
+
+        From then on a flood of events on new items moves them a few at a time, here, and holds up no caller.
+        """
+        with self._lock:
+            if self._waiting or self._store.sequence() > self._followed:
+                self._follow(backlog=True)
+            self._ration = _FIRST_USERS_A_STEP
+
+    def plan(self, model: Model, message: pb.Pipeline) -> Plan:
+        key = message.SerializeToString(deterministic=True)
+        if (plan := model.plans.get(key)) is None:
+            if len(model.plans) >= 64:
+                model.plans.clear()
+            plan = model.plans[key] = self._planner.plan(model, message.name, **choices(message))
+        return plan
+
+    def _look_up(self, user: str, checked: int | None = None) -> tuple[UserState, UserChanges]:
+        """What is known of a user, and what was written after that."""
+        since = self._kept.get(user, self._untouched)
+        fresh = self._store.fresh(user, since.sequence, checked)
+        if fresh.reset and since is not self._untouched:
+            self._kept.pop(user, None)
+            return self._untouched, self._store.fresh(user, self._trained, checked)
+        return since, fresh
+
+    def _keep(self, user: str, since: UserState) -> None:
+        self._kept[user] = since
+        if len(self._kept) > _KEPT_USERS:
+            self._kept.popitem(last=False)
+
+    def _check(self, fresh: UserChanges) -> None:
+        """Bring the catalogue up to `fresh`. Events on items that the snapshot has leave it as it is."""
+        row_of = self.snapshot.data.catalogue.ids.find
+        unchanged = fresh.named is not None and all(row_of(item) >= 0 for item in fresh.named)
+        with self._lock:
+            if fresh.sequence <= self._checked:
+                return
+            if unchanged:
+                self._checked = fresh.sequence
+            else:
+                self._follow(backlog=False)
+
+    def _follow(self, backlog: bool) -> None:
+        changes = self._store.catalogue_changes(self._trained, self._followed)
+        for item, users in reversed(changes.first_users.items()):
+            self._waiting.pop(item, None)
+            self._waiting[item] = users
+        due: dict[str, list[str]] = {}
+        ration = self._ration
+        while ration > 0 and self._waiting and (backlog or len(due) < len(changes.first_users)):
+            item, users = self._waiting.popitem()
+            due[item], ration = users, ration - len(users)
+        self._model = self._model.updated(changes._replace(first_users=due), self._query_of)
+        self._followed = self._checked = changes.sequence
+
+    def _query_of(self, model: Model, user: str) -> Query:
+        since, fresh = self._look_up(user)
+        return query_for(model, user, since.plus(model, user, fresh))

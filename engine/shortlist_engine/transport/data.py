@@ -1,0 +1,137 @@
+"""The Data service: messages to the store's records, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from shortlist.v1 import data_pb2 as pb
+from shortlist.values import fill, to_dict
+from shortlist_engine import limits
+from shortlist_engine.data.records import shown
+from shortlist_engine.errors import InvalidInput, ShortlistError
+from shortlist_engine.store import Event, Link, Side, Store, Written
+from shortlist_engine.workspace import Workspace
+
+_SIDES: dict[int, Side] = {pb.SIDE_ITEM: "item", pb.SIDE_USER: "user"}
+
+
+class Data:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.observer: Callable[[Sequence[Event], Written], None] | None = None
+
+    @property
+    def _store(self) -> Store:
+        return self._workspace.store
+
+    def record_events(self, request: pb.RecordEventsRequest) -> pb.RecordEventsResponse:
+        stored = self._record(request.events)
+        return pb.RecordEventsResponse(stored=stored, skipped=len(request.events) - stored)
+
+    def stream_events(self, requests: Iterable[pb.StreamEventsRequest]) -> pb.StreamEventsResponse:
+        stored = received = 0
+        try:
+            for request in requests:
+                stored += self._record(request.events)
+                received += len(request.events)
+        except ShortlistError as error:
+            if not received:
+                raise
+            where = f"counting after the first {received:,} events, which are stored"
+            raise type(error)(f"{error} ({where})") from error
+        return pb.StreamEventsResponse(stored=stored, skipped=received - stored)
+
+    def upsert_items(self, request: pb.UpsertItemsRequest) -> pb.UpsertItemsResponse:
+        self._store.upsert("item", _rows(request.items))
+        return pb.UpsertItemsResponse()
+
+    def patch_items(self, request: pb.PatchItemsRequest) -> pb.PatchItemsResponse:
+        self._store.patch("item", _rows(request.items))
+        return pb.PatchItemsResponse()
+
+    def delete_items(self, request: pb.DeleteItemsRequest) -> pb.DeleteItemsResponse:
+        self._store.delete("item", _batch(request.ids))
+        return pb.DeleteItemsResponse()
+
+    def get_items(self, request: pb.GetItemsRequest) -> pb.GetItemsResponse:
+        return pb.GetItemsResponse(items=self._get("item", request.ids))
+
+    def upsert_users(self, request: pb.UpsertUsersRequest) -> pb.UpsertUsersResponse:
+        self._store.upsert("user", _rows(request.users))
+        return pb.UpsertUsersResponse()
+
+    def patch_users(self, request: pb.PatchUsersRequest) -> pb.PatchUsersResponse:
+        self._store.patch("user", _rows(request.users))
+        return pb.PatchUsersResponse()
+
+    def delete_users(self, request: pb.DeleteUsersRequest) -> pb.DeleteUsersResponse:
+        self._store.delete("user", _batch(request.ids))
+        return pb.DeleteUsersResponse()
+
+    def get_users(self, request: pb.GetUsersRequest) -> pb.GetUsersResponse:
+        return pb.GetUsersResponse(users=self._get("user", request.ids))
+
+    def add_links(self, request: pb.AddLinksRequest) -> pb.AddLinksResponse:
+        self._store.add_links(_side(request.side), _links(request.links))
+        return pb.AddLinksResponse()
+
+    def remove_links(self, request: pb.RemoveLinksRequest) -> pb.RemoveLinksResponse:
+        self._store.remove_links(_side(request.side), _links(request.links))
+        return pb.RemoveLinksResponse()
+
+    def merge_guest(self, request: pb.MergeGuestRequest) -> pb.MergeGuestResponse:
+        self._store.merge(request.guest, request.user)
+        return pb.MergeGuestResponse()
+
+    def forget_user(self, request: pb.ForgetUserRequest) -> pb.ForgetUserResponse:
+        self._store.forget(request.user)
+        return pb.ForgetUserResponse()
+
+    def _record(self, messages: Sequence[pb.Event]) -> int:
+        events = [
+            Event(
+                m.user,
+                m.item,
+                m.type or None,
+                m.rating if m.HasField("rating") else None,
+                m.value if m.HasField("value") else None,
+                m.time if m.HasField("time") else None,
+                m.group or None,
+                m.event_id or None,
+                m.recommendation_id or None,
+            )
+            for m in _batch(messages)
+        ]
+        written = self._store.record(events)
+        if self.observer:
+            self.observer(events, written)
+        return written.stored
+
+    def _get(self, side: Side, ids: Sequence[str]) -> list[pb.Row]:
+        found = self._store.get(side, _batch(ids))
+        kinds = self._store.kinds(side)
+        rows = [pb.Row(id=id) for id in dict.fromkeys(ids) if id in found]
+        for row in rows:
+            attributes = {name: shown(kinds.get(name), value) for name, value in found[row.id].items()}
+            fill(row.attributes, attributes, side)
+        return rows
+
+
+def _batch(rows: Sequence[Any]) -> Sequence[Any]:
+    limits.check("the number of rows", len(rows), limits.BATCH_ROWS)
+    return rows[:]  # a list is quicker to walk than protobuf's container
+
+
+def _rows(messages: Sequence[pb.Row]) -> list[tuple[str, dict[str, Any]]]:
+    return [(row.id, to_dict(row.attributes)) for row in _batch(messages)]
+
+
+def _links(messages: Sequence[pb.Link]) -> list[Link]:
+    return [Link(m.source, m.target, m.weight if m.HasField("weight") else 1.0) for m in _batch(messages)]
+
+
+def _side(side: int) -> Side:
+    if side not in _SIDES:
+        raise InvalidInput("side must be SIDE_ITEM or SIDE_USER")
+    return _SIDES[side]

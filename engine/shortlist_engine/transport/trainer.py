@@ -1,0 +1,128 @@
+"""Runs `shortlist train` for a server, in a process of its own, on request or on a schedule."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from contextlib import ExitStack, suppress
+from copy import deepcopy
+from logging import ERROR, INFO
+
+from google.protobuf import json_format
+
+from shortlist.v1.admin_pb2 import Training
+from shortlist_engine.errors import NotReady, OutOfSpace
+from shortlist_engine.transport.logs import log
+from shortlist_engine.workspace import Workspace
+
+# A worker runs with these set to 1. A training has a budget of its own.
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+_LOCK = "server-training"
+_REPORT_LENGTH = 8000
+
+
+class Trainer:
+    """The latest training's state is in a file, so that any worker can tell it.
+
+    The worker that started it holds a lock in the store until it ends, which keeps out other workers and
+    other replicas, and shows when a state of "running" has outlived its worker.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._path = workspace.directory / "training.json"
+        self._running: tuple[subprocess.Popen[str], threading.Thread] | None = None
+        self._next_look = 0.0
+
+    def start(self, only: str = "") -> Training:
+        command = [sys.executable, "-P", "-m", "shortlist_engine.cli", "train"]
+        command += [f"--dir={self._workspace.directory}", *([f"--only={only}"] if only else [])]
+        with ExitStack() as held:
+            if not held.enter_context(self._workspace.store.exclusive(_LOCK)):
+                raise NotReady("a training is already running; wait for it to end")
+            training = Training(id=uuid.uuid4().hex[:16], state=Training.STATE_RUNNING)
+            training.start_time.GetCurrentTime()
+            self._save(training)
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                errors="replace",
+                env={name: value for name, value in os.environ.items() if name not in THREAD_VARIABLES},
+            )
+            with suppress(ProcessLookupError):  # serving comes first
+                os.setpriority(os.PRIO_PROCESS, process.pid, max(10, os.getpriority(os.PRIO_PROCESS, 0)))
+            log("training started", training=training.id)
+            follower = threading.Thread(target=self._follow, args=(process, training, held.pop_all()))
+            follower.start()
+            self._running = process, follower
+        return training
+
+    def latest(self) -> Training:
+        training = self._load()
+        if training.state == Training.STATE_RUNNING:
+            with self._workspace.store.exclusive(_LOCK) as free:
+                if free and (training := self._load()).state == Training.STATE_RUNNING:
+                    self._end(training, False, "the worker that started it died; train again")
+        return training
+
+    def start_if_due(self) -> None:
+        """Keep the schedule: train if no one has for a while, and something has been written since."""
+        minutes, now = self._workspace.config.training.every_minutes, time.time()
+        if minutes is None or now < self._next_look:
+            return
+        self._next_look = now + min(minutes * 6, 10)
+        newest = max(self._workspace.snapshots.manifests(), key=lambda manifest: manifest.id, default=None)
+        last = max(newest.created if newest else 0, self._load().end_time.ToNanoseconds() / 1e9)
+        trained = newest.sequence if newest else 0
+        if now >= last + minutes * 60 and self._workspace.store.sequence() > trained:
+            with suppress(NotReady):
+                self.start()
+
+    def stop(self) -> None:
+        if self._running:
+            process, follower = self._running
+            process.terminate()
+            follower.join()
+
+    def _follow(self, process: subprocess.Popen[str], started: Training, held: ExitStack) -> None:
+        with held:
+            output, complaints = process.communicate()
+            code = process.returncode
+            self._end(deepcopy(started), code == 0, _report(code, output, complaints))
+
+    def _end(self, training: Training, succeeded: bool, report: str) -> None:
+        training.state = Training.STATE_SUCCEEDED if succeeded else Training.STATE_FAILED
+        training.report = report[-_REPORT_LENGTH:]
+        training.end_time.GetCurrentTime()
+        log("training ended", INFO if succeeded else ERROR, training=training.id, succeeded=succeeded)
+        with suppress(OutOfSpace):
+            self._save(training)
+
+    def _load(self) -> Training:
+        try:
+            return json_format.Parse(self._path.read_bytes(), Training())
+        except (FileNotFoundError, json_format.ParseError):
+            return Training()
+
+    def _save(self, training: Training) -> None:
+        draft = self._path.with_suffix(".draft")
+        try:
+            draft.write_text(json_format.MessageToJson(training))
+            draft.replace(self._path)
+        except OSError as error:
+            raise OutOfSpace(f"cannot write to the data directory: {error.strerror}") from error
+
+
+def _report(code: int, output: str, complaints: str) -> str:
+    if code == 0:
+        return output.strip()
+    if code < 0:
+        return f"it was stopped by signal {-code}; if the server did not stop, memory may have run out"
+    # A bug's traceback may quote users' data, so only a message meant for users is passed on.
+    told = [line.removeprefix("error: ") for line in complaints.splitlines() if line.startswith("error: ")]
+    return told[-1] if told else "it failed unexpectedly; run `shortlist train` to see why"

@@ -1,1 +1,0 @@
-from tests.serving import *  # noqa: F403
