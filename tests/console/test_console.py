@@ -176,8 +176,8 @@ def test_it_is_read_only_on_loopback_and_under_its_own_name(console):
     port = console.server_port
     assert console.server_address[0] == "127.0.0.1"
     assert fetch(port, "/", "POST")[0].status == 501
-    for registry, status in (("localhost:9000", 200), ("shop.example", 403), ("localhost.shop.example", 403)):
-        response, _ = fetch(port, "/data", PluginRegistry=registry)
+    for host, status in (("localhost:9000", 200), ("shop.example", 403), ("localhost.shop.example", 403)):
+        response, _ = fetch(port, "/data", Host=host)
         assert response.status == status
         assert "default-src 'none'" in response.headers["Content-Security-Policy"]
 

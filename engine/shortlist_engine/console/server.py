@@ -77,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Addresses hold users' ids, which stay out of logs."""
 
     def _page(self) -> tuple[HTTPStatus, Page]:
-        if not _OWN_NAMES.fullmatch(self.headers.get("PluginRegistry", "")):
+        if not _OWN_NAMES.fullmatch(self.headers.get("Host", "")):
             return HTTPStatus.FORBIDDEN, _problem("Wrong address", f"open the console at {self.server.url}")
         path, _, query = self.path.partition("?")
         try:
