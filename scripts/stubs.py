@@ -1,5 +1,6 @@
 """Generate the SDK's stubs from the protos. With --check, fail if the committed ones differ."""
 
+import os
 import subprocess
 import sys
 import sysconfig
@@ -7,6 +8,17 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+# Stubs refuse a runtime older than their generator, so this is the oldest grpcio that the SDK supports. It
+# requires an old protobuf that generating does not use, so it is installed apart, without dependencies.
+GENERATOR = "grpcio-tools==1.66.2"
+
+
+def generator_folder() -> Path:
+    folder = Path(sys.prefix) / GENERATOR.replace("==", "-")
+    if not folder.exists():
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", f"--target={folder}"]
+        subprocess.run([*install, GENERATOR], check=True)
+    return folder
 
 
 def generate(target: Path) -> None:
@@ -15,7 +27,7 @@ def generate(target: Path) -> None:
     types = [f"--plugin=protoc-gen-mypy={plugin}", f"--mypy_out=quiet:{target}"]
     protos = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("protos/**/*.proto"))
     command = [sys.executable, "-m", "grpc_tools.protoc", "-Iprotos", *outputs, *types, *protos]
-    subprocess.run(command, cwd=ROOT, check=True)
+    subprocess.run(command, cwd=ROOT, env=os.environ | {"PYTHONPATH": str(generator_folder())}, check=True)
 
 
 def stubs(folder: Path) -> set[tuple[str, bytes]]:

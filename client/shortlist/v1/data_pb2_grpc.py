@@ -5,7 +5,7 @@ import warnings
 
 from shortlist.v1 import data_pb2 as shortlist_dot_v1_dot_data__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.66.2'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in shortlist/v1/data_pb2_grpc.py depends on'
+        + f' but the generated code in shortlist/v1/data_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class DataStub:
+class DataStub(object):
     """Changes what the engine knows. An acknowledged write is on disk, and counts in the next call to any worker.
     A request with a bad row fails with INVALID_ARGUMENT, names the row and stores nothing.
     """
@@ -108,7 +108,7 @@ class DataStub:
                 _registered_method=True)
 
 
-class DataServicer:
+class DataServicer(object):
     """Changes what the engine knows. An acknowledged write is on disk, and counts in the next call to any worker.
     A request with a bad row fails with INVALID_ARGUMENT, names the row and stores nothing.
     """
@@ -293,7 +293,7 @@ def add_DataServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Data:
+class Data(object):
     """Changes what the engine knows. An acknowledged write is on disk, and counts in the next call to any worker.
     A request with a bad row fails with INVALID_ARGUMENT, names the row and stores nothing.
     """

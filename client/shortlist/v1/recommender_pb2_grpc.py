@@ -5,7 +5,7 @@ import warnings
 
 from shortlist.v1 import recommender_pb2 as shortlist_dot_v1_dot_recommender__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.66.2'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in shortlist/v1/recommender_pb2_grpc.py depends on'
+        + f' but the generated code in shortlist/v1/recommender_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class RecommenderStub:
+class RecommenderStub(object):
     """Answers "what should this user see?". No call changes anything, so every call is safe to retry.
     With no trained model, every call fails with FAILED_PRECONDITION.
     """
@@ -68,7 +68,7 @@ class RecommenderStub:
                 _registered_method=True)
 
 
-class RecommenderServicer:
+class RecommenderServicer(object):
     """Answers "what should this user see?". No call changes anything, so every call is safe to retry.
     With no trained model, every call fails with FAILED_PRECONDITION.
     """
@@ -156,7 +156,7 @@ def add_RecommenderServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Recommender:
+class Recommender(object):
     """Answers "what should this user see?". No call changes anything, so every call is safe to retry.
     With no trained model, every call fails with FAILED_PRECONDITION.
     """
