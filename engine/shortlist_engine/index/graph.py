@@ -1,4 +1,4 @@
-"""Search by hnswlib, with its traps closed."""
+"""Approximate search in an HNSW graph, by hnswlib, which is imported only once a graph is needed."""
 
 from __future__ import annotations
 
@@ -6,14 +6,16 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import hnswlib
 import numpy as np
 
 from shortlist_engine.data.catalogue import Eligible
 from shortlist_engine.kernels.arrays import Floats, Rows
 from shortlist_engine.kernels.run import Run
+
+if TYPE_CHECKING:
+    import hnswlib
 
 _ONE_THREAD_UP_TO = 100_000  # items; a graph built on several threads differs from run to run
 _BLOCK = 65_536
@@ -28,7 +30,7 @@ class Graph:
     the short vectors.
     """
 
-    hnsw: Any
+    hnsw: hnswlib.Index
     effort: int  # hnswlib's ef
 
     @classmethod
@@ -36,7 +38,7 @@ class Graph:
         squares = np.einsum("ij,ij->i", vectors, vectors)
         longest = np.sqrt(squares.max())
         lift = np.sqrt(squares.max() - squares)
-        hnsw = hnswlib.Index("l2", vectors.shape[1] + 1)
+        hnsw = _empty_graph(vectors.shape[1] + 1)
         hnsw.init_index(len(items), M=16, ef_construction=100, random_seed=run.seed)
         threads = run.threads if len(items) > _ONE_THREAD_UP_TO else 1
         # The long vectors win most searches. Put in first, they link to each other.
@@ -80,6 +82,13 @@ class Graph:
         if not (folder / "graph.json").exists():
             return None
         saved = json.loads((folder / "graph.json").read_text())
-        hnsw = hnswlib.Index("l2", saved["dimensions"])
+        hnsw = _empty_graph(saved["dimensions"])
         hnsw.load_index(str(folder / "graph.hnsw"))
         return cls(hnsw, saved["effort"])
+
+
+def _empty_graph(dimensions: int) -> hnswlib.Index:
+    # By default hnswlib is compiled for the CPU that installs it, and importing it on an older one crashes.
+    import hnswlib
+
+    return hnswlib.Index("l2", dimensions)

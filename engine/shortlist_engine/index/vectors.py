@@ -82,7 +82,7 @@ class VectorIndex:
             if recall >= settings.recall:
                 run.notes["index"] = f"graph at ef {graph.effort}, recall {recall:.3f}"
                 return replace(index, _graph=graph)
-            run.notes["index"] += f"; a graph reached only {recall:.3f}"
+            run.notes["index"] = f"{run.notes['index']}; a graph reached only {recall:.3f}"
         return index
 
     @property

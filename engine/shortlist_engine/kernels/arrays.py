@@ -1,11 +1,13 @@
-"""Array types, the way kernels are compiled, the one top-k, and a hash table for kernels."""
+"""Array types, the `kernel` decorator, top-k selection, and a hash table for kernels."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from shortlist_engine.kernels.caching import KernelCache
 
 Rows = NDArray[np.int32]
 Floats = NDArray[np.float32]
@@ -14,7 +16,7 @@ Mask = NDArray[np.bool_]
 NO_ROWS: Rows = np.empty(0, np.int32)
 NO_FLOATS: Floats = np.empty(0, np.float32)
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 def kernel(function: _Function) -> _Function:
@@ -25,7 +27,7 @@ def kernel(function: _Function) -> _Function:
     """
     compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})(function)
     try:  # noqa: SIM105
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)  # type: ignore[attr-defined]
     except RuntimeError:
         pass  # No folder is writable, so each process compiles for itself.
     return cast(_Function, compiled)

@@ -1,12 +1,11 @@
-"""Asking for memory ahead of its use. A request reads hundreds of scattered rows, and would wait for each."""
+"""Software prefetching. A request reads hundreds of scattered rows, and would wait for each."""
 
-from typing import Any
+from collections.abc import Callable
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
 from shortlist_engine.kernels.arrays import Floats, Rows, kernel
 
@@ -16,8 +15,8 @@ _MOST = 1024  # bytes; the processor sees for itself where a longer run is going
 
 
 @intrinsic
-def _prefetch(context: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+def _prefetch(context: object, address: object) -> tuple[object, Callable[..., None]]:
+    def emit(context: object, builder: ir.IRBuilder, signature: object, arguments: list[ir.Value]) -> None:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         # For reading, into the second-level cache, as data.
@@ -29,7 +28,7 @@ def _prefetch(context: Any, address: Any) -> Any:
 
 
 @kernel
-def _ask(array: NDArray[Any], start: int, stop: int) -> None:
+def _ask(array: Rows | Floats, start: int, stop: int) -> None:
     """It is only a hint, so any bounds are safe."""
     first, size = array.ctypes.data + start * array.strides[0], (stop - start) * array.strides[0]
     for offset in range(0, min(size, _MOST), _LINE):

@@ -1,7 +1,6 @@
-"""The circumstances of one fit."""
+"""What a fit is given beside its data: a seed, threads, a warm start, and a place for progress and notes."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -14,22 +13,31 @@ from shortlist_engine.kernels.arrays import Rows
 
 _Result = TypeVar("_Result")
 
+# What `fit` returns and the engine stores. A value is a finite numpy array, a CSR matrix, bytes, a
+# `VectorIndex`, `Strings`, plain JSON, or a dict of these. Matrices come back as int32 and float32 CSR.
+State = dict[str, Any]
+
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many CPUs this process may use, within its affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 @dataclass(frozen=True)
 class Previous:
     """An earlier fit of the same component with the same settings, from which this one may start."""
 
-    state: Mapping[str, Any]
+    state: State
     items: Rows  # (items,) each item's row in that fit, or -1
     users: Rows  # (users,) likewise
 
 
 @dataclass
 class Run:
+    """The context of one call to `fit`."""
+
     seed: int = 0
     threads: int = field(default_factory=cores)
     previous: Previous | None = None
@@ -37,10 +45,10 @@ class Run:
     # should be like the final fit's, but it may skip what only serving needs.
     trial: bool = False
     progress: Callable[[float], None] = lambda done: None  # takes the share done, 0 to 1
-    notes: dict[str, Any] = field(default_factory=dict)  # JSON, which `train` prints and the manifest keeps
+    notes: dict[str, object] = field(default_factory=dict)  # JSON that `train` prints and the manifest keeps
 
     def map(
-        self, function: Callable[..., _Result], blocks: Iterable[tuple[Any, ...]], *shared: Any
+        self, function: Callable[..., _Result], blocks: Iterable[tuple[object, ...]], *shared: object
     ) -> list[_Result]:
         """`[function(*block, *shared) for block in blocks]`, side by side: on threads, or across a cluster.
 
