@@ -20,7 +20,7 @@ import scipy.sparse as sp
 from mlxtend.frequent_patterns import fpgrowth
 
 from benchmarks.datasets import DATA
-from shortlist_plugins.generators.itemsets import frequent
+from shortlist_plugins.generators.association.itemsets import frequent
 
 TARGET = 10.0  # times as fast as mlxtend
 TASKS = [

@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.datasets import gowalla
 from shortlist_engine.api import Dataset, Eligible, IndexSettings, Run, VectorIndex
 from shortlist_engine.testing import dataset
-from shortlist_plugins.generators.sampling import sample_queries
 from shortlist_plugins.generators.wmf import WMF
+from shortlist_plugins.shared.sampling import sample_queries
 
 SHARES = (1, 0.5, 0.1, 0.01, 0.0001)
 TARGETS = "recall 0.95, and under a filter at most twice the unfiltered latency"

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shortlist_engine.api import Attributes, InvalidInput
-from shortlist_plugins.features import Features, fit_features
+from shortlist_plugins.shared.encoding import Features, fit_features
 
 KINDS = {"title": "text", "tags": "list", "price": "number", "new": "boolean", "image": "vector"}
 RECORDS = st.fixed_dictionaries(

@@ -3,12 +3,13 @@
 from shortlist_engine.api.candidates import Breakdown, Candidates, Examples, Ruling
 from shortlist_engine.api.components import (
     API_VERSION,
+    Choices,
     Component,
     Generator,
     Ranker,
     RatingPredictor,
     Rule,
-    State,
+    Table,
     TableSource,
     UserMatcher,
     VectorSource,
@@ -25,7 +26,7 @@ from shortlist_engine.errors import InvalidInput
 from shortlist_engine.index.vectors import IndexSettings, VectorIndex
 from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Mask, Rows, empty_slots, find_slot, kernel, top_k
 from shortlist_engine.kernels.prefetch import prefetch_row
-from shortlist_engine.kernels.run import Previous, Run
+from shortlist_engine.kernels.run import Previous, Run, State
 
 __all__ = [
     "API_VERSION",
@@ -36,6 +37,7 @@ __all__ = [
     "Candidates",
     "Catalogue",
     "CatalogueUpdate",
+    "Choices",
     "Column",
     "Component",
     "Dataset",
@@ -62,6 +64,7 @@ __all__ = [
     "SparseScores",
     "State",
     "Strings",
+    "Table",
     "TableSource",
     "UserMatcher",
     "VectorIndex",

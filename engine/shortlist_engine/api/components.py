@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, Generic, Protocol, Self, get_args, get_origin, runtime_checkable
 
 import numpy as np
+from typing_extensions import TypeVar
 
 from shortlist_engine.api.candidates import Breakdown, Candidates, Examples, Ruling
 from shortlist_engine.config.settings import Settings
@@ -14,39 +15,55 @@ from shortlist_engine.data.query import Query
 from shortlist_engine.data.scores import Scores
 from shortlist_engine.index.vectors import VectorIndex
 from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Rows
-from shortlist_engine.kernels.run import Run
+from shortlist_engine.kernels.run import Run, State
 
 API_VERSION = 1
 
-# What `fit` returns and the engine stores. A value is a finite numpy array, a CSR matrix, bytes, a
-# `VectorIndex`, `Strings`, plain JSON, or a dict of these. Matrices come back as int32 and float32 CSR.
-State = dict[str, Any]
+# A component that names no types, as in `class Mine(Generator)`, is not checked against any.
+_Config = TypeVar("_Config", bound=Settings, default=Any)
+_Params = TypeVar("_Params", bound=Settings, default=Any)
+_State = TypeVar("_State", bound=Mapping[str, object], default=State)
+
+Choices = Mapping[str, Sequence[object]]  # values to try, by the name of a setting
+Table = Mapping[str, Sequence[object]]  # columns by name
 
 
-class Component(ABC):
-    """`fit` makes a state, the engine stores it, and `__init__` builds the component that serves."""
+class Component(ABC, Generic[_Config, _Params, _State]):
+    """`fit` makes a state, the engine stores it, and `__init__` builds the component that serves.
+
+    It is generic over its config, its request parameters and its state, which may be a `TypedDict`:
+    `class Mine(Generator[MyConfig, MyParams, MyState])`. That also sets `Config` and `Params`.
+    """
 
     name: ClassVar[str]
     api_version: ClassVar[int] = API_VERSION
     default: ClassVar[bool] = False  # fitted even when the config does not name it
     # Where `shortlist tune` searches: a setting's (low, high), or a list of its values.
-    space: ClassVar[Mapping[str, tuple[float, float] | list[Any]]] = {}
+    space: ClassVar[Mapping[str, tuple[float, float] | Sequence[object]]] = {}
 
     # The config's settings, and those that a request may give. A parameter that a request leaves out
     # takes the value of the setting of the same name, so `Config` often extends `Params`.
     Config: ClassVar[type[Settings]] = Settings
     Params: ClassVar[type[Settings]] = Settings
 
-    def __init__(self, state: State, config: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        for base in vars(cls).get("__orig_bases__", ()):
+            if issubclass(get_origin(base) or object, Component):
+                for member, given in zip(("Config", "Params"), get_args(base), strict=False):
+                    if member not in vars(cls) and isinstance(given, type) and issubclass(given, Settings):
+                        setattr(cls, member, given)
+
+    def __init__(self, state: _State, config: _Config) -> None:
         self.state, self.config = state, config
 
     @classmethod
-    def unfit(cls, data: Dataset, config: Any) -> str | None:
+    def unfit(cls, data: Dataset, config: _Config) -> str | None:
         """Why this data cannot train the component, such as "no item has attributes"; or None."""
         return None
 
     @classmethod
-    def choices(cls, data: Dataset, config: Any) -> Mapping[str, Sequence[Any]]:
+    def choices(cls, data: Dataset, config: _Config) -> Choices:
         """Values that suit this data, for settings that the config leaves open.
 
         The first is the rule of thumb. A generator's others are tried on a validation split, at one fit each.
@@ -54,7 +71,7 @@ class Component(ABC):
         return {}
 
 
-class Generator(Component):
+class Generator(Component[_Config, _Params, _State]):
     """Proposes candidates, and scores any item."""
 
     personal: ClassVar[bool] = True  # False if everyone gets the same answer
@@ -65,13 +82,13 @@ class Generator(Component):
 
     @classmethod
     @abstractmethod
-    def fit(cls, data: Dataset, config: Any, run: Run) -> State: ...
+    def fit(cls, data: Dataset, config: _Config, run: Run) -> _State: ...
 
     @abstractmethod
-    def score(self, query: Query, params: Any) -> Scores:
+    def score(self, query: Query, params: _Params) -> Scores:
         """Do the work that depends on the query. With nothing to go on, return `NO_SCORES`."""
 
-    def explain(self, query: Query, scores: Scores, items: Rows, params: Any) -> Floats:
+    def explain(self, query: Query, scores: Scores, items: Rows, params: _Params) -> Floats:
         """(items, history) how much each of `query.items` adds to each item's score in `scores`.
 
         By default, what the score loses without it, for the 20 that weigh most.
@@ -83,7 +100,7 @@ class Generator(Component):
             credit[:, at] = whole - self.score(rest, params).at(items)
         return credit
 
-    def detail(self, query: Query, scores: Scores, items: Rows, params: Any) -> Floats:
+    def detail(self, query: Query, scores: Scores, items: Rows, params: _Params) -> Floats:
         """(details, items) what else the rankers should know of a request's candidates, beside the scores."""
         return np.empty((0, len(items)), np.float32)
 
@@ -95,20 +112,20 @@ class Generator(Component):
         return self
 
 
-class Ranker(Component):
+class Ranker(Component[_Config, _Params, _State]):
     """Gives the candidates new scores. Those newer than the training have rows past the trained ones."""
 
     learned: ClassVar[bool] = True  # False if `fit` needs no examples; it is then given an empty set
 
     @classmethod
     @abstractmethod
-    def fit(cls, data: Dataset, examples: Examples, config: Any, run: Run) -> State: ...
+    def fit(cls, data: Dataset, examples: Examples, config: _Config, run: Run) -> _State: ...
 
     @abstractmethod
-    def rank(self, query: Query, candidates: Candidates, params: Any) -> Floats:
+    def rank(self, query: Query, candidates: Candidates, params: _Params) -> Floats:
         """(n,) a score for each candidate."""
 
-    def explain(self, query: Query, candidates: Candidates, positions: Rows, params: Any) -> Breakdown:
+    def explain(self, query: Query, candidates: Candidates, positions: Rows, params: _Params) -> Breakdown:
         """Split the scores of the candidates at `positions`. By default, into the change that it made."""
         change = (self.rank(query, candidates, params) - candidates.scores)[positions]
         return Breakdown([self.name], change[:, None], carry=1.0)
@@ -118,17 +135,17 @@ class Ranker(Component):
         return None
 
 
-class Rule(Component):
+class Rule(Component[_Config, _Params, State]):
     """Reorders, boosts or drops ranked candidates. It is not trained: its state is empty."""
 
     leads: ClassVar[bool] = False  # True to run before the others, so that they know of what it fixes
 
-    def propose(self, query: Query, catalogue: Catalogue, params: Any) -> Rows:
+    def propose(self, query: Query, catalogue: Catalogue, params: _Params) -> Rows:
         """Items to add to the candidates, such as pinned ones. The engine drops any that are not eligible."""
         return NO_ROWS
 
     @abstractmethod
-    def apply(self, query: Query, candidates: Candidates, params: Any) -> Ruling: ...
+    def apply(self, query: Query, candidates: Candidates, params: _Params) -> Ruling: ...
 
 
 @runtime_checkable
@@ -161,5 +178,5 @@ class VectorSource(Protocol):
 class TableSource(Protocol):
     """A generator with this method offers tables, such as "rules", to `shortlist export`."""
 
-    def table(self, name: str, catalogue: Catalogue) -> Mapping[str, Sequence[Any]] | None:
+    def table(self, name: str, catalogue: Catalogue) -> Table | None:
         """Columns by name, or None if it has no such table."""

@@ -1,1 +1,1 @@
-"""Candidate generators, one algorithm a file."""
+"""Candidate generators: a file or a folder for each."""

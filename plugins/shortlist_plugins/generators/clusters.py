@@ -21,7 +21,7 @@ from shortlist_engine.api import (
     entries,
     sum_rows,
 )
-from shortlist_plugins.generators.svd import singular_vectors
+from shortlist_plugins.shared.decomposition import singular_vectors
 
 
 class Clusters(Generator):

@@ -19,7 +19,7 @@ from shortlist_engine.api import (
     sum_rows,
     top_k,
 )
-from shortlist_plugins.generators.similarity import latest
+from shortlist_plugins.shared.similarity import latest
 
 
 class FriendsParams(Settings):

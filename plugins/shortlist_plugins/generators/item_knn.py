@@ -22,8 +22,8 @@ from shortlist_engine.api import (
     sum_rows,
     top_k,
 )
-from shortlist_plugins.generators.scratch import Scratch
-from shortlist_plugins.generators.similarity import Similarity, affordable, latest, most_similar
+from shortlist_plugins.shared.scratch import Scratch
+from shortlist_plugins.shared.similarity import Similarity, affordable, latest, most_similar
 
 _LEADERS = 30
 _DETAILED = 200  # of the latest history items

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.sparse as sp
 from pydantic import Field
 
 from shortlist_engine.api import (
@@ -21,7 +20,8 @@ from shortlist_engine.api import (
     State,
     VectorIndex,
 )
-from shortlist_plugins.generators.sampling import sample_queries
+from shortlist_plugins.shared.decomposition import singular_vectors
+from shortlist_plugins.shared.sampling import sample_queries
 
 
 class SVD(Generator):
@@ -61,13 +61,3 @@ class SVD(Generator):
     def explain(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
         index: VectorIndex = self.state["index"]
         return index.take(items) @ index.take(query.items).T * query.weights
-
-
-def singular_vectors(matrix: sp.csr_array, factors: int, iterations: int, seed: int) -> Floats:
-    """(columns, at most `factors`) the leading right singular vectors; zeros for an empty column."""
-    from sklearn.utils.extmath import randomized_svd
-
-    _, values, vectors = randomized_svd(matrix, factors, n_iter=iterations, random_state=seed)
-    filled = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
-    # Past the matrix's rank the vectors are arbitrary.
-    return np.ascontiguousarray(vectors[values > 1e-5 * values[0]].T * filled[:, None], np.float32)

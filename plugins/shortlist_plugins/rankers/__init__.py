@@ -1,1 +1,1 @@
-"""Rankers, one algorithm a file."""
+"""Rankers: a file or a folder for each."""

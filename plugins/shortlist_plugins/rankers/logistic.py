@@ -20,7 +20,7 @@ from shortlist_engine.api import (
     Settings,
     State,
 )
-from shortlist_plugins.rankers.curves import Curves, design, place_knots, prior
+from shortlist_plugins.shared.curves import Curves, design, place_knots, prior
 
 _BLOCK = 8192
 

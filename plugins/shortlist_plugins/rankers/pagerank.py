@@ -21,7 +21,7 @@ from shortlist_engine.api import (
     State,
     sum_rows,
 )
-from shortlist_plugins.scale import spread
+from shortlist_plugins.shared.scale import spread
 
 _TOLERANCE = 1e-8  # in L1 distance from the fixed point
 

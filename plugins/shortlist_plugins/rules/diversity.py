@@ -17,9 +17,9 @@ from shortlist_engine.api import (
     Settings,
     kernel,
 )
-from shortlist_plugins.rules.likeness import column_of, labels_of, likeness, telling_columns
-from shortlist_plugins.rules.standing import pinned, standing
-from shortlist_plugins.scale import spread
+from shortlist_plugins.shared.likeness import column_of, labels_of, likeness, telling_columns
+from shortlist_plugins.shared.reordering import pinned, standing
+from shortlist_plugins.shared.scale import spread
 
 
 class DiversityParams(Settings):

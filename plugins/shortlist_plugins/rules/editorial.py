@@ -22,8 +22,8 @@ from shortlist_engine.api import (
     Settings,
     SparseScores,
 )
-from shortlist_plugins.rules.per_catalogue import per_catalogue
-from shortlist_plugins.rules.standing import boosted, placed, unchanged
+from shortlist_plugins.shared.per_catalogue import per_catalogue
+from shortlist_plugins.shared.reordering import boosted, placed, unchanged
 
 _SPARES = 50  # proposed for a pin by filter, since some will not be eligible
 

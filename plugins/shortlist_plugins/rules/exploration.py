@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from shortlist_engine.api import Candidates, Catalogue, Query, Rows, Rule, Ruling, Settings
-from shortlist_plugins.rules.likeness import likeness, telling_columns
-from shortlist_plugins.rules.per_catalogue import per_catalogue
-from shortlist_plugins.rules.standing import placed, unchanged
+from shortlist_plugins.shared.likeness import likeness, telling_columns
+from shortlist_plugins.shared.per_catalogue import per_catalogue
+from shortlist_plugins.shared.reordering import placed, unchanged
 
 _DRAWS = 8  # for each slot, since some will not be eligible
 _COMPARED = 20  # of the latest liked items

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from shortlist_engine.api import Candidates, Query, Rule, Ruling, Settings, SparseScores
-from shortlist_plugins.rules.standing import boosted, pinned, unchanged
+from shortlist_plugins.shared.reordering import boosted, pinned, unchanged
 
 
 class FatigueParams(Settings):

@@ -4,9 +4,9 @@ import numpy as np
 from pydantic import Field
 
 from shortlist_engine.api import Candidates, Catalogue, InvalidInput, Query, Rule, Ruling, Settings
-from shortlist_plugins.rules.likeness import column_of
-from shortlist_plugins.rules.per_catalogue import per_catalogue
-from shortlist_plugins.rules.standing import boosted
+from shortlist_plugins.shared.likeness import column_of
+from shortlist_plugins.shared.per_catalogue import per_catalogue
+from shortlist_plugins.shared.reordering import boosted
 
 
 class FreshnessParams(Settings):

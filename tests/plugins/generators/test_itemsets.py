@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shortlist_plugins.generators.itemsets import contained, frequent, rules
+from shortlist_plugins.generators.association.itemsets import contained, frequent, rules
 
 BASKETS = st.lists(st.frozensets(st.integers(0, 7), min_size=1), min_size=1, max_size=30)
 

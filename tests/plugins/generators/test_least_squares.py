@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shortlist_engine.api import Run
-from shortlist_plugins.generators.least_squares import Entries, alternate, fold_in, influence
-from shortlist_plugins.generators.wmf_sgd import descend
+from shortlist_plugins.generators.wmf.sgd import descend
+from shortlist_plugins.shared.least_squares import Entries, alternate, fold_in, influence
 
 RANDOM = np.random.default_rng(0)
 TAKEN = RANDOM.random((60, 40)) < np.where(np.arange(60)[:, None] % 4 == np.arange(40) % 4, 0.6, 0.05)

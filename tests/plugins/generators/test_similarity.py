@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from shortlist_engine.api import Run
-from shortlist_plugins.generators.matcher import Matcher
-from shortlist_plugins.generators.selection import strongest
-from shortlist_plugins.generators.similarity import Similarity, indexed, latest, most_similar
+from shortlist_plugins.generators.user_knn.matcher import Matcher
+from shortlist_plugins.shared.selection import strongest
+from shortlist_plugins.shared.similarity import Similarity, indexed, latest, most_similar
 
 MATRICES = arrays(
     np.float32,

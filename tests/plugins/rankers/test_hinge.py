@@ -7,9 +7,9 @@ import scipy.sparse as sp
 from sklearn.svm import LinearSVC
 
 from shortlist_engine.api import Candidates, Examples, Run
-from shortlist_plugins.rankers.contests import relevance_classes
-from shortlist_plugins.rankers.hinge import Hinge, HingeConfig, contests_for
-from shortlist_plugins.rankers.margins import solve
+from shortlist_plugins.rankers.hinge.loss import relevance_classes
+from shortlist_plugins.rankers.hinge.ranker import Hinge, HingeConfig, contests_for
+from shortlist_plugins.rankers.hinge.solver import solve
 
 LOSSES = ["pairwise", "pointwise", "classes_sum", "classes_worst"]
 L2 = 2.0

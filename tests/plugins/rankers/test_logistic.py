@@ -4,8 +4,8 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from shortlist_engine.api import Examples, Run
-from shortlist_plugins.rankers.curves import Curves, design, place_knots
 from shortlist_plugins.rankers.logistic import Logistic, solve
+from shortlist_plugins.shared.curves import Curves, design, place_knots
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@ import pytest
 
 from shortlist import InvalidArgument
 from shortlist_engine.testing import dataset
-from shortlist_plugins.rules.likeness import likeness, telling_columns
+from shortlist_plugins.shared.likeness import likeness, telling_columns
 
 
 def test_a_strong_weight_shows_every_brand_before_any_twice(order):

@@ -21,11 +21,11 @@ from shortlist_engine.api import (
     VectorIndex,
     kernel,
 )
-from shortlist_plugins.generators.sampling import sample_queries
 from shortlist_plugins.generators.two_tower import budget
 from shortlist_plugins.generators.two_tower.settings import Config, Params
 from shortlist_plugins.generators.two_tower.supplied import SuppliedTowers
 from shortlist_plugins.generators.two_tower.trained import TrainedTowers
+from shortlist_plugins.shared.sampling import sample_queries
 
 _ITEMS_AT_ONCE = 256
 

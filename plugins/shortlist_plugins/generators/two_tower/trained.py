@@ -10,13 +10,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from shortlist_engine.api import Catalogue, Dataset, Floats, Mask, Previous, Rows, Run, State
-from shortlist_plugins.features import Features, fit_features
 from shortlist_plugins.generators.two_tower import budget
 from shortlist_plugins.generators.two_tower.batches import Examples, head_names
 from shortlist_plugins.generators.two_tower.network import Network, Units
 from shortlist_plugins.generators.two_tower.settings import Config
 from shortlist_plugins.generators.two_tower.towers import Tower
 from shortlist_plugins.generators.two_tower.trainer import SHARD, Trainer
+from shortlist_plugins.shared.encoding import Features, fit_features
 
 _START_LENGTH = 0.3  # of a fresh row of the table
 _START_SQUARE = 0.01  # Adagrad's, so that a faint first slope does not make a full step

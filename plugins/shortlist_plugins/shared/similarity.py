@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from pydantic import Field
 
 from shortlist_engine.api import Floats, Rows, Run, Settings, State, kernel
-from shortlist_plugins.generators.selection import strongest
+from shortlist_plugins.shared.selection import strongest
 
 Kind = Literal["rp3beta", "cosine", "dot", "jaccard", "pearson"]
 _COSINE, _DOT, _JACCARD, _PEARSON, _WALK = range(5)

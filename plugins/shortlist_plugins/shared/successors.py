@@ -7,8 +7,8 @@ import scipy.sparse as sp
 from pydantic import Field
 
 from shortlist_engine.api import Floats, Rows, Run, Settings, kernel
-from shortlist_plugins.generators.selection import strongest
-from shortlist_plugins.generators.similarity import stacked
+from shortlist_plugins.shared.selection import strongest
+from shortlist_plugins.shared.similarity import stacked
 
 
 class Nearness(Settings):

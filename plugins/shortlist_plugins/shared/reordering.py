@@ -3,7 +3,7 @@
 import numpy as np
 
 from shortlist_engine.api import Candidates, Floats, Mask, Rows, Ruling
-from shortlist_plugins.scale import spread
+from shortlist_plugins.shared.scale import spread
 
 
 def unchanged(candidates: Candidates) -> Ruling:

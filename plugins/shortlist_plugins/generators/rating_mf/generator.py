@@ -20,11 +20,11 @@ from shortlist_engine.api import (
     State,
     VectorIndex,
 )
-from shortlist_plugins.features import Features, fit_features
-from shortlist_plugins.generators.least_squares import fold_in
-from shortlist_plugins.generators.rating_training import RatingSettings, item_vectors, train_items
-from shortlist_plugins.generators.sampling import sample_queries
-from shortlist_plugins.generators.svd import singular_vectors
+from shortlist_plugins.generators.rating_mf.training import RatingSettings, item_vectors, train_items
+from shortlist_plugins.shared.decomposition import singular_vectors
+from shortlist_plugins.shared.encoding import Features, fit_features
+from shortlist_plugins.shared.least_squares import fold_in
+from shortlist_plugins.shared.sampling import sample_queries
 
 
 class RatingParams(Settings):

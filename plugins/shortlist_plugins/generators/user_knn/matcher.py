@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from shortlist_engine.api import Floats, Rows, State, entries, kernel, top_k
-from shortlist_plugins.generators.scratch import Scratch
-from shortlist_plugins.generators.similarity import Index, Similarity, measured, nearest
+from shortlist_plugins.shared.scratch import Scratch
+from shortlist_plugins.shared.similarity import Index, Similarity, measured, nearest
 
 
 class Matcher:

@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 
 from shortlist_engine.api import Breakdown, Examples, Floats, Run, State
-from shortlist_plugins.rankers.contests import Contests, measure
-from shortlist_plugins.rankers.curves import Curves
+from shortlist_plugins.rankers.hinge.loss import Contests, measure
+from shortlist_plugins.shared.curves import Curves
 
 _SOFTNESS = 0.1
 

@@ -22,7 +22,7 @@ from shortlist_engine.api import (
     entries,
     sum_rows,
 )
-from shortlist_plugins.generators.itemsets import Tree, contained, frequent, rules
+from shortlist_plugins.generators.association.itemsets import Tree, contained, frequent, rules
 
 _ANY_SIZE = 1000
 _USUAL_ITEMSETS = 50_000

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from pydantic import Field
 
 from shortlist_engine.api import Floats, Run, Settings, State
-from shortlist_plugins.generators.least_squares import Descent, Entries, solve_rows
+from shortlist_plugins.shared.least_squares import Descent, Entries, solve_rows
 
 _DESCENT = Descent(6, 1e-3)
 _BLOCK = 65_536  # ratings that are predicted at once

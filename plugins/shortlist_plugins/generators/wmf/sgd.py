@@ -3,7 +3,7 @@
 import numpy as np
 
 from shortlist_engine.api import Floats, Run
-from shortlist_plugins.generators.least_squares import Entries
+from shortlist_plugins.shared.least_squares import Entries
 
 _BATCHES = 16  # an epoch's; more if they would not fit in memory
 _BATCH_NUMBERS = 2**24

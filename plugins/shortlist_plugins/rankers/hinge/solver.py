@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from shortlist_engine.api import Floats, Rows, Run
-from shortlist_plugins.rankers.contests import Contests, Loss, bends, measure
+from shortlist_plugins.rankers.hinge.loss import Contests, Loss, bends, measure
 
 Weights = NDArray[np.float64]
 

@@ -4,9 +4,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from shortlist_engine.api import Dataset, Floats, InvalidInput, Query, Rows, State
-from shortlist_plugins.features import Features, fit_features, unit_rows, usable
-from shortlist_plugins.generators.matcher import Matcher
-from shortlist_plugins.generators.similarity import Similarity, indexed
+from shortlist_plugins.generators.user_knn.matcher import Matcher
+from shortlist_plugins.shared.encoding import Features, fit_features, unit_rows, usable
+from shortlist_plugins.shared.similarity import Similarity, indexed
 
 # The rarity is slight, as the features weigh rare labels up already. It has the search read those first.
 _SIMILARITY = Similarity(similarity="cosine", rarity=0.05)

@@ -18,16 +18,16 @@ from shortlist_engine.api import (
     Settings,
     State,
 )
-from shortlist_plugins.rankers.contests import (
+from shortlist_plugins.rankers.hinge.hidden_layer import Network
+from shortlist_plugins.rankers.hinge.loss import (
     Contests,
     class_contests,
     pairwise_contests,
     pointwise_contests,
     relevance_classes,
 )
-from shortlist_plugins.rankers.curves import Curves, design, place_knots, prior
-from shortlist_plugins.rankers.margins import solve
-from shortlist_plugins.rankers.network import Network
+from shortlist_plugins.rankers.hinge.solver import solve
+from shortlist_plugins.shared.curves import Curves, design, place_knots, prior
 
 
 class HingeConfig(Settings):

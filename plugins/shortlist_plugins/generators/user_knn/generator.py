@@ -24,10 +24,10 @@ from shortlist_engine.api import (
     sum_rows,
     top_k,
 )
-from shortlist_plugins.generators.lookalikes import Lookalikes
-from shortlist_plugins.generators.matcher import Matcher
-from shortlist_plugins.generators.similarity import Kind, Similarity, indexed, latest
-from shortlist_plugins.generators.successors import Nearness, Votes, among, placed
+from shortlist_plugins.generators.user_knn.lookalikes import Lookalikes
+from shortlist_plugins.generators.user_knn.matcher import Matcher
+from shortlist_plugins.shared.similarity import Kind, Similarity, indexed, latest
+from shortlist_plugins.shared.successors import Nearness, Votes, among, placed
 
 
 class UserKnnParams(Settings):

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from shortlist_engine.api import Floats, Rows, State
-from shortlist_plugins.features import Features, unit_rows
+from shortlist_plugins.shared.encoding import Features, unit_rows
 
 _TAUGHT_ITEMS = 100_000
 _VOTES = 4  # a word keeps only its strongest, so that a guess is cheap however many labels there are

@@ -21,9 +21,9 @@ from shortlist_engine.api import (
     Settings,
     State,
 )
-from shortlist_plugins.features import Features, fit_features, usable
-from shortlist_plugins.generators.content_guesses import fit_guesses, with_guesses
-from shortlist_plugins.generators.content_search import ItemFeatures
+from shortlist_plugins.generators.content.guesses import fit_guesses, with_guesses
+from shortlist_plugins.generators.content.search import ItemFeatures
+from shortlist_plugins.shared.encoding import Features, fit_features, usable
 
 _RIDGE_HISTORY = 100  # the latest likes, and as many dislikes; the cost grows with the cube
 

@@ -23,8 +23,9 @@ from shortlist_engine.api import (
     State,
     VectorIndex,
 )
-from shortlist_plugins.generators.category_means import fit_means, guess_vectors
-from shortlist_plugins.generators.least_squares import (
+from shortlist_plugins.generators.wmf.category_means import fit_means, guess_vectors
+from shortlist_plugins.generators.wmf.sgd import descend
+from shortlist_plugins.shared.least_squares import (
     Entries,
     alternate,
     fold_in,
@@ -32,8 +33,7 @@ from shortlist_plugins.generators.least_squares import (
     influence,
     whitening,
 )
-from shortlist_plugins.generators.sampling import sample_queries
-from shortlist_plugins.generators.wmf_sgd import descend
+from shortlist_plugins.shared.sampling import sample_queries
 
 _WARM_SWEEPS = 3
 

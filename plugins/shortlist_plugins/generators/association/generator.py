@@ -22,9 +22,9 @@ from shortlist_engine.api import (
     entries,
     sum_rows,
 )
-from shortlist_plugins.generators.basket_rules import BasketRules, Thresholds
-from shortlist_plugins.generators.similarity import Similarity, affordable, latest, most_similar
-from shortlist_plugins.generators.successors import Nearness, successors
+from shortlist_plugins.generators.association.basket_rules import BasketRules, Thresholds
+from shortlist_plugins.shared.similarity import Similarity, affordable, latest, most_similar
+from shortlist_plugins.shared.successors import Nearness, successors
 
 _LONGEST = 1000
 

@@ -1,0 +1,5 @@
+"""Matrix factorisation of explicit ratings."""
+
+from shortlist_plugins.generators.rating_mf.generator import RatingMF
+
+__all__ = ["RatingMF"]
