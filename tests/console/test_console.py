@@ -26,12 +26,14 @@ ODD_ID = '"><b>&x'
 
 @contextmanager
 def running(directory):
-    with Workspace(directory) as workspace, Console(Engine(workspace)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with Workspace(directory) as workspace:
+        server = Console(Engine(workspace))
+        (thread := threading.Thread(target=server.run)).start()
         try:
             yield server
         finally:
-            server.shutdown()
+            server.stop()
+            thread.join()
 
 
 def fetch(port, path, method="GET", **headers):
@@ -41,8 +43,12 @@ def fetch(port, path, method="GET", **headers):
     return response, response.read().decode()
 
 
+def address(server, path, **query):
+    return f"{path}?{urlencode({'token': server.token} | query, doseq=True)}"
+
+
 def page(server, path="/", status=200, **query):
-    response, body = fetch(server.server_port, f"{path}?{urlencode(query, doseq=True)}" if query else path)
+    response, body = fetch(server.port, path if "?" in path else address(server, path, **query))
     assert response.status == status, body
     return body
 
@@ -173,25 +179,39 @@ def test_users_text_stays_text(markup):
 
 
 def test_it_is_read_only_on_loopback_and_under_its_own_name(console):
-    port = console.server_port
-    assert console.server_address[0] == "127.0.0.1"
-    assert fetch(port, "/", "POST")[0].status == 501
+    port = console.port
+    assert console.host == "127.0.0.1"
+    assert fetch(port, "/", "POST")[0].status == 405
     for host, status in (("localhost:9000", 200), ("shop.example", 403), ("localhost.shop.example", 403)):
-        response, _ = fetch(port, "/data", Host=host)
+        response, _ = fetch(port, address(console, "/data"), Host=host)
         assert response.status == status
         assert "default-src 'none'" in response.headers["Content-Security-Policy"]
 
 
+def test_no_page_opens_without_the_token(markup):
+    for path in ("/", "/why", "/data", "/snapshots", "/nowhere"):
+        for wrong in ("", markup.token[:-1], "é"):
+            body = page(markup, path, 403, token=wrong, user="u1", item="A")
+            assert "lacks the console" in body and markup.token not in body and "u1" not in body
+
+
 def test_a_port_in_use_is_named(console, tmp_path):
     with pytest.raises(InvalidInput, match="--port"):
-        Console(Engine(Workspace(tmp_path)), console.server_port)
+        Console(Engine(Workspace(tmp_path)), console.port)
 
 
-def test_the_command_prints_where_it_listens(tmp_path):
+def test_a_mistyped_directory_is_refused_and_not_created(shortlist, tmp_path):
+    code, printed = shortlist("console", "--dir", tmp_path / "typo")
+    assert code == 1 and "holds no store" in printed
+    assert not (tmp_path / "typo").exists()
+
+
+def test_the_command_prints_an_address_that_opens(markup, tmp_path):
     command = [sys.executable, "-m", "shortlist_engine.cli", "console", "--port=0", f"--dir={tmp_path}"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            port = int(re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())[1])
+            port, path = re.search(r"127\.0\.0\.1:(\d+)(\S+)", process.stdout.readline()).groups()
+            assert [fetch(port, each)[0].status for each in (path, "/")] == [200, 403]
             assert fetch(port, "/console.css")[0].headers["Content-Type"].startswith("text/css")
         finally:
             process.terminate()
@@ -204,8 +224,8 @@ def test_a_browser_shows_a_script_title_as_text_and_blocks_nothing(markup, tmp_p
     flags = ["--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]
     flags += ["--enable-logging=stderr", f"--user-data-dir={tmp_path / 'browser'}", "--dump-dom"]
     flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    address = f"{markup.url}{path}?{urlencode({'user': ODD_ID, 'item': ODD_ID})}"
-    shown = subprocess.run(["chromium", *flags, address], capture_output=True, text=True, timeout=120)
+    url = f"http://127.0.0.1:{markup.port}{address(markup, '/' + path, user=ODD_ID, item=ODD_ID)}"
+    shown = subprocess.run(["chromium", *flags, url], capture_output=True, text=True, timeout=120)
     assert f">{html.escape(SCRIPT, quote=False)}</" in shown.stdout
     assert " · Shortlist</title>" in shown.stdout
     assert "Content Security Policy" not in shown.stderr

@@ -7,6 +7,7 @@ import typer
 
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, Directory
 from shortlist_engine.cli.printing import say
+from shortlist_engine.errors import NotFound
 
 
 def console(
@@ -14,11 +15,16 @@ def console(
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
     """Browse recommendations and data in a web page. It is read-only, and for this machine only."""
+    from shortlist_engine.config import load_config
     from shortlist_engine.console.server import Console
     from shortlist_engine.serving.engine import Engine
+    from shortlist_engine.store import FILE
     from shortlist_engine.workspace import Workspace
 
-    with Workspace(directory) as workspace, Console(Engine(workspace), port) as server:
+    config = load_config(directory)
+    if not (config.storage.store or (directory / FILE).exists()):
+        raise NotFound(f"{directory} holds no store; check --dir, or run `shortlist import events FILE`")
+    with Workspace(directory, config) as workspace, suppress(KeyboardInterrupt):
+        server = Console(Engine(workspace), port)
         say(f"The console is at {server.url} until you press Ctrl-C.")
-        with suppress(KeyboardInterrupt):
-            server.serve_forever()
+        server.run()

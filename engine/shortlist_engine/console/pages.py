@@ -25,8 +25,6 @@ class Pages:
         self._engine, self._client = engine, local_client(engine)
 
     def at(self, path: str, question: Question) -> Page:
-        if path == "/console.css":
-            return Page("console.css", {})
         pages = {"/": self._compare, "/why": self._why, "/data": self._data, "/snapshots": self._snapshots}
         if path not in pages:
             raise NotFound("there is no page at this address; choose one above")
@@ -70,7 +68,6 @@ class Pages:
             return title_of(catalogue, item) if (item := catalogue.ids.find(item_id)) >= 0 else item_id
 
         return {
-            "question": question,
             "title": title,
             "ways": self._ways(reading.model),
             "past": browsing.past(reading, question.user),

@@ -10,12 +10,13 @@ from shortlist_engine.config import parse
 
 
 class Question(BaseModel):
+    token: str = ""  # the console's, which every link and form carries
     user: str = ""
     history: list[str] = []  # item ids, oldest first
     # How each side is served: a pipeline's name, "generator:NAME" or "ranker:NAME".
     left: str = "default"
     right: str = "fast"
-    k: int = Field(10, ge=1, le=100)
+    k: int = Field(default=10, ge=1, le=100)
     find: str = ""  # a part of an item's title or id
     item: str = ""  # the one to explain
     way: str = "default"  # and how it was served

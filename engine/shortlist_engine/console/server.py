@@ -1,13 +1,19 @@
-"""The console's HTTP server. It has no log-in, so it answers only this machine, and under its own name."""
+"""The console as an ASGI app. It answers only under this machine's own names, and only with its token."""
 
 import logging
 import re
+import secrets
+import socket
 from datetime import UTC, datetime
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs
 
+import uvicorn
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
 
 import shortlist
 from shortlist_engine import errors
@@ -17,7 +23,7 @@ from shortlist_engine.serving.engine import Engine
 
 log = logging.getLogger(__name__)
 
-# A web page could point its own name at 127.0.0.1 and read the console. Any port will do, for SSH tunnels.
+# A web page could point its own name at 127.0.0.1. Any port will do, for SSH tunnels.
 _OWN_NAMES = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": (
@@ -41,69 +47,76 @@ _templates.filters["percent"] = "{:.0%}".format
 _templates.filters["moment"] = lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
 
 
-class Console(ThreadingHTTPServer):
+def console_app(engine: Engine, token: str) -> Starlette:
+    """The token stays in the address, since a cookie would be sent to every other port of this machine."""
+    pages = Pages(engine)
+
+    def stylesheet(_: Request) -> Response:
+        return Response(_templates.get_template("console.css").render(), 200, _HEADERS, "text/css")
+
+    def page(request: Request) -> Response:
+        given = request.query_params.get("token", "")
+        if not _OWN_NAMES.fullmatch(request.headers.get("Host", "")):
+            return _problem(HTTPStatus.FORBIDDEN, "Wrong address", "open the console at 127.0.0.1")
+        if not secrets.compare_digest(given.encode(), token.encode()):
+            hint = "open the whole address that `shortlist console` printed, with its token"
+            return _problem(HTTPStatus.FORBIDDEN, "This address lacks the console's token", hint)
+        return _answer(pages, request, Question(token=token))
+
+    return Starlette(routes=[Route("/console.css", stylesheet), Route("/{path:path}", page)])
+
+
+class Console:
+    """The app on a loopback port, which is bound at once."""
+
     def __init__(self, engine: Engine, port: int = 0) -> None:
-        self.pages = Pages(engine)
+        self.token = secrets.token_urlsafe(24)
+        # Addresses hold the token and users' ids, so there is no access log.
+        config = uvicorn.Config(console_app(engine, self.token), access_log=False, log_config=None)
+        self._server = uvicorn.Server(config)
         try:
-            super().__init__(("127.0.0.1", port), _Handler)
+            self._socket = socket.create_server(("127.0.0.1", port))
         except OSError as error:
             raise errors.InvalidInput(
                 f"cannot listen on port {port}: {error.strerror}; choose another with --port"
             ) from None
+        self.host, self.port = self._socket.getsockname()
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.server_port}/"
+        return f"http://{self.host}:{self.port}/?token={self.token}"
 
-    def handle_error(self, *_: object) -> None:
-        log.debug("a browser hung up", exc_info=True)
+    def run(self) -> None:
+        self._server.run([self._socket])
 
-
-class _Handler(BaseHTTPRequestHandler):
-    server: Console
-    timeout = 30
-
-    def do_GET(self) -> None:
-        try:
-            status, page = self._page()
-            text = _render(page)
-        except Exception:
-            log.exception("a page failed")
-            page = _problem("This page failed", "the console's terminal shows why")
-            status, text = HTTPStatus.INTERNAL_SERVER_ERROR, _render(page)
-        self._send(status, "text/css" if page.template.endswith(".css") else "text/html", text)
-
-    def log_message(self, *_: object) -> None:
-        """Addresses hold users' ids, which stay out of logs."""
-
-    def _page(self) -> tuple[HTTPStatus, Page]:
-        if not _OWN_NAMES.fullmatch(self.headers.get("Host", "")):
-            return HTTPStatus.FORBIDDEN, _problem("Wrong address", f"open the console at {self.server.url}")
-        path, _, query = self.path.partition("?")
-        try:
-            return HTTPStatus.OK, self.server.pages.at(path, Question.of(parse_qs(query)))
-        except errors.NotFound as error:
-            return HTTPStatus.NOT_FOUND, _problem("Not found", error)
-        except (errors.InvalidInput, shortlist.InvalidArgument) as error:
-            return HTTPStatus.BAD_REQUEST, _problem("That cannot be asked", error)
-        except (errors.NotReady, shortlist.NotReady) as error:
-            return HTTPStatus.OK, _problem("Nothing to recommend with yet", error)
-        except (errors.ShortlistError, shortlist.ShortlistError) as error:
-            return HTTPStatus.SERVICE_UNAVAILABLE, _problem("The engine cannot answer", error)
-
-    def _send(self, status: HTTPStatus, kind: str, text: str) -> None:
-        body = text.encode()
-        self.send_response(status)
-        described = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
-        for name, value in (_HEADERS | described).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
+    def stop(self) -> None:
+        self._server.should_exit = True
 
 
-def _problem(heading: str, message: object) -> Page:
-    return Page("problem.html", {"heading": heading, "message": str(message)})
+def _answer(pages: Pages, request: Request, question: Question) -> Response:
+    """`question` is what an error page's links hold if the address cannot be read."""
+    try:
+        question = Question.of(parse_qs(request.url.query))
+        return _html(HTTPStatus.OK, pages.at(request.url.path, question), question)
+    except errors.NotFound as error:
+        return _problem(HTTPStatus.NOT_FOUND, "Not found", error, question)
+    except (errors.InvalidInput, shortlist.InvalidArgument) as error:
+        return _problem(HTTPStatus.BAD_REQUEST, "That cannot be asked", error, question)
+    except (errors.NotReady, shortlist.NotReady) as error:
+        return _problem(HTTPStatus.OK, "Nothing to recommend with yet", error, question)
+    except (errors.ShortlistError, shortlist.ShortlistError) as error:
+        return _problem(HTTPStatus.SERVICE_UNAVAILABLE, "The engine cannot answer", error, question)
+    except Exception:
+        log.exception("a page failed")
+        hint = "the console's terminal shows why"
+        return _problem(HTTPStatus.INTERNAL_SERVER_ERROR, "This page failed", hint, question)
 
 
-def _render(page: Page) -> str:
-    return _templates.get_template(page.template).render(page.values)
+def _problem(status: HTTPStatus, heading: str, message: object, question: Question | None = None) -> Response:
+    page = Page("problem.html", {"heading": heading, "message": str(message)})
+    return _html(status, page, question or Question())
+
+
+def _html(status: HTTPStatus, page: Page, question: Question) -> Response:
+    text = _templates.get_template(page.template).render(page.values, question=question)
+    return Response(text, status, _HEADERS, "text/html")
