@@ -5,7 +5,6 @@ python -m benchmarks.batch_export DATA_DIRECTORY
 
 import itertools
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
 from benchmarks import serving_peer
+from benchmarks.commands import shortlist
 from shortlist_engine.files import write_csv
 from shortlist_engine.offline import export
 from shortlist_engine.serving.engine import Engine
@@ -78,10 +78,6 @@ def ours(directory: Path, path: Path) -> None:
 
 def command(directory: Path, path: Path) -> None:
     shortlist("export", "recommendations", path, f"--dir={directory}", "--generators=wmf", "--rankers=none")
-
-
-def shortlist(*words: str | Path) -> None:
-    subprocess.run([sys.executable, "-m", "shortlist_engine.cli", *words], check=True, capture_output=True)
 
 
 def recall(directory: Path, path: Path) -> float:

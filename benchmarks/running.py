@@ -2,11 +2,12 @@
 
 import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from benchmarks.commands import command
 
 
 @dataclass
@@ -38,11 +39,8 @@ class Running:
 
 @contextmanager
 def running(directory: Path | str, *arguments: str, **variables: str) -> Iterator[Running]:
-    command = [sys.executable, "-m", "shortlist_engine.cli", "serve", f"--dir={directory}", "--port=0"]
-    environment = os.environ | variables
-    with subprocess.Popen(
-        [*command, *arguments], stdout=subprocess.PIPE, text=True, env=environment
-    ) as process:
+    serve = command("serve", f"--dir={directory}", "--port=0", *arguments)
+    with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True, env=os.environ | variables) as process:
         try:
             assert process.stdout
             yield Running(process.stdout.readline().split()[-1], process.pid)

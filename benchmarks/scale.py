@@ -5,8 +5,6 @@ python -m benchmarks.scale DATA_DIRECTORY EVENTS
 There are 20 events for each user and for each item. The directory is left trained, for other benchmarks.
 """
 
-import os
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -14,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.commands import cost
 from benchmarks.running import running
 from shortlist import Client
 
@@ -43,14 +42,8 @@ def generated(events: int) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 
 def measured(*arguments: object) -> str:
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "shortlist_engine.cli", *map(str, arguments)], stdout=sys.stderr
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"shortlist {arguments[0]} failed")
-    return f"{time.perf_counter() - started:,.1f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB"
+    used = cost(*arguments)
+    return f"{used.seconds:,.1f} s, {used.peak_gb:.2f} GB"
 
 
 def served(directory: Path, workers: int, users: int) -> str:

@@ -8,14 +8,13 @@ are the costs. Each user has 20 events, and popularity follows a power law. It n
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from benchmarks.commands import cost
 from shortlist_engine.workspace import Workspace
 
 EVENTS, ITEMS = 100_000, 5_000
@@ -32,17 +31,10 @@ def measure(events: int, items: int, only: str) -> np.ndarray:
         Path(folder, "shortlist.toml").write_text("[generators.wmf]\nfactors = 128\n")
         with Workspace(folder) as workspace:
             workspace.store.import_events(frame)
-        # A child's peak would start from this process's, so it is a grandchild that trains.
-        command = [sys.executable, "-m", "shortlist_engine.cli", "train", f"--dir={folder}", f"--only={only}"]
-        report = (
-            "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr); "
-            "u = resource.getrusage(resource.RUSAGE_CHILDREN); print(u.ru_maxrss * 1024, u.ru_utime * 1e6)"
-        )
-        used = subprocess.run(
-            [sys.executable, "-c", report, *command], capture_output=True, check=True
-        ).stdout
+        used = cost("train", f"--dir={folder}", f"--only={only}")
         snapshot = sum(path.stat().st_size for path in Path(folder, "snapshots").rglob("*") if path.is_file())
-        return np.array([os.path.getsize(Path(folder, "store.db")), snapshot, *map(float, used.split())])
+        store = os.path.getsize(Path(folder, "store.db"))
+        return np.array([store, snapshot, used.peak_gb * 1e9, used.cpu_seconds * 1e6])
 
 
 def main() -> None:

@@ -45,7 +45,8 @@ class Killer:
         self._processes = multiprocessing.get_context("forkserver")
         self._processes.set_forkserver_preload(["benchmarks.reliability.shop", "shortlist_engine.cli"])
 
-    def run(self, count: int) -> str:
+    def run(self, count: int) -> int:
+        """How many events were acknowledged, and found stored once after every kill."""
         stock(self._directory, _COMPONENTS)
         rounds = count // 4
         for round in range(rounds + 1):
@@ -60,10 +61,7 @@ class Killer:
                     self._kill_server(server, client, f"batch-{round}")
                 else:
                     self._check(client)
-        return (
-            f"{4 * rounds} kills and {rounds} restarts; "
-            f"{_BATCH * len(self._acknowledged):,} acknowledged events, none lost or doubled"
-        )
+        return _BATCH * len(self._acknowledged)
 
     def _kill_command(self, command: str, prefix: str) -> None:
         """Let it run twice, to load its code and to be timed, and kill it at any moment of a later run."""
@@ -156,7 +154,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        print(Killer(Path(folder), options.seed).run(options.count))
+        events = Killer(Path(folder), options.seed).run(options.count)
+    print(f"{options.count // 4 * 4} kills; {events:,} acknowledged events, none lost or doubled")
 
 
 if __name__ == "__main__":

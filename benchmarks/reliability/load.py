@@ -15,6 +15,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
@@ -27,29 +28,48 @@ _PAUSE_SECONDS = 0.03
 _MOST_GROWTH = 0.03
 
 
+@dataclass
+class Tally:
+    """What one run got through. A fault raises."""
+
+    pairs: list[int] = field(default_factory=lambda: [0] * _CALLERS)  # a write and then a read, by caller
+    snapshots: list[str] = field(default_factory=list)  # each that every connection came to answer from
+    memory: list[float] = field(default_factory=list)  # the server's, in MB, as the run went on
+
+    def growth(self) -> float:
+        """Of memory, from the second quarter to the last. In the first, caches are filling."""
+        quarter = max(len(self.memory) // 4, 1)
+        return median(self.memory[-quarter:]) / median(self.memory[quarter : 2 * quarter] or self.memory) - 1
+
+    def __str__(self) -> str:
+        swaps = f", {len(self.snapshots)} swaps, memory {self.growth():+.1%}" if self.memory else ""
+        return f"{sum(self.pairs):,} write-then-read pairs{swaps}; no call failed or was stale"
+
+
 class Trial:
     def __init__(self, server: Running, client: Client, items: list[str]) -> None:
         self._server, self._client, self._items = server, client, items[:100]
         self._pairs = [0] * _CALLERS
-        self._memory: list[float] = []
+        self._tally = Tally()
 
-    def pairs(self, count: int) -> str:
+    def pairs(self, count: int) -> Tally:
+        self._tally = Tally()
         with ThreadPoolExecutor(_CALLERS) as pool:
             for done in [pool.submit(self._pair_up, caller, count // _CALLERS) for caller in range(_CALLERS)]:
                 done.result()
-        return f"{sum(self._pairs):,} write-then-read pairs, none stale"
+        return self._tally
 
-    def swaps(self, count: int) -> str:
+    def swaps(self, count: int) -> Tally:
         older = self._client.status().snapshot.id
         self._client.train(QUICK)
         with self._load():
             for _ in range(count):
                 self._await(self._client.activate(older).id)
                 self._await(self._client.roll_back().id)
-                self._memory.append(self._server.resident_mb())
-        return f"{count} swaps and {count} rollbacks; {self._verdict()}"
+                self._tally.memory.append(self._server.resident_mb())
+        return self._tally
 
-    def soak(self, seconds: int) -> str:
+    def soak(self, seconds: int) -> Tally:
         started, trainings = time.monotonic(), 0
         with self._load():
             while (elapsed := time.monotonic() - started) < seconds:
@@ -57,9 +77,9 @@ class Trial:
                     self._client.train(QUICK)
                     self._await(self._client.status().snapshot.id)
                     trainings += 1
-                self._memory.append(self._server.resident_mb())
+                self._tally.memory.append(self._server.resident_mb())
                 time.sleep(1)
-        return f"{seconds} seconds and {trainings} trainings; {self._verdict()}"
+        return self._tally
 
     def _pair_up(self, caller: int, count: int) -> None:
         """The client takes its connections in turn, so the read often goes to the other worker."""
@@ -80,10 +100,11 @@ class Trial:
                 expected = set() if hidden else {number}
             assert found == expected and not slate.warnings, f"pair {number} is stale: {found ^ expected}"
             self._pairs[caller] += 1
+            self._tally.pairs[caller] += 1
 
     @contextmanager
     def _load(self) -> Iterator[None]:
-        stopping = threading.Event()
+        self._tally, stopping = Tally(), threading.Event()
 
         def call(caller: int) -> None:
             for user in itertools.cycle(range(1, 300)):
@@ -101,6 +122,7 @@ class Trial:
                 stopping.set()
         for caller in callers:
             caller.result()
+        assert self._tally.growth() <= _MOST_GROWTH, f"memory grew by {self._tally.growth():.1%}"
 
     def _await(self, snapshot: str) -> None:
         """Until every connection answers from this snapshot."""
@@ -108,17 +130,7 @@ class Trial:
         while any(self._client.rank().snapshot_id != snapshot for _ in range(16)):
             assert time.monotonic() < deadline, "a worker never swapped"
             time.sleep(0.1)
-
-    def _verdict(self) -> str:
-        """The first quarter is left out, since caches are filling."""
-        quarter = max(len(self._memory) // 4, 1)
-        early, late = (
-            median(self._memory[quarter : 2 * quarter] or self._memory),
-            median(self._memory[-quarter:]),
-        )
-        memory = f"memory {early:.0f} MB in the second quarter and {late:.0f} MB in the last"
-        assert late <= early * (1 + _MOST_GROWTH), memory
-        return f"{3 * sum(self._pairs):,} calls, none failed or stale; {memory}"
+        self._tally.snapshots.append(snapshot)
 
 
 @contextmanager

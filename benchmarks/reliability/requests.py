@@ -4,9 +4,6 @@ python -m benchmarks.reliability.requests [--count 100000] [--seed 0] [--kernels
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -14,6 +11,7 @@ from typing import Any
 
 import grpc
 
+from benchmarks.commands import shortlist
 from benchmarks.reliability.inventing import Inventor
 from benchmarks.reliability.judging import Evaluator
 from benchmarks.reliability.shop import stock
@@ -44,7 +42,6 @@ def run(directory: Path, count: int, kernels: Path, seed: int = 0) -> tuple[Coun
     # The components are trained before the first request, now and then, and after all the writes.
     trainings = {*range(0, count - _AFTER_TRAINING, _BETWEEN_TRAININGS), count - _AFTER_TRAINING}
     checks = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(kernels)}
-    train = [sys.executable, "-m", "shortlist_engine.cli", "train", f"--dir={directory}"]
     statuses, faults = Counter[str](), []
 
     def note(fault: str) -> None:
@@ -61,8 +58,7 @@ def run(directory: Path, count: int, kernels: Path, seed: int = 0) -> tuple[Coun
         judge.note_items(inventor.items)
         for number, name in enumerate(names):
             if number in trainings:
-                command = [*train, f"--only={','.join(everything)}"]
-                subprocess.run(command, env=os.environ | checks, stdout=subprocess.DEVNULL, check=True)
+                shortlist("train", f"--dir={directory}", f"--only={','.join(everything)}", **checks)
                 inventor.snapshots.append(client.activate(client.snapshots()[0].id).id)
             rpc = RPCS[name]
             requests = [inventor.request(rpc.request) for _ in range(1 + rpc.streams)]

@@ -23,19 +23,23 @@ def test_generated_requests_find_no_fault(tmp_path, pytestconfig):
 
 
 def test_a_write_counts_in_the_next_read_on_either_worker(trial):
-    assert "none stale" in trial.pairs(300)
+    assert trial.pairs(300).pairs == [150, 150]
 
 
 def test_swaps_and_rollbacks_under_load_fail_no_call(trial):
-    assert "none failed" in trial.swaps(3)
+    tally = trial.swaps(3)
+    older, newer = tally.snapshots[:2]
+    assert older != newer and tally.snapshots == [older, newer] * 3
+    assert all(tally.pairs)
 
 
 def test_a_training_under_load_fails_no_call(trial):
-    assert "none failed" in trial.soak(1)
+    tally = trial.soak(1)
+    assert len(tally.snapshots) == 1 and all(tally.pairs)
 
 
 def test_kills_lose_nothing_and_every_restart_serves(tmp_path):
-    assert kills.Killer(tmp_path, seed=0).run(4).startswith("4 kills")
+    assert kills.Killer(tmp_path, seed=0).run(4) >= 600  # two imports and a write, at the least
 
 
 def test_the_replay_gives_the_live_side_earlier_baskets_and_not_the_one_to_predict(real_data, tmp_path):
