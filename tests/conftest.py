@@ -22,6 +22,38 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    hint = "fail, rather than skip, a test that uses this fixture or lacks this module"
+    parser.addoption("--require", action="append", default=[], metavar="NAME", help=hint)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    for name in item.config.getoption("require"):
+        if report.skipped and (name in item.fixturenames or f"import {name!r}" in report.longreprtext):
+            report.outcome, report.longrepr = "failed", f"skipped despite --require={name}: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on PATH")
+    return shutil.which("chromium")
+
+
+@pytest.fixture
+def browser(chromium):
+    """A Playwright page in headless Chromium. Not shared, since Playwright holds the thread's event loop."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as launched:
+        page = launched.new_page()
+        page.set_default_timeout(120_000)
+        yield page
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = Path(os.environ.get("SHORTLIST_DATA", Path(__file__).parents[2] / "shared/data"))
