@@ -1,6 +1,6 @@
 """The Shortlist engine. Plugins import `shortlist_engine.api`, and notebooks `Shortlist`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from shortlist_engine.transport.notebook import Shortlist
@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 __all__ = ["Shortlist"]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "type[Shortlist]":
     # Every command imports this package, and must not wait for the engine to load.
     if name == "Shortlist":
         from shortlist_engine.transport.notebook import Shortlist

@@ -1,6 +1,6 @@
 """The errors that users see. Each message names the cause and the mend.
 
-The service turns them into status codes and the CLI into exit codes. Any other exception is a bug.
+The service turns them into status codes and the CLI into exit codes. Every other exception is a bug.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The limits on input, set above real use. Anything past one is refused before work starts."""
+"""The limits on input, set above real use. Input past one is refused before work starts."""
 
 from shortlist_engine.errors import InvalidInput
 

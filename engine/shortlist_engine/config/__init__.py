@@ -2,7 +2,6 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field
 
@@ -38,9 +37,9 @@ class Config(Settings):
     storage: StorageConfig = StorageConfig()
     server: ServerConfig = ServerConfig()
     # Instances by name: a plugin's settings, and `plugin` if the name is not the plugin's own.
-    generators: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    rankers: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    rules: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    generators: dict[str, dict[str, object]] = Field(default_factory=dict)
+    rankers: dict[str, dict[str, object]] = Field(default_factory=dict)
+    rules: dict[str, dict[str, object]] = Field(default_factory=dict)
     pipelines: dict[str, PipelineConfig] = Field(default_factory=dict)
 
 

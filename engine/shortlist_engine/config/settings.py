@@ -1,9 +1,10 @@
 """The base of all typed settings, and how they are checked."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
 
 from shortlist_engine.errors import InvalidInput
 
@@ -16,7 +17,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-def parse(model: type[_Model], values: Mapping[str, Any], where: str) -> _Model:
+def parse(model: type[_Model], values: Mapping[str, object], where: str) -> _Model:
     """Check settings, with an error that names each wrong one."""
     try:
         return model.model_validate(values)
@@ -24,7 +25,7 @@ def parse(model: type[_Model], values: Mapping[str, Any], where: str) -> _Model:
         raise InvalidInput(f"{where}: {'; '.join(_fault(model, e) for e in error.errors()[:5])}") from None
 
 
-def _fault(model: type[BaseModel], error: Any) -> str:
+def _fault(model: type[BaseModel], error: ErrorDetails) -> str:
     path = ".".join(str(part)[:80] for part in error["loc"])
     if error["type"] != "extra_forbidden":
         message = error["msg"].removeprefix("Value error, ")
