@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# hnswlib otherwise compiles for this CPU only, and a copy of the venv would crash on an older one.
+export HNSWLIB_NO_NATIVE := 1
 
 .PHONY: demo test test-cluster lint format stubs bench dev clean
 
