@@ -107,10 +107,11 @@ def test_workers_end_with_a_killed_supervisor(tmp_path):
 
 
 def test_a_port_stays_claimed_while_no_worker_is_up():
+    port = Port("127.0.0.1", 0)
     with (
-        Port("127.0.0.1", 0) as port,
+        port.claimed(),
         pytest.raises(InvalidInput, match="in use"),
-        Port("127.0.0.1", port.number),
+        Port("127.0.0.1", port.number).claimed(),
     ):
         pass
 

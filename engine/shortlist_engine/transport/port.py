@@ -1,16 +1,19 @@
-"""Claims the port that a server's workers will share."""
+"""An address to listen on, and the claim on one that a server's workers will share."""
 
 import errno
 import ipaddress
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from shortlist_engine.errors import InvalidInput
 
 
 class Port:
-    """Workers share a port through SO_REUSEPORT, which would let a second server join them unnoticed."""
+    """A host and a port number. The number 0 becomes a free one at the first `listen` or `claimed`."""
 
-    def __init__(self, host: str, number: int) -> None:
+    def __init__(self, host: str, number: int, option: str = "--port") -> None:
+        """option: the flag that chooses another, for error messages."""
         try:
             # IPv4 first, so that "localhost" is 127.0.0.1.
             family, *_, where = min(socket.getaddrinfo(host.strip("[]"), number, type=socket.SOCK_STREAM))
@@ -18,8 +21,8 @@ class Port:
             raise InvalidInput(
                 f"cannot find the host {host!r}; give one of this machine's addresses"
             ) from None
-        self._family, self.host, self.number = family, str(where[0]), number
-        self._holder: socket.socket | None = None
+        self._family, self.host, self.number, self._option = family, str(where[0]), number, option
+        self.shared = False
 
     @property
     def is_loopback(self) -> bool:
@@ -28,25 +31,32 @@ class Port:
     def __str__(self) -> str:
         return f"[{self.host}]:{self.number}" if ":" in self.host else f"{self.host}:{self.number}"
 
-    def __enter__(self) -> "Port":
+    def listen(self) -> socket.socket:
         try:
-            # Listening without SO_REUSEPORT fails if anyone else is here.
-            with socket.create_server((self.host, self.number), family=self._family) as probe:
-                self.number = probe.getsockname()[1]
-            # This one takes no connections. It fails the next server's probe even while no worker is up.
-            self._holder = socket.socket(self._family)
-            self._holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-            self._holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            self._holder.bind((self.host, self.number))
-            self._holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+            listener = socket.create_server(
+                (self.host, self.number),
+                family=self._family,
+                reuse_port=self.shared,
+                dualstack_ipv6=self.host == "::",
+            )
         except OSError as error:
             if error.errno == errno.EADDRINUSE:
                 raise InvalidInput(
-                    f"{self} is in use; stop the other server, or give another --port"
+                    f"{self} is in use; stop the other server, or give another {self._option}"
                 ) from None
             raise InvalidInput(f"cannot listen on {self}: {error.strerror}") from None
-        return self
+        self.number = listener.getsockname()[1]
+        return listener
 
-    def __exit__(self, *_: object) -> None:
-        if self._holder:
-            self._holder.close()
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the port for workers. They share it by SO_REUSEPORT, as a second server otherwise could."""
+        self.listen().close()  # without SO_REUSEPORT, this fails if anyone else is here
+        # This one takes no connections. It fails the next server's claim even while no worker is up.
+        with socket.socket(self._family) as holder:
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind((self.host, self.number))
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+            self.shared = True
+            yield

@@ -61,7 +61,7 @@ def serve(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     workers: list[Worker] = []
     with ExitStack() as stack, suppress(KeyboardInterrupt):
-        stack.enter_context(port)
+        stack.enter_context(port.claimed())
         retire = stack.enter_context(_serving_metrics(metrics_port)) if metrics_port else None
         stack.callback(_drain, workers)
         workers.extend(Worker(workspace, port, bool(retire)) for _ in range(count))
