@@ -14,9 +14,9 @@ demo: $(VENV)/.installed
 test: dev
 	$(BIN)/pytest $(TESTS)
 
-# Starts PostgreSQL, an S3 server and Ray on loopback, and stops them.
-test-cluster: dev $(VENV)/.installed-postgres $(VENV)/.installed-s3 $(VENV)/.installed-ray
-	$(BIN)/python scripts/cluster.py $(BIN)/pytest -rs tests/store tests/snapshots tests/cluster $(TESTS)
+# Starts PostgreSQL, MariaDB, an S3 server and Ray on loopback, and stops them.
+test-cluster: dev $(addprefix $(VENV)/.installed-,postgres mysql s3 ray)
+	$(BIN)/python scripts/cluster.py $(BIN)/pytest -rs tests/store tests/snapshots tests/files tests/cluster $(TESTS)
 
 lint: dev
 	$(BIN)/ruff check .
