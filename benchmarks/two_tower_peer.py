@@ -7,13 +7,13 @@ from torch.nn import functional
 from shortlist_engine.api import Floats
 from shortlist_plugins.generators.two_tower.batches import Batch
 from shortlist_plugins.generators.two_tower.kernels import Bags, strike
-from shortlist_plugins.generators.two_tower.trainer import Trainer
+from shortlist_plugins.generators.two_tower.trainer import TowerOptimizer
 
 
 class InPyTorch:
     """The trainer's network as it stands, for data with no user attributes. Table updates are sparse."""
 
-    def __init__(self, trainer: Trainer) -> None:
+    def __init__(self, trainer: TowerOptimizer) -> None:
         self.config, self.depth = trainer.config, len(trainer.network.layers)
         self.table = torch.tensor(trainer.table)
         self.weights = {

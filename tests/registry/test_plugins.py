@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from shortlist import NotReady
+from shortlist_engine.api import Rule, Settings
 from shortlist_engine.cli import main
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.registry.plugins import PluginRegistry
@@ -150,3 +151,20 @@ def test_a_snapshot_whose_plugin_is_missing_says_which_package_to_install(instal
     importlib.invalidate_caches()
     with pytest.raises(NotReady, match=r"'mine'.*install the package acme-recommenders 1\.2"):
         serve(tmp_path).rank()
+
+
+def test_a_component_that_names_its_types_has_them_as_its_config_and_params():
+    class Own(Settings):
+        weight: float = 1
+
+    class Typed(Rule[Own]):
+        pass
+
+    class Untyped(Rule):
+        Params = Own
+
+    class Derived(Typed):
+        pass
+
+    assert (Typed.Config, Typed.Params, Derived.Config) == (Own, Settings, Own)
+    assert (Untyped.Config, Untyped.Params) == (Settings, Own)

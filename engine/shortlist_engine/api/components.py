@@ -22,7 +22,7 @@ API_VERSION = 1
 # A component that names no types, as in `class Mine(Generator)`, is not checked against any.
 _Config = TypeVar("_Config", bound=Settings, default=Any)
 _Params = TypeVar("_Params", bound=Settings, default=Any)
-_State = TypeVar("_State", bound=Mapping[str, object], default=State)
+_State = TypeVar("_State", bound=Mapping[str, object], default=Any)
 
 Choices = Mapping[str, Sequence[object]]  # values to try, by the name of a setting
 Table = Mapping[str, Sequence[object]]  # columns by name
@@ -167,7 +167,7 @@ class UserMatcher(Protocol):
 class VectorSource(Protocol):
     """A generator with this method is exported many users at a time, when it answers alone."""
 
-    def query_vectors(self, queries: Sequence[Query], params: Any) -> tuple[VectorIndex, Floats]:
+    def query_vectors(self, queries: Sequence[Query], params: Settings) -> tuple[VectorIndex, Floats]:
         """An index and (queries, dimensions), such that each `score` is `index.scores` of its row.
 
         A query whose row is all zeros is given to `score`.

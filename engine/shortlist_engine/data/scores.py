@@ -1,4 +1,4 @@
-"""A generator's opinion of every item for one query, held in whichever form is cheapest."""
+"""A generator's scores of all items for one query, held in whichever form is cheapest."""
 
 from abc import ABC, abstractmethod
 

@@ -1,11 +1,10 @@
-"""A scan of 8-bit vectors that skips those too short, or pointing too far off, to reach the top."""
+"""An inverted-file (IVF) index of 8-bit vectors, scanned with a bound that skips hopeless items."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,6 +18,8 @@ from shortlist_engine.kernels.run import Run
 _BLOCK = 8192  # rows that are handled at once while building
 _FEW = 1 / 32  # a filter that passes no more of the items gets its own copy of them
 _UNIT = 2.0**30  # scores lie within ±1, and are kept as integers
+
+CellArrays = tuple[Floats, Floats, Floats, Rows, Rows, Floats, NDArray[np.int8], Floats, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ class Cells:
         return max(min(k + int((8 + k // 8) * max(1, self.effort)), len(self.items)), 1)
 
     @cached_property
-    def arrays(self) -> tuple[Any, ...]:
+    def arrays(self) -> CellArrays:
         """The fields, as kernels take them."""
         return tuple(getattr(self, each.name) for each in fields(self))
 
@@ -182,7 +183,7 @@ def _encode(basis: Floats, query: Floats) -> tuple[Floats, NDArray[np.int16], fl
 
 
 @kernel
-def walk(cells: tuple[Any, ...], vector: Floats, k: int, allowed: Mask, slots: Rows) -> tuple[Rows, int]:
+def walk(cells: CellArrays, vector: Floats, k: int, allowed: Mask, slots: Rows) -> tuple[Rows, int]:
     basis, centres, spreads, starts, items, lengths, codes, scales, effort = cells
     query, code, scale = _encode(basis, vector)
     to_units = np.float32(scale * _UNIT)

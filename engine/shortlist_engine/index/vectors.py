@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,18 +16,21 @@ from pydantic import Field
 from shortlist_engine.config.settings import Settings
 from shortlist_engine.data.catalogue import Eligible
 from shortlist_engine.data.scores import Scores
-from shortlist_engine.index.cells import Cells, walk
+from shortlist_engine.index.cells import CellArrays, Cells, walk
 from shortlist_engine.index.graph import Graph
 from shortlist_engine.index.recall import RecallTest
-from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Mask, Rows, kernel, top_k
+from shortlist_engine.kernels.arrays import NO_FLOATS, NO_ROWS, Floats, Mask, Rows, kernel, top_k
 from shortlist_engine.kernels.prefetch import prefetch_vector
-from shortlist_engine.kernels.run import Run
+from shortlist_engine.kernels.run import Run, State
 
 _EXACT_NUMBERS = 2**18  # so many (items · dimensions) are scored in the time that a search takes to set out
 _GRAPH_STEP = 100  # one unit of the graph's effort takes as long as scanning so many items
 _GRAPH_FROM = 400 * _GRAPH_STEP  # no graph beats a scan of fewer items
 _FEW = 256  # eligible items, which are cheaper to score than to search among
 _AT_ONCE = 2**21  # scores
+
+_Stored = tuple[Floats, Floats, Rows]  # the built vectors, the added ones, and each item's slot
+_Scan = tuple[CellArrays, int]  # and how many items to find
 
 
 class IndexSettings(Settings):
@@ -118,18 +121,15 @@ class VectorIndex:
                 self.scores(q).top(k, eligible.without(rows)) for q, rows in zip(queries, barred, strict=True)
             )
             return
-        cells = self._cells.within(eligible) if self._cells and eligible.count > 2 * k + _FEW else None
-        scan = (cells.arrays, cells.depth(k)) if cells else None
+        scan, shared = self._route(k, eligible)
         # Items that every query scores take one matrix product.
-        shared = self._added_items if cells else eligible.rows
-        shared = shared[shared < len(self._slots)]
-        shared = shared[self._slots[shared] >= 0]
+        shared = shared[shared < min(len(self._slots), len(allowed))]
+        shared = shared[allowed[shared] & (self._slots[shared] >= 0)]
         vectors, step = self.take(shared).T, _AT_ONCE // (len(shared) + 1) + 1
         for at in range(0, len(queries), step):
             some, rows = queries[at : at + step], barred[at : at + step]
             bars = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
-            stored = self._built, self._added, self._slots
-            items, values, counts = _tops(stored, scan, some, shared, some @ vectors, k, allowed, *bars)
+            items, values, counts = _tops(self._stored, scan, some, shared, some @ vectors, k, allowed, *bars)
             yield from ((items[i, :count], values[i, :count]) for i, count in enumerate(counts.tolist()))
 
     def with_vectors(self, rows: ArrayLike, vectors: ArrayLike) -> VectorIndex:
@@ -157,23 +157,35 @@ class VectorIndex:
 
     @classmethod
     def load(cls, folder: Path) -> VectorIndex:
-        def arrays(prefix: str) -> dict[str, Any]:
+        def arrays(prefix: str) -> State:
             found = {p.name.split(".")[1]: np.load(p, mmap_mode="c") for p in folder.glob(f"{prefix}.*.npy")}
             return {name: np.asarray(array) if array.ndim else float(array) for name, array in found.items()}
 
         cells = arrays("cells")
         return cls(**arrays("index"), _cells=Cells(**cells) if cells else None, _graph=Graph.load(folder))
 
-    def _candidates(self, query: Floats, k: int, eligible: Eligible) -> Rows:
-        """Distinct items, among which the k best eligible ones should be."""
+    def _route(self, k: int, eligible: Eligible) -> tuple[_Scan | None, Rows]:
+        """The scan to run, if one pays, and the items to score beside what it finds."""
         if self._cells is None:
-            return eligible.rows if eligible.count <= len(self._slots) // 8 else self._everything
+            return None, eligible.rows if eligible.count <= len(self._slots) // 8 else self._everything
         if eligible.count <= 2 * k + _FEW:
-            return eligible.rows
-        found = self._graph.search(query, k, eligible, self._slots) if self._graph else None
-        if found is None:
-            found = self._cells.search(query, k, eligible, self._slots)
-        return np.concatenate([found, self._added_items]) if len(self._added) else found
+            return None, eligible.rows
+        cells = self._cells.within(eligible)
+        return (cells.arrays, cells.depth(k)), self._added_items
+
+    def _top(self, query: Floats, k: int, eligible: Eligible) -> tuple[Rows, Floats]:
+        scan, listed = self._route(k, eligible)
+        if (
+            scan
+            and self._graph
+            and (found := self._graph.search(query, k, eligible, self._slots)) is not None
+        ):
+            scan, listed = None, np.concatenate([found, listed])
+        return _top(self._stored, scan, query, listed, NO_FLOATS, k, eligible.mask)
+
+    @cached_property
+    def _stored(self) -> _Stored:
+        return self._built, self._added, self._slots
 
     @cached_property
     def _everything(self) -> Rows:
@@ -185,14 +197,10 @@ class VectorScores(Scores):
         self._index, self._query = index, query
 
     def top(self, k: int, eligible: Eligible) -> tuple[Rows, Floats]:
-        index = self._index
-        items = index._candidates(self._query, k, eligible)
-        values = _dots(index._built, index._added, index._slots, items, self._query, eligible.mask, -np.inf)
-        return top_k(items, values, _ALL, k, -np.inf)
+        return self._index._top(self._query, k, eligible)
 
     def at(self, items: Rows) -> Floats:
-        index = self._index
-        return _dots(index._built, index._added, index._slots, items, self._query, _ALL, 0.0)
+        return _dots(*self._index._stored, items, self._query, _ALL, 0.0)
 
 
 _ALL: Mask = np.empty(0, np.bool_)
@@ -230,9 +238,23 @@ def _dots(
 
 
 @kernel
+def _top(
+    stored: _Stored, scan: _Scan | None, query: Floats, items: Rows, values: Floats, k: int, allowed: Mask
+) -> tuple[Rows, Floats]:
+    """The best k among `items` and those that the scan finds. `values` are the items' scores, or empty."""
+    if len(values) < len(items):
+        values = _dots(*stored, items, query, allowed, -np.inf)
+    if scan is not None:
+        found = walk(scan[0], query, scan[1], allowed, stored[2])[0]
+        items = np.concatenate((found, items))
+        values = np.concatenate((_dots(*stored, found, query, allowed, -np.inf), values))
+    return top_k(items, values, allowed, k, -np.inf)
+
+
+@kernel
 def _tops(
-    stored: tuple[Floats, Floats, Rows],
-    scan: tuple[Any, int] | None,
+    stored: _Stored,
+    scan: _Scan | None,
     queries: Floats,
     shared: Rows,
     shared_values: Floats,
@@ -241,19 +263,14 @@ def _tops(
     bounds: NDArray[np.int64],
     barred: Rows,
 ) -> tuple[Rows, Floats, Rows]:
-    """Each query's best among the shared items and those that the scan finds, and how many there are."""
+    """`_top` of each query without its barred items, and how many items each found."""
     best, scores = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
     counts = np.empty(len(queries), np.int32)
     for i in range(len(queries)):
         query, own = queries[i], barred[bounds[i] : bounds[i + 1]]
         before = allowed[own]
         allowed[own] = False
-        items, values = shared, shared_values[i]
-        if scan is not None:
-            found = walk(scan[0], query, scan[1], allowed, stored[2])[0]
-            items = np.concatenate((found, items))
-            values = np.concatenate((_dots(*stored, found, query, allowed, -np.inf), values))
-        items, values = top_k(items, values, allowed, k, -np.inf)
+        items, values = _top(stored, scan, query, shared, shared_values[i], k, allowed)
         allowed[own], counts[i] = before, len(items)
         for j in range(len(items)):
             best[i, j], scores[i, j] = items[j], values[j]

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from shortlist_engine.api import Settings
 from shortlist_engine.config import FILE, Config, parse
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.registry.plugins import Plugin, PluginRegistry, Role
@@ -18,10 +18,10 @@ _MOST_GENERATORS = 32  # an item's sources are the bits of one integer, with roo
 class Instance:
     name: str
     plugin: Plugin
-    given: Mapping[str, Any]  # the settings in the config
+    given: Mapping[str, object]  # the settings in the config
     asked_for: bool  # by name, and not just by default
 
-    def settings(self, chosen: Mapping[str, Any] | None = None) -> Any:
+    def settings(self, chosen: Mapping[str, object] | None = None) -> Settings:
         """What the config gives is used as given; `chosen` fills in what it leaves open."""
         where = f"{FILE} [{self.plugin.role}s.{self.name}]"
         return parse(self.plugin.cls.Config, {**(chosen or {}), **self.given}, where)

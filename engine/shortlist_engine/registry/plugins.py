@@ -92,7 +92,7 @@ class PluginRegistry:
         return None
 
 
-def _offered(module: object) -> list[tuple[Role, Any]]:
+def _offered(module: object) -> list[tuple[Role, object]]:
     """Call one package's hooks. It gets a manager of its own, since a failed `register` is not undone."""
     manager = pluggy.PluginManager(hooks.GROUP)
     manager.add_hookspecs(hooks)

@@ -3,23 +3,24 @@
 import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from shortlist_engine.api import Component
 from shortlist_engine.config import Config
 from shortlist_engine.registry.plugins import PluginRegistry, Role
-from shortlist_engine.testing.bench import Bench
-from shortlist_engine.testing.world import TASTES, World
+from shortlist_engine.testing.harness import Harness
+from shortlist_engine.testing.world import TASTES, Record, World
 
 
 class Conformance:
-    plugin: ClassVar[Any]
-    settings: ClassVar[dict[str, Any]] = {}  # as in shortlist.toml
-    params: ClassVar[dict[str, Any]] = {}  # as in a request
+    plugin: ClassVar[type[Component]]
+    settings: ClassVar[Record] = {}  # as in shortlist.toml
+    params: ClassVar[Record] = {}  # as in a request
     drops: ClassVar[bool] = False  # True for a rule that may leave fewer than k items
 
     role: ClassVar[Role]
     world: ClassVar[World]
-    bench: ClassVar[Bench]
+    harness: ClassVar[Harness]
     _registry: ClassVar[PluginRegistry]
 
     @classmethod
@@ -32,14 +33,14 @@ class Conformance:
         loaded = [plugin.cls for plugin in cls._registry.of(cls.role).values()]
         assert cls.plugin in loaded, f"it does not load as a {cls.role}: {cls._registry.problems}"
         cls.world = cls.planted()
-        cls.bench = cls.trained_on(cls.world)
-        if why := cls.unfit(cls.bench):
-            cls.bench.close()
+        cls.harness = cls.trained_on(cls.world)
+        if why := cls.unfit(cls.harness):
+            cls.harness.close()
             raise AssertionError(f"it cannot train on the planted data ({why}); override `prepare`")
 
     @classmethod
     def teardown_class(cls) -> None:
-        cls.bench.close()
+        cls.harness.close()
 
     @classmethod
     def planted(cls, **options: int) -> World:
@@ -47,19 +48,19 @@ class Conformance:
         return world
 
     @classmethod
-    def trained_on(cls, world: World) -> Bench:
+    def trained_on(cls, world: World) -> Harness:
         name, section = cls.plugin.name, f"{cls.role}s"
         # A ranker or a rule needs candidates to work on.
-        sections: dict[str, Any] = {"generators": {"item_knn": {}}, section: {name: cls.settings}}
+        sections: Record = {"generators": {"item_knn": {}}, section: {name: cls.settings}}
         stages = {"generators": ["item_knn"], "rankers": [], "rules": [], section: [name]}
         config = Config.model_validate({"training": {"threads": 2}, **sections})
-        return Bench(cls._registry, config, {**stages, "params": {name: cls.params}}, world)
+        return Harness(cls._registry, config, {**stages, "params": {name: cls.params}}, world)
 
     @classmethod
-    def unfit(cls, bench: Bench) -> str | None:
-        return bench.engine.live.snapshot.manifest.left_out.get(cls.plugin.name)
+    def unfit(cls, harness: Harness) -> str | None:
+        return harness.engine.live.snapshot.manifest.left_out.get(cls.plugin.name)
 
-    def requests(self) -> list[dict[str, Any]]:
+    def requests(self) -> list[Record]:
         """Every kind of caller, and every way to narrow an answer."""
         users, items = list(self.world.users), list(self.world.items)
         ignored = [{"item": item, "type": "impression"} for item in items[:20]] * 2
@@ -84,11 +85,11 @@ class Conformance:
             {"user": users[1], "candidates": items[:30], "k": 30},
         ]
 
-    def answers(self, bench: Bench) -> list[list[tuple[str, float]]]:
-        return [bench.scored(**request) for request in self.requests()]
+    def answers(self, harness: Harness) -> list[list[tuple[str, float]]]:
+        return [harness.scored(**request) for request in self.requests()]
 
-    def assert_sound(self, bench: Bench, world: World, request: dict[str, Any]) -> None:
-        slate, eligible = bench.scored(**request), _eligible(world, request)
+    def assert_sound(self, harness: Harness, world: World, request: Record) -> None:
+        slate, eligible = harness.scored(**request), _eligible(world, request)
         ids = {id for id, _ in slate}
         assert len(ids) == len(slate), f"an item is served twice for {request}"
         assert ids <= eligible, f"{ids - eligible} are not eligible for {request}"
@@ -96,24 +97,26 @@ class Conformance:
         due = min(request.get("k", 10), len(eligible))
         assert self.drops or len(ids) == due, f"{len(ids)} items and not {due} for {request}"
 
-    def assert_same_answers(self, other: Bench, when: str) -> None:
+    def assert_same_answers(self, other: Harness, when: str) -> None:
         for request in self.requests():
-            first, second = self.bench.scored(**request), other.scored(**request)
+            first, second = self.harness.scored(**request), other.scored(**request)
             assert first == second, f"{when}, {request} gets {second[:3]} and not {first[:3]}"
 
     def test_results_are_unique_eligible_finite_and_as_many_as_can_be_had(self) -> None:
         for request in self.requests():
-            self.assert_sound(self.bench, self.world, request)
+            self.assert_sound(self.harness, self.world, request)
 
     def test_a_short_slate_is_the_start_of_a_long_one(self) -> None:
         for user in list(self.world.users)[:6]:
-            short, long = (self.bench.scored(user=user, k=k) for k in (2, 5))
+            short, long = (self.harness.scored(user=user, k=k) for k in (2, 5))
             assert short == long[:2], f"{user} gets {short} at k = 2, and {long} at k = 5"
 
     def test_pages_do_not_repeat_and_come_to_an_end(self) -> None:
         allowed, served, token = list(self.world.items)[:6], [], None
         for _ in range(4):
-            page = self.bench.rank(history=list(self.world.items)[-3:], allow=allowed, k=2, page_token=token)
+            page = self.harness.rank(
+                history=list(self.world.items)[-3:], allow=allowed, k=2, page_token=token
+            )
             served += [item.id for item in page]
             if not (token := page.next_page_token):
                 break
@@ -122,33 +125,37 @@ class Conformance:
 
     def test_explanations_add_up_to_the_scores_that_are_served(self) -> None:
         for request in self.requests():
-            whys = self.bench.client.explain(**self.bench.stages, **request)
+            whys = self.harness.client.explain(**self.harness.stages, **request)
             assert not whys.warnings, f"{whys.warnings} for {request}"
-            assert [(why.id, why.score) for why in whys] == self.bench.scored(**request), request
+            assert [(why.id, why.score) for why in whys] == self.harness.scored(**request), request
             for why in whys:
                 parts = [why.baseline, *(part.value for part in why.contributions)]
                 error = abs(sum(parts) - why.score)
                 assert error <= 1e-4 * sum(map(abs, parts)), f"{why.id} scores {why.score}, from {parts}"
 
     def test_answers_are_the_same_after_a_restart(self) -> None:
-        self.answers(self.bench)  # so that anything it remembers of requests would show
-        with self.bench.restarted() as restarted:
+        self.answers(self.harness)  # so that anything it remembers of requests would show
+        with self.harness.restarted() as restarted:
             self.assert_same_answers(restarted, "after a restart")
 
     def test_threads_get_the_answers_that_one_caller_gets(self) -> None:
-        requests, alone, interval = self.requests() * 2, self.answers(self.bench) * 2, sys.getswitchinterval()
+        requests, alone, interval = (
+            self.requests() * 2,
+            self.answers(self.harness) * 2,
+            sys.getswitchinterval(),
+        )
         sys.setswitchinterval(1e-5)
         try:
             with ThreadPoolExecutor(4) as pool:
-                together = list(pool.map(lambda request: self.bench.scored(**request), requests))
+                together = list(pool.map(lambda request: self.harness.scored(**request), requests))
         finally:
             sys.setswitchinterval(interval)
         assert together == alone, "concurrent requests changed each other's answers"
 
     def test_tiny_data_trains_and_serves(self) -> None:
-        with self.trained_on(world := World.tiny()) as bench:
-            for request in () if self.unfit(bench) or self.needs_more() else ({}, {"user": "user-0"}):
-                self.assert_sound(bench, world, request)
+        with self.trained_on(world := World.tiny()) as harness:
+            for request in () if self.unfit(harness) or self.needs_more() else ({}, {"user": "user-0"}):
+                self.assert_sound(harness, world, request)
 
     def needs_more(self) -> bool:
         """Whether it may rightly refuse to serve on data that has no attributes."""
@@ -159,46 +166,48 @@ class Conformance:
         for number, attributes in enumerate(world.items.values()):
             attributes |= {"price": (0, 1e9, -1e9, None)[number % 4], "constant": 1}
         world.items["bare"], world.users["user-000"] = {"category": TASTES[0]}, {"age": 1e9}
-        with self.trained_on(world) as bench:
+        with self.trained_on(world) as harness:
             for request in ({"user": "user-000", "k": 1000}, {"history": ["bare"]}):
-                self.assert_sound(bench, world, request)
+                self.assert_sound(harness, world, request)
 
     def test_a_hidden_item_goes_at_once(self) -> None:
-        with self.bench.restarted() as bench:
+        with self.harness.restarted() as harness:
             for request in ({"user": "user-000"}, {}):
-                first = bench.ids(**request)[0]
-                bench.client.patch_items([{"item": first, "hidden": True}])
-                served = bench.ids(**request)
+                first = harness.ids(**request)[0]
+                harness.client.patch_items([{"item": first, "hidden": True}])
+                served = harness.ids(**request)
                 assert first not in served and (self.drops or len(served) == 10), f"{request} gets {served}"
 
     def test_items_newer_than_the_training_are_scored_and_can_be_in_a_history(self) -> None:
         world, old = self.planted(), next(iter(self.world.items))
         world.items |= {"like-an-old-one": world.items[old], "novel": {"category": "unheard of", "pages": 9}}
         world.events += [{"user": "user-000", "item": "novel"}, {"user": "newcomer", "item": "undescribed"}]
-        with self.bench.restarted() as bench:
-            bench.client.upsert_items({"item": id, **world.items[id]} for id in ("like-an-old-one", "novel"))
-            bench.client.record(world.events[-2:])
+        with self.harness.restarted() as harness:
+            harness.client.upsert_items(
+                {"item": id, **world.items[id]} for id in ("like-an-old-one", "novel")
+            )
+            harness.client.record(world.events[-2:])
             for request in (
                 {"user": "user-000", "k": 1000},
                 {"user": "newcomer"},
                 {"history": ["like-an-old-one"]},
                 {"user": "user-001", "candidates": ["novel", "undescribed", old]},
             ):
-                self.assert_sound(bench, world, request)
-                assert not bench.client.explain(**bench.stages, **request).warnings, request
+                self.assert_sound(harness, world, request)
+                assert not harness.client.explain(**harness.stages, **request).warnings, request
 
     def test_dislikes_never_attract(self) -> None:
         gained = 0
         for liked, disliked in zip(TASTES, TASTES[1:] + TASTES[:1], strict=True):
             history, unwanted = self.world.items_of(liked)[:2], self.world.items_of(disliked)
             dislikes = [{"item": item, "rating": 1} for item in unwanted[:8]]
-            before = self.bench.ids(history=history, exclude=unwanted[:8])
-            after = self.bench.ids(history=[*history, *dislikes])
+            before = self.harness.ids(history=history, exclude=unwanted[:8])
+            after = self.harness.ids(history=[*history, *dislikes])
             gained += len({*after} & {*unwanted}) - len({*before} & {*unwanted})
         assert gained <= len(TASTES), f"disliking items brought {gained} more of their kind"
 
 
-def _eligible(world: World, request: dict[str, Any]) -> set[str]:
+def _eligible(world: World, request: Record) -> set[str]:
     """Worked out from the raw data, without the engine."""
     items = world.items.keys() | {event["item"] for event in world.events}
     if "candidates" in request:

@@ -13,9 +13,11 @@ from shortlist_engine.data.build import build_dataset
 from shortlist_engine.data.records import Event, Link
 from shortlist_engine.store import Store, open_store
 from shortlist_engine.store.frames import EVENT_SCHEMA
+from shortlist_engine.testing.world import Record
 
-Records = Mapping[str, dict[str, Any]]
-EventsLike = str | pl.DataFrame | Iterable[Mapping[str, Any] | tuple[Any, ...]]
+_Fields = tuple[Any, ...]
+Records = Mapping[str, Record]
+EventsLike = str | pl.DataFrame | Iterable[Record | _Fields]
 
 
 def fill(
@@ -23,8 +25,8 @@ def fill(
     events: EventsLike,
     items: Records | None = None,
     users: Records | None = None,
-    links: Iterable[tuple[Any, ...]] = (),
-    item_links: Iterable[tuple[Any, ...]] = (),
+    links: Iterable[_Fields] = (),
+    item_links: Iterable[_Fields] = (),
 ) -> None:
     """Store events given as "u1:A u1:B", as dicts or tuples of `Event`'s fields, or as a frame."""
     if isinstance(events, str):
@@ -39,8 +41,15 @@ def fill(
     store.add_links("item", [Link(*link) for link in item_links])
 
 
-def dataset(events: EventsLike, config: EventsConfig | None = None, **rest: Any) -> Dataset:
+def dataset(
+    events: EventsLike,
+    config: EventsConfig | None = None,
+    items: Records | None = None,
+    users: Records | None = None,
+    links: Iterable[_Fields] = (),
+    item_links: Iterable[_Fields] = (),
+) -> Dataset:
     """What training would see of the arguments of `fill`. Rows follow the ids' sorted order."""
     with tempfile.TemporaryDirectory() as folder, open_store(Path(folder)) as store:
-        fill(store, events, **rest)
+        fill(store, events, items, users, links, item_links)
         return build_dataset(store.read(), config or Config().events)

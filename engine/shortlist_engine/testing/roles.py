@@ -2,12 +2,12 @@
 
 import pickle
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 from unittest import SkipTest
 
 import numpy as np
 
-from shortlist_engine.api import Dataset, Eligible, Run
+from shortlist_engine.api import Dataset, Eligible, Generator, Ranker, Run
 from shortlist_engine.pipeline.run import run
 from shortlist_engine.testing.conformance import Conformance
 from shortlist_engine.testing.data import dataset
@@ -27,6 +27,7 @@ class _Trained(Conformance):
 
 class GeneratorConformance(_Trained):
     role = "generator"
+    plugin: ClassVar[type[Generator]]
     learns: ClassVar[bool] = True  # False if it is personal, and yet not meant to find a user's taste
 
     def test_it_finds_the_planted_tastes(self) -> None:
@@ -35,12 +36,12 @@ class GeneratorConformance(_Trained):
         right = [
             self.world.items[item.id]["category"] == attributes["club"] and self.plugin.name in item.sources
             for user, attributes in list(self.world.users.items())[:30]
-            for item in self.bench.rank(user=user, k=5)
+            for item in self.harness.rank(user=user, k=5)
         ]
         assert np.mean(right) > 0.33, f"{np.mean(right):.0%} of its items suit the user; chance gives 11%"
 
     def test_top_gives_the_best_eligible_items_with_the_scores_that_at_gives(self) -> None:
-        model = self.bench.engine.live.read("").model
+        model = self.harness.engine.live.read("").model
         stage, items = model.generators[self.plugin.name], np.arange(model.data.n_items, dtype=np.int32)
         for user, step in enumerate((1, 1, 2, 2, 7, 7)):
             scores, mask = stage.component.score(model.data.query(user), stage.params), items % step == 0
@@ -57,7 +58,7 @@ class GeneratorConformance(_Trained):
 
     def test_fit_leaves_the_data_as_it_was(self) -> None:
         data = dataset(**vars(self.planted(users=60)))
-        config = self.bench.engine.live.read("").model.generators[self.plugin.name].component.config
+        config = self.harness.engine.live.read("").model.generators[self.plugin.name].component.config
         before = _contents(data)
         self.plugin.fit(data, config, Run(threads=1))
         assert _contents(data) == before, "`fit` changed the data, which the other components share"
@@ -65,6 +66,7 @@ class GeneratorConformance(_Trained):
 
 class RankerConformance(_Trained):
     role = "ranker"
+    plugin: ClassVar[type[Ranker]]
 
     def test_it_puts_the_planted_taste_first(self) -> None:
         if not self.plugin.learned:
@@ -72,15 +74,15 @@ class RankerConformance(_Trained):
         right = []
         for user, attributes in list(self.world.users.items())[:30]:
             unseen = sorted(self.world.items.keys() - self.world.seen_by(user))
-            slate = self.bench.scored(user=user, candidates=unseen)
+            slate = self.harness.scored(user=user, candidates=unseen)
             assert slate[0][1] > slate[-1][1], "it gives every candidate the same score"
             right += [self.world.items[id]["category"] == attributes["club"] for id, _ in slate[:5]]
         assert np.mean(right) > 0.7, f"only {np.mean(right):.0%} of its first items suit the user"
 
     def test_the_order_of_the_candidates_does_not_matter_and_they_are_left_as_they_were(self) -> None:
-        engine = self.bench.engine
+        engine = self.harness.engine
         model = engine.live.read("").model
-        plan, query = engine.planner.plan(model, **self.bench.stages), model.data.query(0)
+        plan, query = engine.planner.plan(model, **self.harness.stages), model.data.query(0)
         [(stage, given, scores)] = run(model, plan, query, model.availability.passing(), 10).ranked
         order = np.random.default_rng(0).permutation(len(scores))
         arrays = given.items[order], given.scores[order], given.features()[order]
@@ -93,7 +95,7 @@ class RankerConformance(_Trained):
         )
 
     def test_probabilities_are_from_0_to_1(self) -> None:
-        chances = [item.probability or 0 for item in self.bench.rank(user="user-000", k=1000)]
+        chances = [item.probability or 0 for item in self.harness.rank(user="user-000", k=1000)]
         assert all(0 <= chance <= 1 for chance in chances), f"they run from {min(chances)} to {max(chances)}"
 
 
@@ -106,11 +108,11 @@ class RuleConformance(Conformance):
 
 
 def _contents(data: Dataset) -> list[bytes]:
-    matrices: list[Any] = [data.sequences, data.likes, data.ratings, data.user_links, data.item_links]
+    matrices = [data.sequences, data.likes, data.ratings, data.user_links, data.item_links]
     columns = [
         column.values for column in (*data.catalogue.attributes.values(), *data.user_attributes.values())
     ]
-    arrays: list[Any] = [
+    arrays: list[np.ndarray] = [
         *data.events,
         *data.liked_events,
         *data.histories,

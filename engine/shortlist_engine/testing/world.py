@@ -6,6 +6,8 @@ from typing import Any, Self
 
 TASTES = ("jazz", "chess", "hiking", "baking", "comics", "sailing")
 
+Record = dict[str, Any]  # an event, some attributes or a request, as JSON would hold it
+
 _START, _HOUR = 1_700_000_000, 3600
 
 
@@ -13,9 +15,9 @@ _START, _HOUR = 1_700_000_000, 3600
 class World:
     """The arguments of `fill`. An item's taste is its `category`, and a user's is their `club`."""
 
-    events: list[dict[str, Any]]
-    items: dict[str, dict[str, Any]] = field(default_factory=dict)
-    users: dict[str, dict[str, Any]] = field(default_factory=dict)
+    events: list[Record]
+    items: dict[str, Record] = field(default_factory=dict)
+    users: dict[str, Record] = field(default_factory=dict)
     links: list[tuple[str, str]] = field(default_factory=list)
     item_links: list[tuple[str, str]] = field(default_factory=list)
 

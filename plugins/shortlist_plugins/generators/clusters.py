@@ -1,14 +1,14 @@
 """Clusters of items that the same users took."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, TypedDict
 
 import numpy as np
 import scipy.sparse as sp
 from pydantic import Field
 
 from shortlist_engine.api import (
+    Choices,
     Dataset,
     Floats,
     Generator,
@@ -17,14 +17,25 @@ from shortlist_engine.api import (
     Run,
     Scores,
     Settings,
-    State,
     entries,
     sum_rows,
 )
 from shortlist_plugins.shared.decomposition import singular_vectors
 
 
-class Clusters(Generator):
+class ClustersConfig(Settings):
+    clusters: int = Field(100, ge=1, le=100_000)
+    """How many, at most."""
+    factors: int = Field(64, ge=1, le=2048)
+    """Items are compared by so many singular vectors of who took them."""
+
+
+class ClustersState(TypedDict):
+    cluster: Rows  # (items + 1,) each item's; the last is for any newer item
+    members: sp.csr_array  # (clusters, items) each item's share of its cluster's likes
+
+
+class Clusters(Generator[ClustersConfig, Settings, ClustersState]):
     """Recommends the popular items of the clusters in the history.
 
     An item scores the weight of the history in its cluster, times its share of that cluster's likes. With no
@@ -34,23 +45,17 @@ class Clusters(Generator):
     name = "clusters"
     space: ClassVar = {"clusters": (4, 2000), "factors": [16, 32, 64, 128]}
 
-    class Config(Settings):
-        clusters: int = Field(100, ge=1, le=100_000)
-        """How many, at most."""
-        factors: int = Field(64, ge=1, le=2048)
-        """Items are compared by so many singular vectors of who took them."""
-
     @classmethod
-    def unfit(cls, data: Dataset, config: Config) -> str | None:
+    def unfit(cls, data: Dataset, config: ClustersConfig) -> str | None:
         return None if data.likes.nnz else "no event shows interest in an item"
 
     @classmethod
-    def choices(cls, data: Dataset, config: Config) -> Mapping[str, Sequence[Any]]:
+    def choices(cls, data: Dataset, config: ClustersConfig) -> Choices:
         clusters = int(np.clip(min(data.n_items / 25, 2 * data.n_items**0.5), 2, 2000))
         return {"clusters": [clusters, max(clusters // 4, 1)]}
 
     @classmethod
-    def fit(cls, data: Dataset, config: Config, run: Run) -> State:
+    def fit(cls, data: Dataset, config: ClustersConfig, run: Run) -> ClustersState:
         from sklearn.cluster import KMeans
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.preprocessing import normalize

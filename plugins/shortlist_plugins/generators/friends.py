@@ -1,12 +1,13 @@
 """What linked users took."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, TypedDict
 
 import numpy as np
+import scipy.sparse as sp
 from pydantic import Field
 
 from shortlist_engine.api import (
+    Choices,
     Dataset,
     Floats,
     Generator,
@@ -15,7 +16,6 @@ from shortlist_engine.api import (
     Run,
     Scores,
     Settings,
-    State,
     sum_rows,
     top_k,
 )
@@ -34,16 +34,20 @@ class FriendsConfig(FriendsParams):
     """The power of an item's popularity that divides its score."""
 
 
-class Friends(Generator):
-    """score(j) = Σ link(v) · strength(v, j) / (likes(v)^damping · popularity(j)^discount), over friends v.
+class FriendsState(TypedDict):
+    likes: sp.csr_array  # (users, items) with the damping and the discount applied
+
+
+class Friends(Generator[FriendsConfig, FriendsParams, FriendsState]):
+    """Items that the user's friends liked.
+
+    score(j) = Σ link(v) · strength(v, j) / (likes(v)^damping · popularity(j)^discount), over friends v.
 
     It needs no history. A user with no links gets nothing.
     """
 
     name = "friends"
     reason = "People you know liked this."
-    Config = FriendsConfig
-    Params = FriendsParams
     space: ClassVar = {"damping": (0.0, 1.0), "discount": (0.0, 0.6)}
 
     @classmethod
@@ -53,11 +57,11 @@ class Friends(Generator):
         return "no user links to another; add some with `shortlist import links`"
 
     @classmethod
-    def choices(cls, data: Dataset, config: FriendsConfig) -> Mapping[str, Sequence[Any]]:
+    def choices(cls, data: Dataset, config: FriendsConfig) -> Choices:
         return {"discount": [0.0, 0.2]}
 
     @classmethod
-    def fit(cls, data: Dataset, config: FriendsConfig, run: Run) -> State:
+    def fit(cls, data: Dataset, config: FriendsConfig, run: Run) -> FriendsState:
         likes = latest(data.sequences, data.recency.longest).copy()
         lengths = np.diff(likes.indptr)
         likes.data *= np.repeat(lengths, lengths).astype(np.float32) ** -config.damping

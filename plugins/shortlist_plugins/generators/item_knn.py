@@ -1,13 +1,14 @@
 """Items that the same users took."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, TypedDict
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 from pydantic import Field
 
 from shortlist_engine.api import (
+    Choices,
     Dataset,
     Floats,
     Generator,
@@ -15,7 +16,7 @@ from shortlist_engine.api import (
     Rows,
     Run,
     Scores,
-    State,
+    Settings,
     entries,
     kernel,
     prefetch_row,
@@ -23,7 +24,7 @@ from shortlist_engine.api import (
     top_k,
 )
 from shortlist_plugins.shared.scratch import Scratch
-from shortlist_plugins.shared.similarity import Similarity, affordable, latest, most_similar
+from shortlist_plugins.shared.similarity import Similarity, latest, most_similar, neighbour_limit
 
 _LEADERS = 30
 _DETAILED = 200  # of the latest history items
@@ -40,38 +41,44 @@ class ItemKnnConfig(Similarity):
     """With rp3beta, the power of the candidate's popularity that divides it."""
 
 
-class ItemKnn(Generator):
-    """score(j) = Σ weight(i) · similarity(i, j) over the history. An empty history gets nothing."""
+class ItemKnnState(TypedDict):
+    similarities: sp.csr_array  # (items, items) each item's nearest neighbours
+
+
+class ItemKnn(Generator[ItemKnnConfig, Settings, ItemKnnState]):
+    """Item-based nearest neighbours: items that the same users took.
+
+    score(j) = Σ weight(i) · similarity(i, j) over the history. An empty history gets nothing.
+    """
 
     name = "item_knn"
     default = True
     reason = "People who liked {items} also liked this."
     details = ("strongest", "votes", "reverse", "kin")
-    Config = ItemKnnConfig
     space: ClassVar = {"neighbours": (20, 500), "rarity": (0.0, 1.2), "alpha": (0.2, 1.2), "beta": (0.0, 0.8)}
 
-    def __init__(self, state: State, config: ItemKnnConfig) -> None:
+    def __init__(self, state: ItemKnnState, config: ItemKnnConfig) -> None:
         super().__init__(state, config)
         self._scratch = Scratch(state["similarities"].shape[0], np.int32)
 
     @classmethod
-    def choices(cls, data: Dataset, config: ItemKnnConfig) -> Mapping[str, Sequence[Any]]:
+    def choices(cls, data: Dataset, config: ItemKnnConfig) -> Choices:
         walk = {"beta": [0.25, 0.1, 0.5]} if config.similarity == "rp3beta" else {}
-        return {**affordable(config.neighbours, data.n_items), **walk, "rarity": [0.6, 0.3]}
+        return {**neighbour_limit(config.neighbours, data.n_items), **walk, "rarity": [0.6, 0.3]}
 
     @classmethod
-    def fit(cls, data: Dataset, config: ItemKnnConfig, run: Run) -> State:
+    def fit(cls, data: Dataset, config: ItemKnnConfig, run: Run) -> ItemKnnState:
         takers = latest(data.sequences, data.recency.longest).T.tocsr()
         return {"similarities": most_similar(takers, config, config.neighbours, run)}
 
-    def score(self, query: Query, params: Any) -> Scores:
+    def score(self, query: Query, params: Settings) -> Scores:
         return sum_rows(self.state["similarities"], query.items, query.weights)
 
-    def explain(self, query: Query, scores: Scores, items: Rows, params: Any) -> Floats:
+    def explain(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
         return entries(self.state["similarities"], query.items, items).T * query.weights
 
-    def detail(self, query: Query, scores: Scores, items: Rows, params: Any) -> Floats:
-        """A sum cannot tell one close tie from many loose ones, or a lone candidate from a cluster's."""
+    def detail(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
+        """Features that a sum hides, such as whether it comes from one close neighbour or many loose ones."""
         s = self.state["similarities"]
         leaders = top_k(items, scores.at(items), np.empty(0, bool), _LEADERS, 0.0)
         past = query.items[-_DETAILED:], query.weights[-_DETAILED:]

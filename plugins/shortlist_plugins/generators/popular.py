@@ -1,7 +1,6 @@
 """What most users took lately, or what is newest."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, NotRequired, Self, TypedDict
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,6 +9,7 @@ from pydantic import Field
 from shortlist_engine.api import (
     Catalogue,
     CatalogueUpdate,
+    Choices,
     Dataset,
     DenseScores,
     Eligible,
@@ -21,7 +21,7 @@ from shortlist_engine.api import (
     Run,
     Scores,
     Settings,
-    State,
+    Strings,
     entries,
     kernel,
     sum_rows,
@@ -46,18 +46,32 @@ class PopularConfig(PopularParams):
     """A text or list attribute of items, such as a category, to keep to."""
 
 
-class Popular(Generator):
-    """score(i) = Σ 2^(−age / half life) over the users who like i; or 1 / (1 + its age in days)."""
+class Ranking(TypedDict):
+    values: Floats  # (items,)
+    order: Rows  # best first
+
+
+class PopularState(TypedDict):
+    rankings: dict[str, Ranking]  # by mode
+    # Only with `within`:
+    labels: NotRequired[Strings]
+    labelled: NotRequired[sp.csr_array]  # (items, labels)
+    members: NotRequired[dict[str, sp.csr_array]]  # by mode, (labels, items) scores
+
+
+class Popular(Generator[PopularConfig, PopularParams, PopularState]):
+    """The most popular items, with recency decay; or the newest.
+
+    score(i) = Σ 2^(−age / half life) over the users who like i; or 1 / (1 + its age in days).
+    """
 
     name = "popular"
     default = True
     personal = False
     reason = "Popular right now."
-    Config = PopularConfig
-    Params = PopularParams
     space: ClassVar = {"half_life_days": (1.0, 1000.0)}
 
-    def __init__(self, state: State, config: PopularConfig) -> None:
+    def __init__(self, state: PopularState, config: PopularConfig) -> None:
         super().__init__(state, config)
         self._ranked = {mode: _Ranked(**ranking) for mode, ranking in state["rankings"].items()}
 
@@ -69,7 +83,7 @@ class Popular(Generator):
         return None
 
     @classmethod
-    def choices(cls, data: Dataset, config: PopularConfig) -> Mapping[str, Sequence[Any]]:
+    def choices(cls, data: Dataset, config: PopularConfig) -> Choices:
         times = data.events.times[~np.isnan(data.events.times)]
         # Measured to the median, so that one event dated 1970 changes nothing.
         days = (data.now - np.median(times)) / DAY if len(times) else 0
@@ -78,7 +92,7 @@ class Popular(Generator):
         return {"half_life_days": [max(round(days / 4), 7), max(round(days / 16), 2), 0]}
 
     @classmethod
-    def fit(cls, data: Dataset, config: PopularConfig, run: Run) -> State:
+    def fit(cls, data: Dataset, config: PopularConfig, run: Run) -> PopularState:
         liked = data.histories.strengths > 0
         ages = (data.now - data.histories.times[liked]) / DAY
         ages = np.nan_to_num(ages, nan=np.fmax.reduce(ages, initial=0))  # Undated counts as oldest.
@@ -107,7 +121,7 @@ class Popular(Generator):
 
     def _named(self, query: Query, params: PopularParams) -> tuple[Rows, Floats] | None:
         """The labels that the request names. One that no item has gets a row that is past the end."""
-        value = params.value or query.context.get(self.config.within)
+        value = params.value or query.context.get(self.config.within or "")
         if not value:
             return None
         known = self.state["labels"]
@@ -125,11 +139,11 @@ class Popular(Generator):
 
 
 def _state(
-    counts: np.ndarray, catalogue: Catalogue, config: PopularConfig, earlier: State | None = None
-) -> State:
+    counts: np.ndarray, catalogue: Catalogue, config: PopularConfig, earlier: PopularState | None = None
+) -> PopularState:
     newness = np.nan_to_num(1 / (1 + catalogue.ages / DAY))
     modes = {"popular": counts.astype(np.float32), "newest": newness.astype(np.float32)}
-    state: State = {
+    state: PopularState = {
         "rankings": {
             mode: {"values": values, "order": _order(values, earlier["rankings"][mode] if earlier else None)}
             for mode, values in modes.items()
@@ -145,7 +159,7 @@ def _state(
     return state
 
 
-def _order(values: Floats, earlier: State | None) -> Rows:
+def _order(values: Floats, earlier: Ranking | None) -> Rows:
     """Best first. Items added since an earlier ranking all have one value, so they need no sort."""
     if earlier is None:
         return np.argsort(-values, kind="stable").astype(np.int32)

@@ -18,32 +18,35 @@ from shortlist_engine.api import (
     Rows,
     Run,
     Settings,
-    State,
 )
-from shortlist_plugins.shared.curves import Curves, design, place_knots, prior
+from shortlist_plugins.shared.curves import Curves, CurvesState, design, place_knots, prior
 
 _BLOCK = 8192
 
 
-class Logistic(Ranker):
-    """p = 1 / (1 + exp(−wᵀx)), with L2. The score is the logit, which splits exactly by feature."""
+class LogisticConfig(Settings):
+    regularization: float = Field(20.0, gt=0)
+    """The L2 penalty. It pulls towards the plain mean of the generators' standardised scores."""
+    knots: int = Field(6, ge=2, le=32)
+    """The points of each feature's curve; 2 makes it a straight line."""
+
+
+class Logistic(Ranker[LogisticConfig, Settings, CurvesState]):
+    """Logistic regression on splines of the features.
+
+    p = 1 / (1 + exp(−wᵀx)), with L2. The score is the logit, which splits exactly by feature.
+    """
 
     name = "logistic"
     default = True
     space: ClassVar = {"regularization": (1.0, 300.0), "knots": (3, 12)}
 
-    class Config(Settings):
-        regularization: float = Field(20.0, gt=0)
-        """The L2 penalty. It pulls towards the plain mean of the generators' standardised scores."""
-        knots: int = Field(6, ge=2, le=32)
-        """The points of each feature's curve; 2 makes it a straight line."""
-
-    def __init__(self, state: State, config: Config) -> None:
+    def __init__(self, state: CurvesState, config: LogisticConfig) -> None:
         super().__init__(state, config)
         self._curves = Curves(state)
 
     @classmethod
-    def fit(cls, data: Dataset, examples: Examples, config: Config, run: Run) -> State:
+    def fit(cls, data: Dataset, examples: Examples, config: LogisticConfig, run: Run) -> CurvesState:
         knots = place_knots(examples, config.knots)
         start = prior(examples.names, knots).ravel()
         x = design(examples.features, knots)
@@ -78,9 +81,9 @@ def solve(
     loss, p = objective(w)
     rows = [slice(start, start + _BLOCK) for start in range(0, len(y), _BLOCK)]
     for iteration in range(50):
-        slopes, bends = weights * (p - y), weights * p * (1 - p)
+        slopes, curvatures = weights * (p - y), weights * p * (1 - p)
         gradient = np.append(slopes @ x, slopes.sum()) + penalty * (w - origin)
-        hessian = sum(run.map(_gram, ((x[block], bends[block]) for block in rows)), np.diag(penalty))
+        hessian = sum(run.map(_gram, ((x[block], curvatures[block]) for block in rows)), np.diag(penalty))
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < 2e-5 * loss:
             break

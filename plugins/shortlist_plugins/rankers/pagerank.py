@@ -1,5 +1,7 @@
 """A boost for the items that a random walk over the item graph visits most."""
 
+from typing import TypedDict
+
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
@@ -18,7 +20,6 @@ from shortlist_engine.api import (
     Run,
     Settings,
     SparseScores,
-    State,
     sum_rows,
 )
 from shortlist_plugins.shared.scale import spread
@@ -42,7 +43,12 @@ class PageRankConfig(PageRankParams):
     """The chance ε of jumping in place of following a link."""
 
 
-class PageRank(Ranker):
+class PageRankState(TypedDict):
+    moves: sp.csr_array  # (items, items) the chance of following each link
+    ranks: Floats  # (items,)
+
+
+class PageRank(Ranker[PageRankConfig, PageRankParams, PageRankState]):
     """Adds a boost by damped PageRank, on the item links or else on the transitions in the events.
 
     The boost is linear in log(1 + items · rank): 0 for the lowest candidate, and `weight` for the highest.
@@ -51,16 +57,14 @@ class PageRank(Ranker):
     name = "pagerank"
     default = True
     learned = False
-    Config = PageRankConfig
-    Params = PageRankParams
 
-    def __init__(self, state: State, config: PageRankConfig) -> None:
+    def __init__(self, state: PageRankState, config: PageRankConfig) -> None:
         super().__init__(state, config)
         self._ranks = DenseScores(state["ranks"])
         self._anywhere = Eligible(np.ones(len(state["ranks"]), bool))
 
     @classmethod
-    def fit(cls, data: Dataset, examples: Examples, config: PageRankConfig, run: Run) -> State:
+    def fit(cls, data: Dataset, examples: Examples, config: PageRankConfig, run: Run) -> PageRankState:
         linked = data.item_links.nnz > 0
         run.notes["graph"] = "item links" if linked else "transitions"
         moves = _chances(data.item_links if linked else transitions(data))

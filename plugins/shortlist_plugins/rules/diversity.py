@@ -17,8 +17,8 @@ from shortlist_engine.api import (
     Settings,
     kernel,
 )
-from shortlist_plugins.shared.likeness import column_of, labels_of, likeness, telling_columns
-from shortlist_plugins.shared.reordering import pinned, standing
+from shortlist_plugins.shared.likeness import column_of, comparable_columns, labels_of, likeness
+from shortlist_plugins.shared.reordering import pinned, scores_by_position
 from shortlist_plugins.shared.scale import spread
 
 
@@ -33,19 +33,18 @@ class DiversityParams(Settings):
     """By attribute, how many items may have one value, such as {"brand": 2}. The rest are dropped."""
 
 
-class Diversity(Rule):
+class Diversity(Rule[DiversityParams, DiversityParams]):
     """Maximal marginal relevance, and a cap on the items with one value of an attribute."""
 
     name = "diversity"
-    Config = Params = DiversityParams
 
     def apply(self, query: Query, candidates: Candidates, params: DiversityParams) -> Ruling:
         order = _capped(candidates, params.at_most)
-        if params.weight and (columns := telling_columns(candidates.catalogue, params.attributes)):
+        if params.weight and (columns := comparable_columns(candidates.catalogue, params.attributes)):
             first = order[: params.window]
             penalty = np.float32(params.weight) * spread(candidates.scores)
             alike = likeness(columns, candidates.items[first]) * penalty
-            first[:] = first[_marginal(standing(candidates)[first], alike)]
+            first[:] = first[_marginal(scores_by_position(candidates)[first], alike)]
         return Ruling(order)
 
 

@@ -1,9 +1,9 @@
-"""What the business says: pin, boost or bury."""
+"""Merchandising: pin, boost or bury items."""
 
 import json
 import time
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
@@ -31,7 +31,7 @@ _SPARES = 50  # proposed for a pin by filter, since some will not be eligible
 class Selection(Settings):
     items: list[str] = Field(default_factory=list, max_length=10_000)
     """Item ids. Those that the catalogue does not hold are passed over."""
-    filter: dict[str, Any] | None = None
+    filter: dict[str, object] | None = None
     """In place of ids, a filter as in a request."""
     start: datetime | None = None
     """When it begins, in UTC unless it names a zone."""
@@ -102,12 +102,11 @@ class EditorialParams(Settings):
     """Candidates to put last. Each pin, boost and burial may have a `start` and an `end`."""
 
 
-class Editorial(Rule):
+class Editorial(Rule[EditorialParams, EditorialParams]):
     """Pins, boosts or buries items, by id or by filter, between two dates. A pin outranks a burial."""
 
     name = "editorial"
     leads = True  # or a cap or a rest could drop an item before it is pinned
-    Config = Params = EditorialParams
 
     def propose(self, query: Query, catalogue: Catalogue, params: EditorialParams) -> Rows:
         now, proposed = time.time(), [NO_ROWS]

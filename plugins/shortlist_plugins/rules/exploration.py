@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from shortlist_engine.api import Candidates, Catalogue, Query, Rows, Rule, Ruling, Settings
-from shortlist_plugins.shared.likeness import likeness, telling_columns
+from shortlist_plugins.shared.likeness import comparable_columns, likeness
 from shortlist_plugins.shared.per_catalogue import per_catalogue
 from shortlist_plugins.shared.reordering import placed, unchanged
 
@@ -24,11 +24,10 @@ class ExplorationParams(Settings):
     """How many items count as new. Where events have no times, the least taken do."""
 
 
-class Exploration(Rule):
+class Exploration(Rule[ExplorationParams, ExplorationParams]):
     """Fills fixed places with items drawn by the query's seed. A request's `seed` draws others."""
 
     name = "exploration"
-    Config = Params = ExplorationParams
 
     def propose(self, query: Query, catalogue: Catalogue, params: ExplorationParams) -> Rows:
         among = _newest(catalogue, params.newest) if params.pick == "new" else range(len(catalogue))
@@ -70,5 +69,5 @@ def _newest(catalogue: Catalogue, count: int) -> list[int]:
 
 def _least_alike_first(items: list[int], query: Query, catalogue: Catalogue) -> list[int]:
     both = np.array([*items, *query.items[-_COMPARED:]], np.int32)
-    alike = likeness(telling_columns(catalogue, None), both)[: len(items), len(items) :]
+    alike = likeness(comparable_columns(catalogue, None), both)[: len(items), len(items) :]
     return both[alike.sum(axis=1).argsort(kind="stable")].tolist()

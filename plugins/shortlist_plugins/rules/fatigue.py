@@ -16,11 +16,10 @@ class FatigueParams(Settings):
     """Both end so long after the item's last impression, by the time of the user's latest event."""
 
 
-class Fatigue(Rule):
+class Fatigue(Rule[FatigueParams, FatigueParams]):
     """Demotes an item for each impression since the user last took it, and then rests it."""
 
     name = "fatigue"
-    Config = Params = FatigueParams
 
     def apply(self, query: Query, candidates: Candidates, params: FatigueParams) -> Ruling:
         history = query.history

@@ -18,11 +18,10 @@ class FreshnessParams(Settings):
     """A date to measure age by, back from the catalogue's latest. By default, the item's first event."""
 
 
-class Freshness(Rule):
-    """Adds weight · 2^(−age / half-life). An item of unknown age gains nothing."""
+class Freshness(Rule[FreshnessParams, FreshnessParams]):
+    """Boosts new items by weight · 2^(−age / half-life). An item of unknown age gains nothing."""
 
     name = "freshness"
-    Config = Params = FreshnessParams
 
     def apply(self, query: Query, candidates: Candidates, params: FreshnessParams) -> Ruling:
         catalogue = candidates.catalogue

@@ -3,12 +3,12 @@
 A curve has a height at each of its knots, and is flat beyond the ends. A model's weights are the heights.
 """
 
-from typing import Self
+from typing import Self, TypedDict
 
 import numpy as np
 import scipy.sparse as sp
 
-from shortlist_engine.api import Breakdown, Examples, Floats, Rows, State, kernel
+from shortlist_engine.api import Breakdown, Examples, Floats, Rows, kernel
 
 
 def place_knots(examples: Examples, count: int) -> Floats:
@@ -44,8 +44,17 @@ def prior(names: tuple[str, ...], knots: Floats) -> Floats:
     return (knots * standard[:, None] / max(standard.sum(), 1)).astype(np.float32)
 
 
+class CurvesState(TypedDict):
+    names: list[str]  # of the features
+    knots: Floats  # (features, knots)
+    heights: Floats  # (features, knots)
+    baseline: float
+
+
 class Curves:
-    def __init__(self, state: State) -> None:
+    """A generalised additive model with linear splines."""
+
+    def __init__(self, state: CurvesState) -> None:
         self.names, self.knots, self.heights = state["names"], state["knots"], state["heights"]
         self.baseline = float(state["baseline"])
 
@@ -57,11 +66,11 @@ class Curves:
         weights = examples.weights[::step]
         parts = _parts(np.ascontiguousarray(examples.features[::step]), knots, heights)
         means = weights @ parts / max(weights.sum(), 1)
-        state = {"names": list(examples.names), "knots": knots, "heights": heights - means[:, None]}
-        return cls({**state, "baseline": bias + means.sum()})
+        names, heights = list(examples.names), heights - means[:, None]
+        return cls(CurvesState(names=names, knots=knots, heights=heights, baseline=bias + means.sum()))
 
-    def state(self) -> State:
-        return dict(vars(self))
+    def state(self) -> CurvesState:
+        return CurvesState(names=self.names, knots=self.knots, heights=self.heights, baseline=self.baseline)
 
     def scores(self, features: Floats) -> Floats:
         return _parts(features, self.knots, self.heights).sum(axis=1) + np.float32(self.baseline)

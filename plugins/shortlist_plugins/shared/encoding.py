@@ -1,15 +1,16 @@
-"""Attributes of items or users as sparse vectors of length 1. Each attribute has a run of columns."""
+"""Attributes of items or users as sparse unit vectors: TF-IDF for text, quantile bins for numbers."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from itertools import accumulate
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
-from shortlist_engine.api import Attributes, Column, Floats, InvalidInput, Rows, State, Strings
+from shortlist_engine.api import Attributes, Column, Floats, InvalidInput, Rows, Strings
 
 _RESERVED = ("hidden", "available_from", "available_until")
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")  # Chinese and Japanese have no spaces
@@ -18,6 +19,21 @@ _KNOTS = 9
 _HUGE = 1e30
 
 _Entries = tuple[list[int], list[float]]
+
+
+class ColumnEncoding(TypedDict, total=False):
+    """What was learned of one attribute. Its `kind` says which of the other keys it has."""
+
+    kind: str
+    prose: bool  # text and lists: whether the terms are words, and not whole labels
+    terms: Strings
+    rarity: Floats  # (terms,) the inverse document frequency
+    weight: float
+    knots: NDArray[np.float64]  # numbers, dates and booleans: the quantiles
+    width: int  # vectors: the dimensions
+
+
+Encoding = dict[str, ColumnEncoding]  # by attribute
 
 
 def usable(attributes: Attributes) -> list[str]:
@@ -35,8 +51,8 @@ def is_prose(column: Column) -> bool:
     return bool(words > 6 or (words > 1.5 and len(used) > column.values.nnz / 2))
 
 
-def fit_features(attributes: Attributes, names: Collection[str] | None = None) -> State:
-    """The state of `Features`, for the named attributes or for all."""
+def fit_encoding(attributes: Attributes, names: Collection[str] | None = None) -> Encoding:
+    """The state of `AttributeEncoder`, for the named attributes or for all."""
     valid = usable(attributes)
     if unknown := sorted(set(names or ()) - set(valid)):
         raise InvalidInput(f"nothing has the attribute {unknown[0]!r}; valid: {', '.join(valid) or 'none'}")
@@ -47,10 +63,13 @@ def fit_features(attributes: Attributes, names: Collection[str] | None = None) -
     }
 
 
-class Features:
-    """Names, labels and words that the fit did not see are left out, as are values of the wrong type."""
+class AttributeEncoder:
+    """Turns attributes into feature vectors.
 
-    def __init__(self, state: State) -> None:
+    Names, labels and words that the fit did not see are left out, as are values of the wrong type.
+    """
+
+    def __init__(self, state: Encoding) -> None:
         self._encoders = {name: _ENCODERS[part["kind"]](part) for name, part in state.items()}
         bounds = [0, *accumulate(encoder.width for encoder in self._encoders.values())]
         self.width = bounds[-1]
@@ -72,7 +91,7 @@ class Features:
             blocks.append(unit_rows(encoder.column(values, column.labels)) * encoder.weight)
         return unit_rows(sp.hstack(blocks, format="csr"))
 
-    def row(self, record: Mapping[str, Any]) -> tuple[Rows, Floats]:
+    def row(self, record: Mapping[str, object]) -> tuple[Rows, Floats]:
         """The columns and values that `matrix` would give one row, quickly enough for a request."""
         columns: list[int] = []
         values: list[float] = []
@@ -85,7 +104,7 @@ class Features:
                 total += encoder.weight**2
         return np.array(columns, np.int32), np.array(values, np.float32) / np.float32(total**0.5 or 1)
 
-    def columns_in(self, other: "Features") -> Rows:
+    def columns_in(self, other: "AttributeEncoder") -> Rows:
         """(width,) each column's place among those of another fit, or -1."""
         places = np.full(self.width, -1, np.int32)
         for name, encoder in self._encoders.items():
@@ -121,14 +140,14 @@ def _whole(label: str) -> list[str]:
 class _Terms:
     """Categories, tags, or the words of prose, by TF-IDF: (1 + log count) · log(1 + rows / rows with it)."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ColumnEncoding) -> None:
         self.kind, self.weight, self.width = state["kind"], state["weight"], len(state["terms"])
         self.terms: Strings = state["terms"]
         self._rarity: Floats = state["rarity"]
         self._split = _words if state["prose"] else _whole
 
     @classmethod
-    def fit(cls, column: Column) -> State:
+    def fit(cls, column: Column) -> ColumnEncoding:
         prose = is_prose(column)
         counts, terms = cls._counts(column.values, column.labels, _words if prose else _whole)
         holders = np.bincount(counts.indices, minlength=len(terms))
@@ -150,7 +169,7 @@ class _Terms:
         weights = (1 + np.log(entries.data[known])) * self._rarity[columns[known]]
         return sp.csr_array((weights, (entries.row[known], columns[known])), (values.shape[0], self.width))
 
-    def cell(self, value: Any) -> _Entries:
+    def cell(self, value: object) -> _Entries:
         labels = {each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)}
         counts = Counter(self.terms.find(term) for label in labels for term in self._split(label))
         columns = sorted(at for at in counts if at >= 0)
@@ -178,12 +197,12 @@ class _Scale:
 
     weight = 0.7
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ColumnEncoding) -> None:
         self.kind, self._knots, self.width = state["kind"], state["knots"], len(state["knots"])
         self._places = np.arange(self.width, dtype=float)
 
     @staticmethod
-    def fit(column: Column) -> State:
+    def fit(column: Column) -> ColumnEncoding:
         values = column.values[column.present()].clip(-_HUGE, _HUGE)
         return {"knots": np.unique(np.quantile(values, np.linspace(0, 1, _KNOTS), method="nearest"))}
 
@@ -191,7 +210,7 @@ class _Scale:
         places = np.where(np.isnan(values), -1, np.interp(values, self._knots, self._places))
         return sp.csr_array((1 - np.abs(places[:, None] - self._places)).clip(0))
 
-    def cell(self, value: Any) -> _Entries:
+    def cell(self, value: object) -> _Entries:
         if not isinstance(value, int | float) or value != value:
             return [], []
         low, beyond = divmod(float(np.interp(value, self._knots, self._places)), 1)
@@ -203,18 +222,18 @@ class _Direction:
 
     weight = 2.0
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ColumnEncoding) -> None:
         self.kind, self.width = state["kind"], state["width"]
 
     @staticmethod
-    def fit(column: Column) -> State:
+    def fit(column: Column) -> ColumnEncoding:
         return {"width": column.values.shape[1]}
 
     def column(self, values: np.ndarray, labels: Strings) -> sp.csr_array:
         fits = values.shape[1] == self.width
         return sp.csr_array(np.nan_to_num(values) if fits else (len(values), self.width))
 
-    def cell(self, value: Any) -> _Entries:
+    def cell(self, value: object) -> _Entries:
         if not isinstance(value, list) or len(value) != self.width:
             return [], []
         columns = [

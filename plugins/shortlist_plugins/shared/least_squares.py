@@ -5,7 +5,7 @@ An entry's `a` is its weight beyond w0, and its `b` is its whole weight times it
 """
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,7 +18,7 @@ Square = NDArray[np.float64]
 
 
 class Descent(NamedTuple):
-    """How conjugate gradients run."""
+    """The settings of the conjugate-gradient solver."""
 
     steps: int  # at most
     tolerance: float  # they stop at this share of the first residual
@@ -41,7 +41,7 @@ class Entries(NamedTuple):
         indptr = self.indptr[block.start : block.stop + 1] - span.start
         return Entries(indptr, self.indices[span], self.a[span], self.b[span])
 
-    def matrix(self, values: NDArray[Any], width: int) -> sp.csr_array:
+    def matrix(self, values: NDArray[np.number], width: int) -> sp.csr_array:
         return sp.csr_array((values, self.indices, self.indptr), (len(self.indptr) - 1, width))
 
     def transposed(self, width: int) -> "Entries":

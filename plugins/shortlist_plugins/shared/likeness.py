@@ -16,8 +16,8 @@ def column_of(catalogue: Catalogue, name: str) -> Column:
     return catalogue.attributes[name]
 
 
-def telling_columns(catalogue: Catalogue, names: Sequence[str] | None) -> list[Column]:
-    """The named ones; or else the vectors, and the labels that items share, as they do not share a title."""
+def comparable_columns(catalogue: Catalogue, names: Sequence[str] | None) -> list[Column]:
+    """The named attributes. By default, the vectors and those whose values many items share."""
     if names is not None:
         return [column_of(catalogue, name) for name in names]
     return [

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial, wraps
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import WeakKeyDictionary, proxy
 
 from shortlist_engine.api import Catalogue
@@ -15,7 +15,7 @@ def per_catalogue(function: Callable[..., _Result]) -> Callable[..., _Result]:
     caches: WeakKeyDictionary[Catalogue, Callable[..., _Result]] = WeakKeyDictionary()
 
     @wraps(function)
-    def cached(catalogue: Catalogue, *arguments: Any) -> _Result:
+    def cached(catalogue: Catalogue, *arguments: object) -> _Result:
         if (cache := caches.get(catalogue)) is None:
             cache = caches[catalogue] = lru_cache(16)(partial(function, proxy(catalogue)))
         return cache(*arguments)

@@ -1,4 +1,4 @@
-"""How a rule builds on the order that it is given, which earlier rules may have made unlike the scores'."""
+"""Reordering for rules. Each builds on the order that it is given, which may no longer be by score."""
 
 import numpy as np
 
@@ -10,15 +10,15 @@ def unchanged(candidates: Candidates) -> Ruling:
     return Ruling(np.arange(len(candidates.items), dtype=np.int32))
 
 
-def standing(candidates: Candidates) -> Floats:
-    """(n,) the worth of each place: the first is worth the highest score, whichever item holds it."""
+def scores_by_position(candidates: Candidates) -> Floats:
+    """(n,) the scores in descending order: the first place gets the highest, whichever item holds it."""
     return -np.sort(-candidates.scores)
 
 
 def boosted(candidates: Candidates, amounts: np.ndarray) -> Ruling:
     """Add (n,) standard deviations of the scores. Items that gain the same keep their order."""
     boosts = amounts.astype(np.float32) * spread(candidates.scores)
-    return Ruling((-(standing(candidates) + boosts)).argsort(kind="stable"), boosts)
+    return Ruling((-(scores_by_position(candidates) + boosts)).argsort(kind="stable"), boosts)
 
 
 def pinned(candidates: Candidates) -> Mask:

@@ -1,12 +1,12 @@
-"""The rows of a sparse matrix that are most like a given vector. Both kNNs rest on this."""
+"""Nearest neighbours among the rows of a sparse matrix."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 import scipy.sparse as sp
 from pydantic import Field
 
-from shortlist_engine.api import Floats, Rows, Run, Settings, State, kernel
+from shortlist_engine.api import Floats, Rows, Run, Settings, kernel
 from shortlist_plugins.shared.selection import strongest
 
 Kind = Literal["rp3beta", "cosine", "dot", "jaccard", "pearson"]
@@ -38,7 +38,7 @@ class Measure(NamedTuple):
 
 
 class Index(NamedTuple):
-    """The matrix by column, with what each comparison needs of its rows."""
+    """An inverted index: the matrix by column, with what each comparison needs of its rows."""
 
     starts: Rows  # (columns + 1,)
     rows: Rows  # (entries,)
@@ -48,8 +48,19 @@ class Index(NamedTuple):
     means: Floats  # (rows,) for Pearson; else 0
 
 
-def indexed(matrix: sp.csr_array, config: Similarity) -> State:
-    """The fields of the matrix's `Index`."""
+class IndexState(TypedDict):
+    """The fields of an `Index`."""
+
+    starts: Rows
+    rows: Rows
+    values: Floats
+    weights: Floats
+    sizes: Floats
+    means: Floats
+
+
+def indexed(matrix: sp.csr_array, config: Similarity) -> IndexState:
+    """The matrix's inverted index, as a state can hold it."""
     by_column = matrix.T.tocsr()
     counts = np.diff(by_column.indptr)
     weights = (np.maximum(counts, 1) ** -config.rarity).astype(np.float32)
@@ -57,7 +68,7 @@ def indexed(matrix: sp.csr_array, config: Similarity) -> State:
     starts, rows = by_column.indptr.astype(np.int32), by_column.indices.astype(np.int32, copy=False)
     measure = measured(config, weights)._replace(alpha=config.beta)
     sizes, means = _sizes(matrix.indptr, matrix.indices, matrix.data, weights, measure)
-    return Index(starts, rows, values, weights, sizes, means)._asdict()
+    return IndexState(starts=starts, rows=rows, values=values, weights=weights, sizes=sizes, means=means)
 
 
 def measured(config: Similarity, weights: Floats) -> Measure:
@@ -72,8 +83,8 @@ def most_similar(matrix: sp.csr_array, config: Similarity, k: int, run: Run) -> 
     return stacked(run.map(_block, blocks, index, measured(config, index.weights), k), matrix.shape[0])
 
 
-def affordable(neighbours: int, rows: int) -> dict[str, list[int]]:
-    """As `choices` gives it: fewer neighbours than usual, if so many rows of them would be too large."""
+def neighbour_limit(neighbours: int, rows: int) -> dict[str, list[int]]:
+    """For `choices`: fewer neighbours than usual, if so many for every row would take too much memory."""
     fitting = max(_ENTRIES // max(rows, 1), 20)
     return {"neighbours": [fitting]} if fitting < neighbours else {}
 

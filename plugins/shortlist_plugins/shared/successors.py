@@ -11,7 +11,7 @@ from shortlist_plugins.shared.selection import strongest
 from shortlist_plugins.shared.similarity import stacked
 
 
-class Nearness(Settings):
+class SequenceWindow(Settings):
     window: int = Field(12, ge=1, le=200)
     """Where order matters, how many steps apart two items may be and still count."""
     distance_fade: float = Field(0.6, ge=0, le=4)

@@ -7,9 +7,9 @@ from sklearn.linear_model import Ridge
 from shortlist_engine.api import Eligible, History, Query, Run
 from shortlist_engine.snapshots.state import checked
 from shortlist_engine.testing import GeneratorConformance, dataset
-from shortlist_plugins.generators import content_search
 from shortlist_plugins.generators.content import Content
-from shortlist_plugins.shared.encoding import Features
+from shortlist_plugins.generators.content import search as content_search
+from shortlist_plugins.shared.encoding import AttributeEncoder
 
 RIDGE = Content.Params(mode="ridge", regularization=0.5)
 SHOP = {
@@ -55,7 +55,7 @@ def large():
         for n in range(8000)
     }
     model, data = fitted(items)
-    return model, Features(model.state["features"]).matrix(data.catalogue.attributes)
+    return model, AttributeEncoder(model.state["features"]).matrix(data.catalogue.attributes)
 
 
 @settings(max_examples=25)

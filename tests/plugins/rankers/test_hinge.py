@@ -8,7 +8,7 @@ from sklearn.svm import LinearSVC
 
 from shortlist_engine.api import Candidates, Examples, Run
 from shortlist_plugins.rankers.hinge.loss import relevance_classes
-from shortlist_plugins.rankers.hinge.ranker import Hinge, HingeConfig, contests_for
+from shortlist_plugins.rankers.hinge.ranker import Hinge, HingeConfig, comparisons_for
 from shortlist_plugins.rankers.hinge.solver import solve
 
 LOSSES = ["pairwise", "pointwise", "classes_sum", "classes_worst"]
@@ -40,9 +40,9 @@ def ordered_share(ranker, unseen, better, worse):
 
 
 def ours(taught, loss):
-    contests, blend = contests_for(taught, HingeConfig(loss=loss))
+    comparisons, blend = comparisons_for(taught, HingeConfig(loss=loss))
     x = sp.csr_array(taught.features)
-    return solve(lambda rows: x[rows], x.shape[0], contests, L2, np.zeros((4, len(blend))), Run())[0]
+    return solve(lambda rows: x[rows], x.shape[0], comparisons, L2, np.zeros((4, len(blend))), Run())[0]
 
 
 def balanced(classes, weights):

@@ -3,7 +3,7 @@ import pytest
 
 from shortlist import InvalidArgument
 from shortlist_engine.testing import dataset
-from shortlist_plugins.shared.likeness import likeness, telling_columns
+from shortlist_plugins.shared.likeness import comparable_columns, likeness
 
 
 def test_a_strong_weight_shows_every_brand_before_any_twice(order):
@@ -64,6 +64,6 @@ def test_likeness_is_the_mean_cosine_of_the_attributes_that_items_share():
         "B": {"title": "b", "tags": ["x"], "look": [3.0, 4.0] * 4, "price": 1},
         "C": {"title": "c", "tags": ["y"], "price": 1},
     }
-    columns = telling_columns(dataset("u:A", items=items).catalogue, None)
+    columns = comparable_columns(dataset("u:A", items=items).catalogue, None)
     alike = likeness(columns, np.arange(3, dtype=np.int32))
     assert [alike[0, 1], alike[2, 0], alike[1, 2]] == pytest.approx([(0.5**0.5 + 0.6) / 2, 0.5**0.5 / 2, 0])

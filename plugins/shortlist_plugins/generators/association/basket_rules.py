@@ -1,10 +1,9 @@
 """Rules S ⇒ T over baskets: their thresholds, how they score a history, and their tables."""
 
 import math
-from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,7 +17,7 @@ from shortlist_engine.api import (
     Run,
     Scores,
     Settings,
-    State,
+    Table,
     entries,
     sum_rows,
 )
@@ -46,15 +45,23 @@ class Thresholds(Settings):
         return (self.support, self.confidence, self.max_antecedent, self.max_consequent) != (None,) * 4
 
 
+class RulesState(TypedDict):
+    tree: dict[str, Rows]  # the fields of the `Tree` of frequent itemsets
+    items: Rows  # the frequent items, by rank
+    rules: Rows  # (rules, 3) the nodes of S, T and S ∪ T
+    ranks: Rows  # (items + 1,) each item's rank, or -1
+    confidences: sp.csr_array  # (nodes, items)
+
+
 class BasketRules:
     """score(j) = Σ confidence(S ⇒ j) · the mean weight of S, over the rules whose S is in the history."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: RulesState) -> None:
         self._tree, self._items, self._rules = Tree(**state["tree"]), state["items"], state["rules"]
         self._ranks, self._confidences = state["ranks"], state["confidences"]
 
     @staticmethod
-    def fit(baskets: sp.csr_array, config: Thresholds, run: Run) -> State:
+    def fit(baskets: sp.csr_array, config: Thresholds, run: Run) -> RulesState:
         before = config.max_antecedent or (_ANY_SIZE if config.support else 2)
         after = config.max_consequent or (_ANY_SIZE if config.support else 1)
         tree, items = (_at_support if config.support else _at_useful_support)(baskets, before + after, config)
@@ -91,7 +98,7 @@ class BasketRules:
         parts = entries(self._confidences, nodes, items) / members.sum(axis=1)[:, None]
         return ((members.T @ parts).T * weights).astype(np.float32)
 
-    def table(self, name: str, catalogue: Catalogue) -> Mapping[str, Sequence[Any]] | None:
+    def table(self, name: str, catalogue: Catalogue) -> Table | None:
         counts = self._tree.counts.astype(np.float64)
         if name == "itemsets":
             nodes = np.argsort(-counts, kind="stable")[1:].astype(np.int32)

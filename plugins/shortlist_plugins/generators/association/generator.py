@@ -1,8 +1,7 @@
 """What is taken together with, or soon after, the items of the history."""
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import Any, ClassVar, Literal
+from functools import cached_property, lru_cache
+from typing import ClassVar, Literal, NotRequired, TypedDict
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,6 +9,7 @@ from pydantic import Field
 
 from shortlist_engine.api import (
     Catalogue,
+    Choices,
     Dataset,
     Floats,
     Generator,
@@ -18,13 +18,13 @@ from shortlist_engine.api import (
     Run,
     Scores,
     Settings,
-    State,
+    Table,
     entries,
     sum_rows,
 )
-from shortlist_plugins.generators.association.basket_rules import BasketRules, Thresholds
-from shortlist_plugins.shared.similarity import Similarity, affordable, latest, most_similar
-from shortlist_plugins.shared.successors import Nearness, successors
+from shortlist_plugins.generators.association.basket_rules import BasketRules, RulesState, Thresholds
+from shortlist_plugins.shared.similarity import Similarity, latest, most_similar, neighbour_limit
+from shortlist_plugins.shared.successors import SequenceWindow, successors
 
 _LONGEST = 1000
 
@@ -36,7 +36,7 @@ class AssociationParams(Settings):
     """In the ordered mode, the i-th latest item weighs i^-fade. This replaces the events' own fade."""
 
 
-class AssociationConfig(Thresholds, Nearness, AssociationParams):
+class AssociationConfig(Thresholds, SequenceWindow, AssociationParams):
     mode: Literal["baskets", "ordered"] | None = None
     """By default ordered where order matters, unless a threshold such as `support` is set."""
     neighbours: int = Field(200, ge=1, le=2000)
@@ -47,8 +47,17 @@ class AssociationConfig(Thresholds, Nearness, AssociationParams):
     """The power of the candidate's count that divides it. With both at 1, pairs rank as by lift."""
 
 
-class Association(Generator):
-    """score(j) = Σ weight(i) · count(i, j) / (count(i)^alpha · count(j)^beta) over the history.
+class AssociationState(TypedDict):
+    mode: str
+    events_fade: float  # the recency decay that queries come with
+    pairs: NotRequired[sp.csr_array]  # (items, items); absent where the mined rules score
+    rules: NotRequired[RulesState]  # a trial fit mines them only if they score
+
+
+class Association(Generator[AssociationConfig, AssociationParams, AssociationState]):
+    """Items that are often taken together with, or soon after, those in the history.
+
+    score(j) = Σ weight(i) · count(i, j) / (count(i)^alpha · count(j)^beta) over the history.
 
     A pair is counted when it shares a basket or, in the ordered mode, by how soon j follows i. One support
     for all would leave rare items with no rule, so each item keeps its best pairs. With thresholds set, the
@@ -58,8 +67,6 @@ class Association(Generator):
     name = "association"
     default = True
     reason = "Often chosen along with {items}."
-    Config = AssociationConfig
-    Params = AssociationParams
     space: ClassVar = {
         "alpha": (0.2, 1.2),
         "beta": (0.0, 0.7),
@@ -69,14 +76,17 @@ class Association(Generator):
         "backward": (0.0, 1.0),
     }
 
-    def __init__(self, state: State, config: AssociationConfig) -> None:
+    def __init__(self, state: AssociationState, config: AssociationConfig) -> None:
         super().__init__(state, config)
         self._pairs, self._ordered = state.get("pairs"), state["mode"] == "ordered"
-        self._rules: Any = BasketRules(state["rules"]) if "rules" in state else None
+
+    @cached_property
+    def _rules(self) -> BasketRules:
+        return BasketRules(self.state["rules"])
 
     @classmethod
-    def choices(cls, data: Dataset, config: AssociationConfig) -> Mapping[str, Sequence[Any]]:
-        size = affordable(config.neighbours, data.n_items)
+    def choices(cls, data: Dataset, config: AssociationConfig) -> Choices:
+        size = neighbour_limit(config.neighbours, data.n_items)
         if _mode(data, config) == "baskets":
             return {} if config.given else {**size, "beta": [0.2, 0.05, 0.4]}
         modes = (
@@ -85,9 +95,9 @@ class Association(Generator):
         return {**size, "fade": [1.3, 0.7, 0.3], "backward": [0.2, 0.8], **modes}
 
     @classmethod
-    def fit(cls, data: Dataset, config: AssociationConfig, run: Run) -> State:
+    def fit(cls, data: Dataset, config: AssociationConfig, run: Run) -> AssociationState:
         mode = run.notes["mode"] = _mode(data, config)
-        state: State = {"mode": mode, "events_fade": data.recency.fade}
+        state: AssociationState = {"mode": mode, "events_fade": data.recency.fade}
         if mode == "ordered":
             state["pairs"] = _ordered_pairs(data, config, run)
         elif not config.given:
@@ -113,8 +123,8 @@ class Association(Generator):
         )
         return credit
 
-    def table(self, name: str, catalogue: Catalogue) -> Mapping[str, Sequence[Any]] | None:
-        return self._rules and self._rules.table(name, catalogue)
+    def table(self, name: str, catalogue: Catalogue) -> Table | None:
+        return self._rules.table(name, catalogue) if "rules" in self.state else None
 
     def _weighed(self, query: Query, params: AssociationParams) -> tuple[Rows, Floats]:
         """The latest items and their weights."""

@@ -1,7 +1,7 @@
 """Recommends by attributes alone, so an item needs no events."""
 
 import copy
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self, TypedDict
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,17 +19,40 @@ from shortlist_engine.api import (
     Run,
     Scores,
     Settings,
-    State,
 )
-from shortlist_plugins.generators.content.guesses import fit_guesses, with_guesses
-from shortlist_plugins.generators.content.search import ItemFeatures
-from shortlist_plugins.shared.encoding import Features, fit_features, usable
+from shortlist_plugins.generators.content.guesses import Guesses, fit_guesses, with_guesses
+from shortlist_plugins.generators.content.search import ItemFeatures, ItemFeaturesState
+from shortlist_plugins.shared.encoding import AttributeEncoder, Encoding, fit_encoding, usable
 
 _RIDGE_HISTORY = 100  # the latest likes, and as many dislikes; the cost grows with the cube
 
 
-class Content(Generator):
-    """Scores an item's features x by w · x, where w = Σ_history c_j · x_j.
+class ContentParams(Settings):
+    mode: Literal["similarity", "ridge"] = "similarity"
+    """Likeness to the history, or a regression of this user's likes and dislikes on the features."""
+    regularization: float = Field(1.0, ge=1e-3, le=1e6)
+    """The ridge's λ."""
+
+
+class ContentConfig(ContentParams):
+    attributes: list[str] | None = Field(None, min_length=1)
+    """The attributes to read; by default, all."""
+    guess: bool = True
+    """Whether an item that has text but lacks a category or tags gets the likeliest one."""
+    index: IndexSettings = IndexSettings()
+    """For supplied vectors. `exact` also lifts the bound on the work for other attributes."""
+
+
+class ContentState(TypedDict):
+    features: Encoding
+    guesses: Guesses
+    items: ItemFeaturesState
+
+
+class Content(Generator[ContentConfig, ContentParams, ContentState]):
+    """Items whose attributes are like those in the history.
+
+    It scores an item's features x by w · x, where w = Σ_history c_j · x_j.
 
     For `similarity`, c is each item's share of the history's weight, so a score is a mean cosine. For
     `ridge`, c = (XXᵀ + λI)⁻¹y, so w minimises Σ (y − w·x)² + λ‖w‖² with y a like's weight, or −1 for a
@@ -42,33 +65,19 @@ class Content(Generator):
     reason = "Because it is like {items}."
     space: ClassVar = {"mode": ["similarity", "ridge"], "regularization": (0.1, 30.0)}
 
-    class Params(Settings):
-        mode: Literal["similarity", "ridge"] = "similarity"
-        """Likeness to the history, or a regression of this user's likes and dislikes on the features."""
-        regularization: float = Field(1.0, ge=1e-3, le=1e6)
-        """The ridge's λ."""
-
-    class Config(Params):
-        attributes: list[str] | None = Field(None, min_length=1)
-        """The attributes to read; by default, all."""
-        guess: bool = True
-        """Whether an item that has text but lacks a category or tags gets the likeliest one."""
-        index: IndexSettings = IndexSettings()
-        """For supplied vectors. `exact` also lifts the bound on the work for other attributes."""
-
-    def __init__(self, state: State, config: Config) -> None:
+    def __init__(self, state: ContentState, config: ContentConfig) -> None:
         super().__init__(state, config)
-        self._features = Features(state["features"])
+        self._features = AttributeEncoder(state["features"])
         self._items = ItemFeatures(state["items"], exact=config.index.method == "exact")
 
     @classmethod
-    def unfit(cls, data: Dataset, config: Config) -> str | None:
+    def unfit(cls, data: Dataset, config: ContentConfig) -> str | None:
         return None if usable(data.catalogue.attributes) else "no item has attributes"
 
     @classmethod
-    def fit(cls, data: Dataset, config: Config, run: Run) -> State:
-        described = fit_features(data.catalogue.attributes, config.attributes)
-        features = Features(described)
+    def fit(cls, data: Dataset, config: ContentConfig, run: Run) -> ContentState:
+        described = fit_encoding(data.catalogue.attributes, config.attributes)
+        features = AttributeEncoder(described)
         matrix = features.matrix(data.catalogue.attributes)
         guesses = fit_guesses(matrix, features) if config.guess else {}
         matrix = with_guesses(matrix, features, guesses)
@@ -81,11 +90,11 @@ class Content(Generator):
         run.notes["features"] = features.width
         return {"features": described, "guesses": guesses, "items": items}
 
-    def score(self, query: Query, params: Any) -> Scores:
+    def score(self, query: Query, params: ContentParams) -> Scores:
         items, shares = self._shares(query, params)
         return self._items.scores(items, shares) if len(items) else NO_SCORES
 
-    def explain(self, query: Query, scores: Scores, items: Rows, params: Any) -> Floats:
+    def explain(self, query: Query, scores: Scores, items: Rows, params: ContentParams) -> Floats:
         """A score is exactly Σ c_j · x_j · x. What is left of a ridge's is due to the dislikes."""
         history, shares = self._shares(query, params)
         liked = len(query.items[-_RIDGE_HISTORY:] if params.mode == "ridge" else query.items)
@@ -103,7 +112,7 @@ class Content(Generator):
         )
         return updated
 
-    def _shares(self, query: Query, params: Params) -> tuple[Rows, Floats]:
+    def _shares(self, query: Query, params: ContentParams) -> tuple[Rows, Floats]:
         """The history's items, likes first, and c."""
         if params.mode == "similarity":
             return query.items, query.weights / (query.weights.sum() or np.float32(1))

@@ -6,16 +6,18 @@ A word votes for a label by P(label | word) − P(label), counted over the items
 import numpy as np
 import scipy.sparse as sp
 
-from shortlist_engine.api import Floats, Rows, State
-from shortlist_plugins.shared.encoding import Features, unit_rows
+from shortlist_engine.api import Floats, Rows
+from shortlist_plugins.shared.encoding import AttributeEncoder, unit_rows
 
 _TAUGHT_ITEMS = 100_000
 _VOTES = 4  # a word keeps only its strongest, so that a guess is cheap however many labels there are
 _USUAL = 0.2  # an attribute that fewer of the items with text have is a mark of those few, and not missing
 
+Guesses = dict[str, sp.csr_array]  # by attribute, the votes: (features, its labels)
 
-def fit_guesses(matrix: sp.csr_array, features: Features) -> State:
-    """For each attribute that can be guessed, the votes: (features, its labels)."""
+
+def fit_guesses(matrix: sp.csr_array, features: AttributeEncoder) -> Guesses:
+    """Count the votes for each attribute that can be guessed."""
     is_word = np.zeros(features.width, np.float32)
     for name in features.prose:
         is_word[features.columns[name]] = 1
@@ -39,7 +41,7 @@ def fit_guesses(matrix: sp.csr_array, features: Features) -> State:
     return guesses
 
 
-def with_guesses(matrix: sp.csr_array, features: Features, guesses: State) -> sp.csr_array:
+def with_guesses(matrix: sp.csr_array, features: AttributeEncoder, guesses: Guesses) -> sp.csr_array:
     """A guessed label weighs as much as the votes for it, so a doubtful one changes little."""
     filled = matrix
     for name, votes in guesses.items():

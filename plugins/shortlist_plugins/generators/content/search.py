@@ -1,7 +1,7 @@
 """Finds the items whose sparse features best match a profile, at a bounded cost."""
 
 import copy
-from typing import Self
+from typing import Self, TypedDict
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +15,6 @@ from shortlist_engine.api import (
     Rows,
     Run,
     Scores,
-    State,
     VectorIndex,
     kernel,
     sum_rows,
@@ -30,6 +29,13 @@ _FEW = 500  # so many items are scored in the time that a search takes to set ou
 _Stack = tuple[Rows, Rows, Floats, Rows, Rows, Floats, Rows]
 
 
+class ItemFeaturesState(TypedDict):
+    matrix: sp.csr_array  # (items, features)
+    lists: sp.csr_array  # (features, items) the inverted index
+    dense: Rows  # the columns of supplied vectors
+    index: VectorIndex | None  # of those columns
+
+
 class ItemFeatures:
     """Each item's features; and for each feature its items, the most promising first.
 
@@ -37,11 +43,9 @@ class ItemFeatures:
     added or changed after the fit are in no list, and are scored at every search.
     """
 
-    def __init__(self, state: State, exact: bool) -> None:
-        self.matrix: sp.csr_array = state["matrix"]
-        self.lists: sp.csr_array = state["lists"]
-        self.dense: Rows = state["dense"]  # the columns of supplied vectors
-        self.index: VectorIndex | None = state["index"]
+    def __init__(self, state: ItemFeaturesState, exact: bool) -> None:
+        self.matrix, self.lists = state["matrix"], state["lists"]
+        self.dense, self.index = state["dense"], state["index"]
         self.exact = exact
         self._set_added(NO_ROWS, self.matrix[:0])
 
@@ -53,7 +57,7 @@ class ItemFeatures:
         sample: sp.csr_array,
         settings: IndexSettings,
         run: Run,
-    ) -> State:
+    ) -> ItemFeaturesState:
         """`sample` is (users, items): some histories, on which to tune the index."""
         entries = matrix.tocoo()
         listed = np.flatnonzero(~dense[entries.col])

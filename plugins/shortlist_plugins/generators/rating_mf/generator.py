@@ -1,6 +1,7 @@
 """Matrix factorisation of explicit ratings, with or without item attributes."""
 
 import copy
+from functools import partial
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -12,17 +13,22 @@ from shortlist_engine.api import (
     Floats,
     Generator,
     IndexSettings,
+    Mask,
     Query,
     Rows,
     Run,
     Scores,
     Settings,
-    State,
     VectorIndex,
 )
-from shortlist_plugins.generators.rating_mf.training import RatingSettings, item_vectors, train_items
+from shortlist_plugins.generators.rating_mf.training import (
+    Baseline,
+    RatingSettings,
+    item_vectors,
+    train_items,
+)
 from shortlist_plugins.shared.decomposition import singular_vectors
-from shortlist_plugins.shared.encoding import Features, fit_features
+from shortlist_plugins.shared.encoding import AttributeEncoder, Encoding, fit_encoding
 from shortlist_plugins.shared.least_squares import fold_in
 from shortlist_plugins.shared.sampling import sample_queries
 
@@ -32,8 +38,23 @@ class RatingParams(Settings):
     """Rank by predicted rating, or by nearness to the mean vector of the history's items."""
 
 
-class RatingMF(Generator):
-    """rating ≈ mean + b_item + b_user + z_user · w_item + taste_user · features_item
+class RatingConfig(RatingSettings, RatingParams):
+    index: IndexSettings = IndexSettings()
+
+
+class RatingState(Baseline):
+    features: Encoding
+    axes: Floats  # (features, content factors)
+    rated: Mask  # (items,)
+    range: list[float]  # the lowest and the highest rating
+    index: VectorIndex  # for each item, what the user's terms multiply, followed by its usual rating
+    places: VectorIndex  # the same vectors, in the form for a search by distance
+
+
+class RatingMF(Generator[RatingConfig, RatingParams, RatingState]):
+    """Predicts ratings by biased matrix factorisation, helped by the items' attributes.
+
+    rating ≈ mean + b_item + b_user + z_user · w_item + taste_user · features_item
 
     The user's terms are solved from their ratings at each call. With no liked item that it knows, it proposes
     nothing, and predicts each item's usual rating.
@@ -41,55 +62,50 @@ class RatingMF(Generator):
 
     name = "rating_mf"
     space: ClassVar = {"factors": [8, 16, 32, 64], "regularization": (3.0, 60.0)}
-    Params = RatingParams
 
-    class Config(RatingSettings, RatingParams):
-        index: IndexSettings = IndexSettings()
-
-    def __init__(self, state: State, config: Config) -> None:
+    def __init__(self, state: RatingState, config: RatingConfig) -> None:
         super().__init__(state, config)
-        # An item's vector is what the user's terms multiply, followed by its usual rating.
-        self._index: VectorIndex = state["index"]
-        self._features = Features(state["features"])
+        self._index = state["index"]
+        self._features = AttributeEncoder(state["features"])
         self._average = self._unrated(np.zeros((1, state["axes"].shape[1]), np.float32))
 
     @classmethod
-    def unfit(cls, data: Dataset, config: Config) -> str | None:
+    def unfit(cls, data: Dataset, config: RatingConfig) -> str | None:
         return None if data.ratings.nnz else "no event has a rating"
 
     @classmethod
-    def fit(cls, data: Dataset, config: Config, run: Run) -> State:
+    def fit(cls, data: Dataset, config: RatingConfig, run: Run) -> RatingState:
         attributes, ratings = data.catalogue.attributes, data.ratings
-        features = fit_features(attributes, None if config.content_factors else ())
-        matrix = Features(features).matrix(attributes)
+        features = fit_encoding(attributes, None if config.content_factors else ())
+        matrix = AttributeEncoder(features).matrix(attributes)
         axes = np.zeros((matrix.shape[1], 0), np.float32)
         if matrix.nnz:
             axes = singular_vectors(matrix, config.content_factors, 4, run.seed)
-        state = train_items(ratings, matrix @ axes, config, run)
+        baseline, vectors = train_items(ratings, matrix @ axes, config, run)
         rated = np.bincount(ratings.indices, minlength=data.n_items) > 0
-        vectors = state.pop("vectors") * (rated | (np.diff(matrix.indptr) > 0))[:, None]
-        state |= {
+        vectors = vectors * (rated | (np.diff(matrix.indptr) > 0))[:, None]
+        state: RatingState = {
+            **baseline,
             "features": features,
             "axes": axes,
             "rated": rated,
             "range": [float(ratings.data.min()), float(ratings.data.max())],
+            # The sample queries need a model, so it starts with exact indexes.
+            "index": VectorIndex.build(vectors, (), config.index, run),
+            "places": VectorIndex.build(_places(vectors), (), config.index, run),
         }
-        # The sample queries need a model, so it starts with exact indexes.
-        spaces = {"index": vectors, "places": _places(vectors)}
-        model = cls(
-            state | {n: VectorIndex.build(v, (), config.index, run) for n, v in spaces.items()}, config
-        )
-        for name, embed in (("places", model._centre), ("index", model._taste)):
-            queries = map(embed, sample_queries(data, run.seed))
-            state[name] = VectorIndex.build(spaces[name], queries, config.index, run)
-        return state
+        exact, sample = cls(state, config), partial(sample_queries, data, run.seed)
+        places = VectorIndex.build(_places(vectors), map(exact._centre, sample()), config.index, run)
+        index = VectorIndex.build(vectors, map(exact._taste, sample()), config.index, run)
+        return state | {"index": index, "places": places}
 
     def predict_ratings(self, query: Query, items: Rows) -> Floats:
         history = query.history
         rated = ~np.isnan(history.ratings)
         vectors = self._vectors(history.items[rated])
         user = fold_in(*_problem(vectors, history.ratings[rated] - vectors[:, -1]))
-        return (self._vectors(items) @ np.append(user, np.float32(1))).clip(*self.state["range"])
+        lowest, highest = self.state["range"]
+        return (self._vectors(items) @ np.append(user, np.float32(1))).clip(lowest, highest)
 
     def score(self, query: Query, params: RatingParams) -> Scores:
         if not self._index.take(query.items).any():

@@ -1,12 +1,12 @@
 """Fits the item vectors of `rating_mf`: squared error over the observed ratings, with L2."""
 
-from typing import Literal
+from typing import Literal, TypedDict
 
 import numpy as np
 import scipy.sparse as sp
 from pydantic import Field
 
-from shortlist_engine.api import Floats, Run, Settings, State
+from shortlist_engine.api import Floats, Run, Settings
 from shortlist_plugins.shared.least_squares import Descent, Entries, solve_rows
 
 _DESCENT = Descent(6, 1e-3)
@@ -30,7 +30,17 @@ class RatingSettings(Settings):
     """L2 on a user's taste for those features."""
 
 
-def train_items(ratings: sp.csr_array, content: Floats, config: RatingSettings, run: Run) -> State:
+class Baseline(TypedDict):
+    """What predicts a rating when neither the user nor the item has any."""
+
+    mean: float
+    spread: float  # the ratings' standard deviation
+    appeal: Floats  # (content factors,) what each adds to an item's bias
+
+
+def train_items(
+    ratings: sp.csr_array, content: Floats, config: RatingSettings, run: Run
+) -> tuple[Baseline, Floats]:
     """Alternate between the users and the items, with a few conjugate-gradient steps for each.
 
     Each unknown is scaled by the root of its L2 weight, which makes every weight 1.
@@ -42,7 +52,7 @@ def train_items(ratings: sp.csr_array, content: Floats, config: RatingSettings, 
     raters = np.repeat(np.arange(n_users), np.diff(ratings.indptr))
     order = ratings.indices.argsort(kind="stable")  # of the entries, item by item
     by_item = entries.transposed(n_items)
-    model: State = {"mean": mean, "spread": spread, "appeal": np.zeros(content.shape[1], np.float32)}
+    model: Baseline = {"mean": mean, "spread": spread, "appeal": np.zeros(content.shape[1], np.float32)}
 
     # An item's unknowns are w and its bias; a user's are z, their bias and their taste.
     items = np.random.default_rng(run.seed).normal(0, 1, (n_items, factors + 1)).astype(np.float32)
@@ -72,10 +82,10 @@ def train_items(ratings: sp.csr_array, content: Floats, config: RatingSettings, 
         else:
             items[:, -1] = means
         run.progress((sweep + 1) / config.iterations)
-    return model | {"vectors": item_vectors(items, content, model, config)}
+    return model, item_vectors(items, content, model, config)
 
 
-def item_vectors(items: Floats, content: Floats, model: State, config: RatingSettings) -> Floats:
+def item_vectors(items: Floats, content: Floats, model: Baseline, config: RatingSettings) -> Floats:
     """What a user's z, bias and taste multiply, and then the item's usual rating."""
     biases = items[:, -1] / config.bias_regularization**0.5 + content @ model["appeal"]
     parts = [

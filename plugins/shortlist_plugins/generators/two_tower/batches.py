@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shortlist_engine.api import Dataset, Floats, InvalidInput, Rows, kernel
 from shortlist_plugins.generators.two_tower.kernels import Bags, renumber
-from shortlist_plugins.generators.two_tower.settings import Config
+from shortlist_plugins.generators.two_tower.settings import TwoTowerConfig
 
 _HEADS = 6
 _NEXT = np.array([1, 0.4, 0.16], np.float32)  # in order: the weights of the next item and of those after it
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     taken: tuple[Rows, Rows, Rows, Rows]  # for `strike`: what a user has taken is no negative for them
 
 
-def head_names(data: Dataset, config: Config) -> list[str]:
+def head_names(data: Dataset, config: TwoTowerConfig) -> list[str]:
     counts = np.bincount(data.events.types, minlength=len(data.types))
     valid = [data.types[at] for at in np.argsort(-counts, kind="stable") if data.type_weights[at] > 0]
     for name in config.heads or ():
@@ -43,17 +43,22 @@ def head_names(data: Dataset, config: Config) -> list[str]:
     return sorted({name.lower() for name in config.heads or valid[:_HEADS]})
 
 
-def spans(data: Dataset, config: Config) -> Rows:
+def spans(data: Dataset, config: TwoTowerConfig) -> Rows:
     """(history,) the span of each position, latest first. Spans widen with age; unordered data has one."""
     ages = np.arange(config.history) * data.ordered
     return np.unique((np.log1p(ages) * 2.2).astype(int), return_inverse=True)[1].astype(np.int32)
 
 
-class Examples:
-    """`items` and `users` are their bags of rows of the table."""
+class BatchSampler:
+    """Draws training batches. `items` and `users` hold each one's rows of the embedding table."""
 
     def __init__(
-        self, data: Dataset, config: Config, heads: list[str], items: sp.csr_array, users: sp.csr_array
+        self,
+        data: Dataset,
+        config: TwoTowerConfig,
+        heads: list[str],
+        items: sp.csr_array,
+        users: sp.csr_array,
     ) -> None:
         self._config, self._items, self._users = config, items, users
         self._sequences, self._ordered, self.spans = data.sequences, data.ordered, spans(data, config)

@@ -1,13 +1,12 @@
 """How large a network suits the data, and how long to train it. Work is counted, never timed."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from shortlist_engine.api import Dataset
-from shortlist_plugins.generators.two_tower.settings import Config
+from shortlist_plugins.generators.two_tower.settings import TwoTowerConfig
 from shortlist_plugins.generators.two_tower.trainer import SHARD
 
 _EPOCHS = {True: 8, False: 14}  # by whether order matters
@@ -17,11 +16,11 @@ _SPARSE = 24  # a number in a row that is looked up costs as much as so many in 
 _WARM_EPOCHS, _WARM_WORK = 0.4, 0.25  # a warm start's share of each
 
 
-def sizes(data: Dataset) -> dict[str, Any]:
+def sizes(data: Dataset) -> dict[str, object]:
     """Rules of thumb. With no order the layers have little to learn, and the vectors get the work."""
     events = data.sequences.nnz
     sparse = events < 100 * np.count_nonzero(data.catalogue.popularity)
-    chosen: dict[str, Any] = {"dropout": 0.25 if sparse and data.ordered else 0.1}
+    chosen: dict[str, object] = {"dropout": 0.25 if sparse and data.ordered else 0.1}
     if events < 100_000:
         batch_size = 64 if events < 5000 else 512
         return chosen | {"dimensions": 32, "layers": [64], "negatives": 256, "batch_size": batch_size}
@@ -30,7 +29,7 @@ def sizes(data: Dataset) -> dict[str, Any]:
     return chosen | {"dimensions": 128 if data.n_items < 200_000 else 64, "layers": [64], "negatives": 1024}
 
 
-def examples(data: Dataset, config: Config, epoch: int, items: sp.csr_array, warm: bool) -> int:
+def examples(data: Dataset, config: TwoTowerConfig, epoch: int, items: sp.csr_array, warm: bool) -> int:
     """How many to train on. An epoch has `epoch` of them, and `items` are the items' bags."""
     if config.epochs:
         return epoch * config.epochs
@@ -40,7 +39,7 @@ def examples(data: Dataset, config: Config, epoch: int, items: sp.csr_array, war
     return int(min(wanted * _WARM_EPOCHS, affordable * _WARM_WORK) if warm else min(wanted, affordable))
 
 
-def _cost(data: Dataset, config: Config, items: sp.csr_array) -> float:
+def _cost(data: Dataset, config: TwoTowerConfig, items: sp.csr_array) -> float:
     """Of one example: its matrix products, its history, and its share of a shard's distinct items."""
     size, lengths = config.dimensions, np.diff(data.sequences.indptr)
     history = np.average(np.minimum(lengths / (1 + data.ordered), config.history), weights=lengths**0.5)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
 from shortlist_engine.api import Rows
-from shortlist_plugins.generators.two_tower.network import Network
+from shortlist_plugins.generators.two_tower.network import QueryNetwork
 
 _OPSET, _IR_VERSION = 17, 8  # old enough for any runtime of recent years
 
@@ -23,8 +23,8 @@ def item_tower(size: int) -> bytes:
     return graph.finish(graph.op("LpNormalization", sums), "vectors", "n", size)
 
 
-def query_tower(network: Network, spans: Rows, temperature: float) -> bytes:
-    """`Network.forward`, for one history and every head."""
+def query_tower(network: QueryNetwork, spans: Rows, temperature: float) -> bytes:
+    """`QueryNetwork.forward`, for one history and every head."""
     graph, positions, skip = _Graph(), network.weights["positions"], network.weights["skip"]
     count, width, size = positions.shape
     history, weights = graph.input("history", "n", size), graph.input("weights", "n")

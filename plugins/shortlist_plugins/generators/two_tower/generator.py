@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from shortlist_engine.api import (
     NO_SCORES,
     CatalogueUpdate,
+    Choices,
     Dataset,
     Floats,
     Generator,
@@ -17,12 +18,12 @@ from shortlist_engine.api import (
     Rows,
     Run,
     Scores,
-    State,
     VectorIndex,
     kernel,
 )
 from shortlist_plugins.generators.two_tower import budget
-from shortlist_plugins.generators.two_tower.settings import Config, Params
+from shortlist_plugins.generators.two_tower.settings import TwoTowerConfig, TwoTowerParams
+from shortlist_plugins.generators.two_tower.state import TwoTowerState
 from shortlist_plugins.generators.two_tower.supplied import SuppliedTowers
 from shortlist_plugins.generators.two_tower.trained import TrainedTowers
 from shortlist_plugins.shared.sampling import sample_queries
@@ -30,7 +31,7 @@ from shortlist_plugins.shared.sampling import sample_queries
 _ITEMS_AT_ONCE = 256
 
 
-class TwoTower(Generator):
+class TwoTower(Generator[TwoTowerConfig, TwoTowerParams, TwoTowerState]):
     """A network that predicts the next item from the latest ones, the user's attributes and the item's own.
 
     A score is Σ_heads weight · query vector · item vector. With no known item in the history and no known
@@ -40,24 +41,22 @@ class TwoTower(Generator):
     name = "two_tower"
     default = True
     space: ClassVar = {"dimensions": [32, 64, 128], "temperature": (0.04, 0.2), "dropout": (0.02, 0.5)}
-    Config = Config
-    Params = Params
 
-    def __init__(self, state: State, config: Any) -> None:
+    def __init__(self, state: TwoTowerState, config: TwoTowerConfig) -> None:
         super().__init__(state, config)
         self._towers = _kind(config)(state)
-        self._index: VectorIndex = state["index"]
+        self._index = state["index"]
 
     @classmethod
-    def unfit(cls, data: Dataset, config: Any) -> str | None:
+    def unfit(cls, data: Dataset, config: TwoTowerConfig) -> str | None:
         return None if data.sequences.nnz else "no event shows interest in an item"
 
     @classmethod
-    def choices(cls, data: Dataset, config: Any) -> Mapping[str, Sequence[Any]]:
+    def choices(cls, data: Dataset, config: TwoTowerConfig) -> Choices:
         return {} if config.query_tower else {name: [value] for name, value in budget.sizes(data).items()}
 
     @classmethod
-    def fit(cls, data: Dataset, config: Any, run: Run) -> State:
+    def fit(cls, data: Dataset, config: TwoTowerConfig, run: Run) -> TwoTowerState:
         heads = _kind(config).heads(data, config)
         if config.blend:
             _head_weights(heads, config.blend)  # so that a wrong name is refused before the work
@@ -72,17 +71,17 @@ class TwoTower(Generator):
         _, sample = exact.query_vectors(list(sample_queries(data, run.seed)), config)
         return state | {"index": VectorIndex.build(vectors, sample, config.index, run)}
 
-    def score(self, query: Query, params: Any) -> Scores:
+    def score(self, query: Query, params: TwoTowerParams) -> Scores:
         vector = self._vector(query, params)
         return NO_SCORES if vector is None else self._index.scores(vector)
 
-    def query_vectors(self, queries: Sequence[Query], params: Any) -> tuple[VectorIndex, Floats]:
+    def query_vectors(self, queries: Sequence[Query], params: TwoTowerParams) -> tuple[VectorIndex, Floats]:
         vectors = np.empty((len(queries), self._index.dimensions), np.float32)
         for at, query in enumerate(queries):
             vectors[at] = 0 if (vector := self._vector(query, params)) is None else vector
         return self._index, vectors
 
-    def explain(self, query: Query, scores: Scores, items: Rows, params: Any) -> Floats:
+    def explain(self, query: Query, scores: Scores, items: Rows, params: TwoTowerParams) -> Floats:
         """Exact for trained towers; the rest of a score is due to the biases and the user's attributes."""
         if not isinstance(self._towers, TrainedTowers):
             return super().explain(query, scores, items, params)
@@ -108,7 +107,7 @@ class TwoTower(Generator):
         updated._index = self._index.with_vectors(change.items[moved], vectors[moved])
         return updated
 
-    def _vector(self, query: Query, params: Any) -> Floats | None:
+    def _vector(self, query: Query, params: TwoTowerParams) -> Floats | None:
         blend, heads = self._blend(params), self._towers.queries(*self._history(query), query.attributes)
         return None if heads is None else blend.dot(heads)
 
@@ -117,7 +116,7 @@ class TwoTower(Generator):
         weights = _unfaded(items, query.weights[-self.config.history :], history.items, history.strengths)
         return items, self._index.take(items), weights
 
-    def _blend(self, params: Any) -> Floats:
+    def _blend(self, params: TwoTowerParams) -> Floats:
         return _head_weights(self.state["heads"], params.blend) if params.blend else self.state["blend"]
 
 
@@ -130,7 +129,7 @@ def _head_weights(heads: list[str], blend: Mapping[str, float]) -> Floats:
     return np.array([given.get(name, 0) for name in heads], np.float32)
 
 
-def _kind(config: Config) -> type[TrainedTowers | SuppliedTowers]:
+def _kind(config: TwoTowerConfig) -> type[TrainedTowers | SuppliedTowers]:
     return SuppliedTowers if config.query_tower else TrainedTowers
 
 

@@ -16,7 +16,7 @@ from shortlist_engine.api import Floats, Rows
 from shortlist_plugins.generators.two_tower import kernels
 from shortlist_plugins.generators.two_tower.batches import Batch
 from shortlist_plugins.generators.two_tower.kernels import Bags
-from shortlist_plugins.generators.two_tower.settings import Config
+from shortlist_plugins.generators.two_tower.settings import TwoTowerConfig
 
 Weights = dict[str, Floats]
 
@@ -55,13 +55,15 @@ def summed(bags: Bags, table: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Network:
+class QueryNetwork:
     """The query tower's weights. The item tower has only the table, which is passed in."""
 
     weights: Weights
 
     @classmethod
-    def fresh(cls, config: Config, spans: Rows, heads: int, users: bool, random: np.random.Generator) -> Self:
+    def fresh(
+        cls, config: TwoTowerConfig, spans: Rows, heads: int, users: bool, random: np.random.Generator
+    ) -> Self:
         size, ages = config.dimensions, spans.searchsorted(np.arange(spans[-1] + 1)) + 1.0
         fades = np.array(_FADES if len(ages) > 1 else [0])
         weights = {

@@ -7,12 +7,12 @@ from pydantic import Field, model_validator
 from shortlist_engine.api import IndexSettings, Settings
 
 
-class Params(Settings):
+class TwoTowerParams(Settings):
     blend: dict[str, Annotated[float, Field(ge=-1e6, le=1e6)]] = Field(default_factory=dict)
     """The weight of each head, by event type; one left out weighs 0. By default, the types' own weights."""
 
 
-class Config(Params):
+class TwoTowerConfig(TwoTowerParams):
     dimensions: int = Field(64, ge=2, le=1024)
     """The length of the vectors."""
     layers: list[Annotated[int, Field(ge=1, le=4096)]] = Field([256], min_length=1, max_length=8)
@@ -28,7 +28,7 @@ class Config(Params):
     epochs: int | None = Field(None, ge=1, le=10_000)
     """Passes over the events. By default as many as suit the data's size, and fewer from a warm start."""
     batch_size: int = Field(1024, ge=1, le=65_536)
-    """Examples in a step. Each 256 of them can have a thread."""
+    """BatchSampler in a step. Each 256 of them can have a thread."""
     negatives: int = Field(512, ge=1, le=100_000)
     """The items that the softmax samples. If no more than this have events, it takes them all."""
     temperature: float = Field(0.08, ge=0.02, le=10)

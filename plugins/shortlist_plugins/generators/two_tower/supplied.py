@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,10 +15,10 @@ from shortlist_engine.api import (
     InvalidInput,
     Rows,
     Run,
-    State,
     Strings,
 )
-from shortlist_plugins.generators.two_tower.settings import Config
+from shortlist_plugins.generators.two_tower.settings import TwoTowerConfig
+from shortlist_plugins.generators.two_tower.state import Blank, TwoTowerState
 from shortlist_plugins.generators.two_tower.towers import Tensor, Tower
 
 _ATTRIBUTE = "attribute."
@@ -28,19 +27,18 @@ _HUGE = 1e30
 
 
 class SuppliedTowers:
-    def __init__(self, state: State) -> None:
-        self._state, self._ids = state, state["item_ids"]
-        self._rows: Rows = state["rows"]  # (trained items + 1,) in `item_ids`; the last is for a newer item
+    def __init__(self, state: TwoTowerState) -> None:
+        self._state = state
         self.item_attributes = list(state["item_inputs"])
         self._query_tower = Tower(state["query_tower"], "query")
         self._item_tower = Tower(state["item_tower"], "vectors")
 
     @staticmethod
-    def heads(data: Dataset, config: Config) -> list[str]:
+    def heads(data: Dataset, config: TwoTowerConfig) -> list[str]:
         return [name.lower() for name in config.heads or [""]]
 
     @classmethod
-    def fit(cls, data: Dataset, config: Config, run: Run) -> tuple[State, Floats]:
+    def fit(cls, data: Dataset, config: TwoTowerConfig, run: Run) -> tuple[TwoTowerState, Floats]:
         """The state, which holds copies of the files, and every item's vector."""
         with _blamed("item_ids", config.item_ids):
             ids = _read_ids(config.item_ids)
@@ -49,7 +47,7 @@ class SuppliedTowers:
                 raise InvalidInput(
                     f"none of its ids is an item of the catalogue, such as {data.catalogue.ids[0]!r}"
                 )
-        state: State = {
+        state: TwoTowerState = {
             "heads": cls.heads(data, config),
             "item_ids": ids,
             "rows": np.append(rows, len(ids)).astype(np.int32),
@@ -85,7 +83,7 @@ class SuppliedTowers:
         return self._item_tower(_item_inputs(self._state, catalogue, items))
 
     def queries(
-        self, items: Rows, history: Floats, weights: Floats, user: Mapping[str, Any]
+        self, items: Rows, history: Floats, weights: Floats, user: Mapping[str, object]
     ) -> Floats | None:
         """(heads, dimensions), or None for an empty history, which a tower is never given."""
         if not len(items):
@@ -93,7 +91,7 @@ class SuppliedTowers:
         return self._query_tower(_query_inputs(self._state, items, history, weights, user))
 
 
-def _item_inputs(state: State, catalogue: Catalogue, items: np.ndarray) -> dict[str, Any]:
+def _item_inputs(state: TwoTowerState, catalogue: Catalogue, items: np.ndarray) -> dict[str, np.ndarray]:
     inputs = {"items": _rows_in(state["item_ids"], catalogue.ids.take(items))}
     for name, blank in state["item_inputs"].items():
         column = catalogue.attributes.get(name)
@@ -102,8 +100,8 @@ def _item_inputs(state: State, catalogue: Catalogue, items: np.ndarray) -> dict[
 
 
 def _query_inputs(
-    state: State, items: Rows, history: Floats, weights: Floats, user: Mapping[str, Any]
-) -> dict[str, Any]:
+    state: TwoTowerState, items: Rows, history: Floats, weights: Floats, user: Mapping[str, object]
+) -> dict[str, np.ndarray]:
     rows = state["rows"].take(items, mode="clip").astype(np.int64)
     own = {
         _ATTRIBUTE + name: _tensor([user.get(name)], blank) for name, blank in state["user_inputs"].items()
@@ -126,7 +124,7 @@ def _offered(attributes: Attributes, count: int | str) -> dict[str, Tensor]:
     }
 
 
-def _blanks(offered: Mapping[str, Tensor], tower: Tower) -> dict[str, Any]:
+def _blanks(offered: Mapping[str, Tensor], tower: Tower) -> dict[str, Blank]:
     """For each attribute that the tower reads, what stands for a missing value."""
     return {
         name.removeprefix(_ATTRIBUTE): ""
@@ -137,7 +135,7 @@ def _blanks(offered: Mapping[str, Tensor], tower: Tower) -> dict[str, Any]:
     }
 
 
-def _tensor(values: list[Any], blank: Any) -> np.ndarray:
+def _tensor(values: list[object], blank: Blank) -> np.ndarray:
     """A request may give a value of any type; one that is not like `blank` counts as missing."""
     values = [value if _like(value, blank) else blank for value in values]
     if isinstance(blank, str):
@@ -145,7 +143,7 @@ def _tensor(values: list[Any], blank: Any) -> np.ndarray:
     return np.array(values, float).clip(-_HUGE, _HUGE).astype(np.float32)
 
 
-def _like(value: Any, blank: Any) -> bool:
+def _like(value: object, blank: Blank) -> bool:
     if isinstance(blank, list):
         return isinstance(value, list) and len(value) == len(blank) and all(map(_like, value, blank))
     return isinstance(value, str if isinstance(blank, str) else int | float)

@@ -1,12 +1,15 @@
-"""ONNX towers in service, and the contract that they keep. See docs/algorithms/two_tower.md."""
+"""Runs an ONNX tower, and checks its inputs and output. See docs/algorithms/two_tower.md."""
 
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from shortlist_engine.api import Floats, InvalidInput
+
+if TYPE_CHECKING:
+    from onnxruntime import NodeArg
 
 _TYPES = {"float": "float32", "double": "float64"}
 
@@ -43,7 +46,7 @@ class Tower:
         self._output = output
         self.inputs = _tensors(self._session.get_inputs())
 
-    def __call__(self, offered: Mapping[str, Any]) -> Floats:
+    def __call__(self, offered: Mapping[str, np.ndarray]) -> Floats:
         return self._session.run([self._output], {name: offered[name] for name in self.inputs})[0]
 
     def check(self, offered: Mapping[str, Tensor], output: Tensor) -> None:
@@ -56,7 +59,7 @@ class Tower:
         if self._output not in outputs or not output.admits(outputs[self._output], ("n", "d")):
             raise InvalidInput(f"expected the output {self._output} {output}; found {_listed(outputs)}")
 
-    def checked(self, offered: Mapping[str, Any], shape: tuple[int, int | None]) -> Floats:
+    def checked(self, offered: Mapping[str, np.ndarray], shape: tuple[int, int | None]) -> Floats:
         """Run the graph, and refuse it if it fails or what it gives is not of `shape` and finite."""
         try:
             result = self(offered)
@@ -70,7 +73,7 @@ class Tower:
         return result
 
 
-def _tensors(arguments: list[Any]) -> dict[str, Tensor]:
+def _tensors(arguments: "list[NodeArg]") -> dict[str, Tensor]:
     types = [each.type.removeprefix("tensor(").removesuffix(")") for each in arguments]
     return {
         each.name: Tensor(_TYPES.get(type, type), tuple("?" if size is None else size for size in each.shape))

@@ -4,19 +4,19 @@ One table holds a row for each item, then for each item feature, then for each u
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from shortlist_engine.api import Catalogue, Dataset, Floats, Mask, Previous, Rows, Run, State
+from shortlist_engine.api import Catalogue, Dataset, Floats, Mask, Previous, Rows, Run
 from shortlist_plugins.generators.two_tower import budget
-from shortlist_plugins.generators.two_tower.batches import Examples, head_names
-from shortlist_plugins.generators.two_tower.network import Network, Units
-from shortlist_plugins.generators.two_tower.settings import Config
+from shortlist_plugins.generators.two_tower.batches import BatchSampler, head_names
+from shortlist_plugins.generators.two_tower.network import QueryNetwork, Units
+from shortlist_plugins.generators.two_tower.settings import TwoTowerConfig
+from shortlist_plugins.generators.two_tower.state import TwoTowerState
 from shortlist_plugins.generators.two_tower.towers import Tower
-from shortlist_plugins.generators.two_tower.trainer import SHARD, Trainer
-from shortlist_plugins.shared.encoding import Features, fit_features
+from shortlist_plugins.generators.two_tower.trainer import SHARD, TowerOptimizer
+from shortlist_plugins.shared.encoding import AttributeEncoder, fit_encoding
 
 _START_LENGTH = 0.3  # of a fresh row of the table
 _START_SQUARE = 0.01  # Adagrad's, so that a faint first slope does not make a full step
@@ -28,9 +28,12 @@ _COMPARED = 50_000
 class TrainedTowers:
     heads = staticmethod(head_names)
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: TwoTowerState) -> None:
         self._state, self._table = state, state["table"]
-        self._items, self._users = Features(state["item_features"]), Features(state["user_features"])
+        self._items, self._users = (
+            AttributeEncoder(state["item_features"]),
+            AttributeEncoder(state["user_features"]),
+        )
         self.item_attributes = list(self._items.columns)
         self._first_user_row = len(self._table) - self._users.width
         self._first_feature_row = self._first_user_row - self._items.width
@@ -38,7 +41,7 @@ class TrainedTowers:
         self._item_tower = Tower(state["item_tower"], "vectors")
 
     @staticmethod
-    def fit(data: Dataset, config: Config, run: Run) -> tuple[State, Floats]:
+    def fit(data: Dataset, config: TwoTowerConfig, run: Run) -> tuple[TwoTowerState, Floats]:
         """The state, and every item's vector."""
         from shortlist_plugins.generators.two_tower import export  # serving has no use for onnx
 
@@ -75,10 +78,10 @@ class TrainedTowers:
         return vectors
 
     def queries(
-        self, items: Rows, history: Floats, weights: Floats, user: Mapping[str, Any]
+        self, items: Rows, history: Floats, weights: Floats, user: Mapping[str, object]
     ) -> Floats | None:
         """(heads, dimensions), or None if there is nothing to go on."""
-        offered: dict[str, Any] = {"history": history, "weights": weights}
+        offered: dict[str, np.ndarray] = {"history": history, "weights": weights}
         known = len(items) and (history[-1, 0] or history.any())
         if self._users.width:
             columns, values = self._users.row(user)
@@ -90,10 +93,10 @@ class TrainedTowers:
             known = known or len(columns)
         return self._query_tower(offered) if known else None
 
-    def shares(self, history: Floats, weights: Floats, user: Mapping[str, Any], blend: Floats) -> Floats:
+    def shares(self, history: Floats, weights: Floats, user: Mapping[str, object], blend: Floats) -> Floats:
         """(history, dimensions) what each item adds to the blended query."""
         state, (columns, values) = self._state, self._users.row(user)
-        return Network(state["network"]).shares(
+        return QueryNetwork(state["network"]).shares(
             history * weights[:, None],
             state["spans"][: len(history)][::-1],
             values @ self._table[columns + self._first_user_row],
@@ -101,33 +104,37 @@ class TrainedTowers:
         )
 
 
-def describe(data: Dataset, config: Config) -> State:
+def describe(data: Dataset, config: TwoTowerConfig) -> TwoTowerState:
     return {
         "heads": head_names(data, config),
-        "item_features": fit_features(data.catalogue.attributes, config.item_attributes),
-        "user_features": fit_features(data.user_attributes, config.user_attributes),
+        "item_features": fit_encoding(data.catalogue.attributes, config.item_attributes),
+        "user_features": fit_encoding(data.user_attributes, config.user_attributes),
     }
 
 
-def prepare(data: Dataset, config: Config, state: State, seed: int) -> tuple[Trainer, sp.csr_array]:
+def prepare(
+    data: Dataset, config: TwoTowerConfig, state: TwoTowerState, seed: int
+) -> tuple[TowerOptimizer, sp.csr_array]:
     """An untrained network for the heads and features in `state`, and the items as bags of rows."""
-    features = Features(state["item_features"]).matrix(data.catalogue.attributes)
-    people = Features(state["user_features"]).matrix(data.user_attributes)
+    features = AttributeEncoder(state["item_features"]).matrix(data.catalogue.attributes)
+    people = AttributeEncoder(state["user_features"]).matrix(data.user_attributes)
     ids = sp.eye_array(data.n_items, dtype=np.float32, format="csr")
     bags = sp.block_diag([sp.hstack([ids, features], format="csr"), people], format="csr")
     bags.indices, bags.indptr = bags.indices.astype(np.int32), bags.indptr.astype(np.int32)
     items = bags[: data.n_items]
-    examples = Examples(data, config, state["heads"], items, bags[data.n_items :])
+    examples = BatchSampler(data, config, state["heads"], items, bags[data.n_items :])
 
     random = np.random.default_rng(seed)
-    network = Network.fresh(config, examples.spans, len(state["heads"]), people.shape[1] > 0, random)
+    network = QueryNetwork.fresh(config, examples.spans, len(state["heads"]), people.shape[1] > 0, random)
     table = random.standard_normal((bags.shape[1], config.dimensions), np.float32)
     table *= _START_LENGTH / config.dimensions**0.5
     table[: data.n_items][data.catalogue.popularity == 0] = 0
-    return Trainer(network, table, np.full(len(table), _START_SQUARE, np.float32), examples, config), items
+    return TowerOptimizer(
+        network, table, np.full(len(table), _START_SQUARE, np.float32), examples, config
+    ), items
 
 
-def _untaken_length(trainer: Trainer, vectors: Floats, untaken: Mask, seed: int) -> float:
+def _untaken_length(trainer: TowerOptimizer, vectors: Floats, untaken: Mask, seed: int) -> float:
     """The length of the vectors of items with no events, at which they are few among the best.
 
     Known by attributes alone, an item looks like the best of its kind; many such would fill every slate.
@@ -143,7 +150,7 @@ def _untaken_length(trainer: Trainer, vectors: Floats, untaken: Mask, seed: int)
     return 1 / max(float(np.quantile(queries @ unknown.T / bars, 1 - _UNTAKEN_AMONG_BEST / len(unknown))), 1)
 
 
-def _resume(trainer: Trainer, state: State, previous: Previous) -> bool:
+def _resume(trainer: TowerOptimizer, state: TwoTowerState, previous: Previous) -> bool:
     """Take over what an earlier fit learned, unless its network has another shape."""
     old, weights = previous.state, trainer.network.weights
     shapes = [{name: each.shape for name, each in w.items()} for w in (weights, old.get("network", {}))]
@@ -151,9 +158,12 @@ def _resume(trainer: Trainer, state: State, previous: Previous) -> bool:
         return False
     weights |= {name: each.copy() for name, each in old["network"].items()}
     origins, end = [], len(old["table"])
-    for part in ("user_features", "item_features"):
-        before = Features(old[part])
-        columns, end = Features(state[part]).columns_in(before), end - before.width
+    for part, encoding in (
+        ("user_features", state["user_features"]),
+        ("item_features", state["item_features"]),
+    ):
+        before = AttributeEncoder(old[part])
+        columns, end = AttributeEncoder(encoding).columns_in(before), end - before.width
         origins.append(np.where(columns < 0, -1, columns + end))
     rows = np.concatenate([previous.items, *origins[::-1]])
     # An item whose events have all been erased starts again from nothing, as in a fresh fit.

@@ -8,24 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortlist_engine.api import Floats, Rows, Run
-from shortlist_plugins.generators.two_tower.batches import Examples
+from shortlist_plugins.generators.two_tower.batches import BatchSampler
 from shortlist_plugins.generators.two_tower.kernels import adagrad
-from shortlist_plugins.generators.two_tower.network import Network, Weights
-from shortlist_plugins.generators.two_tower.settings import Config
+from shortlist_plugins.generators.two_tower.network import QueryNetwork, Weights
+from shortlist_plugins.generators.two_tower.settings import TwoTowerConfig
 
 SHARD = 256
 _DRAWN_AT_ONCE = 2**21
 
 
 @dataclass
-class Trainer:
+class TowerOptimizer:
     """Changes the network in place by Adam, and the rows of the table that a step uses by Adagrad."""
 
-    network: Network
+    network: QueryNetwork
     table: Floats  # (rows, dimensions)
     squares: Floats  # (rows,) Adagrad's sums
-    examples: Examples
-    config: Config
+    examples: BatchSampler
+    config: TwoTowerConfig
 
     def __post_init__(self) -> None:
         self._moments = {

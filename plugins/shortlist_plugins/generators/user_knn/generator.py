@@ -1,8 +1,7 @@
 """What the most similar users took."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar, TypedDict
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,6 +9,7 @@ from pydantic import Field
 
 from shortlist_engine.api import (
     NO_SCORES,
+    Choices,
     Dataset,
     Eligible,
     Floats,
@@ -19,15 +19,14 @@ from shortlist_engine.api import (
     Run,
     Scores,
     Settings,
-    State,
     entries,
     sum_rows,
     top_k,
 )
-from shortlist_plugins.generators.user_knn.lookalikes import Lookalikes
-from shortlist_plugins.generators.user_knn.matcher import Matcher
-from shortlist_plugins.shared.similarity import Kind, Similarity, indexed, latest
-from shortlist_plugins.shared.successors import Nearness, Votes, among, placed
+from shortlist_plugins.generators.user_knn.attributes import AttributeNeighbours, AttributesState
+from shortlist_plugins.generators.user_knn.search import NeighbourSearch
+from shortlist_plugins.shared.similarity import IndexState, Kind, Similarity, indexed, latest
+from shortlist_plugins.shared.successors import SequenceWindow, Votes, among, placed
 
 
 class UserKnnParams(Settings):
@@ -41,7 +40,7 @@ class UserKnnParams(Settings):
     """How many (item, user) pairs a search reads. Past that, it skips the history's least telling items."""
 
 
-class UserKnnConfig(Nearness, Similarity, UserKnnParams):
+class UserKnnConfig(SequenceWindow, Similarity, UserKnnParams):
     similarity: Kind = "cosine"
     """How two users are compared."""
     rarity: float = Field(0.3, ge=0, le=2)
@@ -53,7 +52,7 @@ class UserKnnConfig(Nearness, Similarity, UserKnnParams):
 
 
 @dataclass
-class _Tally(Scores):
+class _VotedScores(Scores):
     """The scores, with the vote behind them, so that an explanation need not search again."""
 
     sums: Scores
@@ -68,8 +67,17 @@ class _Tally(Scores):
         return self.sums.at(items)
 
 
-class UserKnn(Generator):
-    """score(j) = Σ similarity(v)^sharpness · strength(v, j) / popularity(j)^discount, over the neighbours v.
+class UserKnnState(TypedDict):
+    index: IndexState  # each item's users
+    likes: sp.csr_array  # (users, items) oldest first, with the discount applied
+    places: Rows | None  # where order matters: for each entry of the index, its place in `likes`
+    lookalikes: AttributesState
+
+
+class UserKnn(Generator[UserKnnConfig, UserKnnParams, UserKnnState]):
+    """User-based nearest neighbours: items that the most similar users took.
+
+    score(j) = Σ similarity(v)^sharpness · strength(v, j) / popularity(j)^discount, over the neighbours v.
 
     Where order matters, each term is also weighed by how soon after the query's latest items v took j.
     With no history the neighbours are matched by attributes. With neither, there is nothing.
@@ -78,8 +86,6 @@ class UserKnn(Generator):
     name = "user_knn"
     default = True
     reason = "People with tastes like yours, who also liked {items}, liked this."
-    Config = UserKnnConfig
-    Params = UserKnnParams
     space: ClassVar = {
         "neighbours": (20, 500),
         "sharpness": (0.5, 3.0),
@@ -88,25 +94,28 @@ class UserKnn(Generator):
         "anchors": [0, 3, 5, 10],
     }
 
-    def __init__(self, state: State, config: UserKnnConfig) -> None:
+    def __init__(self, state: UserKnnState, config: UserKnnConfig) -> None:
         super().__init__(state, config)
-        self._matcher, self._lookalikes = Matcher(state["index"], config), Lookalikes(state["lookalikes"])
+        self._search, self._lookalikes = (
+            NeighbourSearch(state["index"], config),
+            AttributeNeighbours(state["lookalikes"]),
+        )
         self._likes, self._curve = state["likes"], config.curve()
 
     @classmethod
-    def choices(cls, data: Dataset, config: UserKnnConfig) -> Mapping[str, Sequence[Any]]:
+    def choices(cls, data: Dataset, config: UserKnnConfig) -> Choices:
         return {"anchors": [5, 0], "sharpness": [1.5, 1.0]} if data.ordered else {"neighbours": [150, 60]}
 
     @classmethod
-    def fit(cls, data: Dataset, config: UserKnnConfig, run: Run) -> State:
+    def fit(cls, data: Dataset, config: UserKnnConfig, run: Run) -> UserKnnState:
         likes = latest(data.sequences, data.recency.longest).copy()
         index = indexed(likes, config)
         likes.data *= data.catalogue.popularity[likes.indices] ** -config.discount
         return {
             "index": index,
             "likes": likes,
-            "places": placed(likes).data if data.ordered else None,  # one for each entry of the index
-            "lookalikes": Lookalikes.fit(data, config.attributes),
+            "places": placed(likes).data if data.ordered else None,
+            "lookalikes": AttributeNeighbours.fit(data, config.attributes),
         }
 
     def similar_users(self, query: Query, k: int) -> tuple[Rows, Floats]:
@@ -119,12 +128,12 @@ class UserKnn(Generator):
             sums = sum_rows(votes, np.arange(anchors, dtype=np.int32), query.weights[-anchors:])
         else:
             sums = sum_rows(self._likes, users, weights)
-        return _Tally(sums, users, weights, votes) if len(users) else NO_SCORES
+        return _VotedScores(sums, users, weights, votes) if len(users) else NO_SCORES
 
     def explain(self, query: Query, scores: Scores, items: Rows, params: UserKnnParams) -> Floats:
         """A vote goes to its anchor; with none, to the items that made the voter a neighbour."""
         credit = np.zeros((len(items), len(query.items)), np.float32)
-        if not isinstance(scores, _Tally):
+        if not isinstance(scores, _VotedScores):
             return credit
         users, weights, votes = scores.users, scores.weights, scores.votes
         if votes:
@@ -133,12 +142,12 @@ class UserKnn(Generator):
             anchors = np.arange(votes.shape[0], dtype=np.int32)
             credit[:, -len(anchors) :] = entries(by_anchor, anchors, items).T * query.weights[-len(anchors) :]
             return credit
-        overlaps = self._matcher.overlaps(query.items, query.weights, users, params.effort)
+        overlaps = self._search.overlaps(query.items, query.weights, users, params.effort)
         shares = overlaps / np.maximum(overlaps.sum(axis=0), 1e-30)
         return (entries(self._likes, users, items).T * weights) @ shares.T
 
     def _neighbours(self, query: Query, k: int, effort: int) -> tuple[Rows, Floats]:
-        found = self._matcher.nearest(query.items, query.weights, query.user, k, effort)
+        found = self._search.nearest(query.items, query.weights, query.user, k, effort)
         return found if len(found[0]) or not query.attributes else self._lookalikes.nearest(query, k, effort)
 
     def _vote(self, query: Query, params: UserKnnParams) -> tuple[Rows, Floats, Votes | None]:
@@ -147,9 +156,9 @@ class UserKnn(Generator):
         weights = similarities**params.sharpness
         if self.state["places"] is None or not params.anchors:
             return users, weights, None
-        index, likes, anchors = self._matcher.index, self._likes, query.items[-params.anchors :]
+        index, likes, anchors = self._search.index, self._likes, query.items[-params.anchors :]
         by_item = index.starts, index.rows, self.state["places"]
         sequences = likes.indptr, likes.indices, likes.data
-        zeros = self._matcher.scratch.zeros
+        zeros = self._search.scratch.zeros
         arrays = among(users, weights, anchors, by_item, sequences, self._curve, params.effort, zeros)
         return users, weights, Votes(*arrays, (len(anchors), likes.shape[1])) if len(arrays[0]) else None

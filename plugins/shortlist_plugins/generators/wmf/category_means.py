@@ -1,18 +1,26 @@
 """Vectors for items with no events: the mean of those in the same category."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import scipy.sparse as sp
 
-from shortlist_engine.api import Attributes, Floats, Rows, State
+from shortlist_engine.api import Attributes, Floats, Rows
 
 # An attribute's commonest labels are kept: those that several items share, within these bounds.
 _LABELS = (100, 10_000)
 
 
-def fit_means(attributes: Attributes, vectors: Floats, only: str | None) -> State:
+class LabelMeans(TypedDict):
+    attribute: str
+    labels: Rows
+    means: Floats  # (labels, factors)
+
+
+CategoryMeans = dict[str, LabelMeans]  # under "0", "1", ...: the most predictive attribute first
+
+
+def fit_means(attributes: Attributes, vectors: Floats, only: str | None) -> CategoryMeans:
     """The mean vector for each label of the text and list attributes, or `only` one of them."""
     known, found = vectors.any(axis=1), []
     for name, column in attributes.items():
@@ -34,7 +42,7 @@ def fit_means(attributes: Attributes, vectors: Floats, only: str | None) -> Stat
     }
 
 
-def guess_vectors(means: Mapping[str, Any], attributes: Attributes, items: Rows, size: int) -> Floats:
+def guess_vectors(means: CategoryMeans, attributes: Attributes, items: Rows, size: int) -> Floats:
     """(items, size) by the most telling attribute for which an item has a known label; else zeros."""
     vectors = np.zeros((len(items), size), np.float32)
     for table in (means[place] for place in sorted(means, key=int)):

@@ -1,20 +1,27 @@
 """One hidden layer on top of the curves, for what depends on several features at once."""
 
-from typing import Self
+from typing import Self, TypedDict
 
 import numpy as np
 
-from shortlist_engine.api import Breakdown, Examples, Floats, Run, State
-from shortlist_plugins.rankers.hinge.loss import Contests, measure
-from shortlist_plugins.shared.curves import Curves
+from shortlist_engine.api import Breakdown, Examples, Floats, Run
+from shortlist_plugins.rankers.hinge.loss import Comparisons, measure
+from shortlist_plugins.shared.curves import Curves, CurvesState
 
 _SOFTNESS = 0.1
 
 
-class Network:
+class HiddenLayerState(TypedDict):
+    places: CurvesState  # they turn features into z
+    inputs: Floats  # (features, units)
+    biases: Floats  # (units,)
+    outputs: Floats  # (units,)
+
+
+class HiddenLayer:
     """score = Σ output · relu(z · input + bias) over units; z is each feature's place among its knots."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: HiddenLayerState) -> None:
         self._state, self._places = state, Curves(state["places"])
         self._inputs, self._biases, self._outputs = state["inputs"], state["biases"], state["outputs"]
 
@@ -23,7 +30,7 @@ class Network:
         cls,
         examples: Examples,
         knots: Floats,
-        contests: Contests,
+        comparisons: Comparisons,
         linear: Floats,
         blend: Floats,
         *,
@@ -47,7 +54,7 @@ class Network:
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
             inputs, outputs = layers(flat)
             hidden = np.maximum(z @ inputs, 0)
-            loss = measure(contests, linear + hidden @ outputs, _SOFTNESS)
+            loss = measure(comparisons, linear + hidden @ outputs, _SOFTNESS)
             slopes = z.T @ (loss.slopes @ outputs.T * (hidden > 0)), hidden.T @ loss.slopes
             return loss.smooth + l2 / 2 * flat @ flat, np.concatenate(slopes, axis=None) + l2 * flat
 
@@ -64,7 +71,7 @@ class Network:
             }
         )
 
-    def state(self) -> State:
+    def state(self) -> HiddenLayerState:
         return self._state
 
     def scores(self, features: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Ranking by a margin: a better item should outscore a worse one by 1."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NotRequired, TypedDict
 
 import numpy as np
 from pydantic import Field
@@ -16,18 +16,17 @@ from shortlist_engine.api import (
     Rows,
     Run,
     Settings,
-    State,
 )
-from shortlist_plugins.rankers.hinge.hidden_layer import Network
+from shortlist_plugins.rankers.hinge.hidden_layer import HiddenLayer, HiddenLayerState
 from shortlist_plugins.rankers.hinge.loss import (
-    Contests,
-    class_contests,
-    pairwise_contests,
-    pointwise_contests,
+    Comparisons,
+    class_comparisons,
+    pairwise_comparisons,
+    pointwise_comparisons,
     relevance_classes,
 )
 from shortlist_plugins.rankers.hinge.solver import solve
-from shortlist_plugins.shared.curves import Curves, design, place_knots, prior
+from shortlist_plugins.shared.curves import Curves, CurvesState, design, place_knots, prior
 
 
 class HingeConfig(Settings):
@@ -45,40 +44,47 @@ class HingeConfig(Settings):
     """How many steps train the hidden layer."""
 
 
-class Hinge(Ranker):
-    """Minimises Σ max(0, 1 − s(better) + s(worse)) with L2. The score splits exactly by feature."""
+class HingeState(TypedDict):
+    curves: CurvesState
+    network: NotRequired[HiddenLayerState]
+
+
+class Hinge(Ranker[HingeConfig, Settings, HingeState]):
+    """A ranking SVM on splines of the features.
+
+    It minimises Σ max(0, 1 − s(better) + s(worse)) with L2. The score splits exactly by feature.
+    """
 
     name = "hinge"
     default = True
-    Config = HingeConfig
     space: ClassVar = {"regularization": (1.0, 300.0), "knots": (3, 12), "hidden": [0, 16]}
 
-    def __init__(self, state: State, config: HingeConfig) -> None:
+    def __init__(self, state: HingeState, config: HingeConfig) -> None:
         super().__init__(state, config)
         self._curves = Curves(state["curves"])
-        self._network = Network(state["network"]) if "network" in state else None
+        self._hidden = HiddenLayer(state["network"]) if "network" in state else None
 
     @classmethod
-    def fit(cls, data: Dataset, examples: Examples, config: HingeConfig, run: Run) -> State:
+    def fit(cls, data: Dataset, examples: Examples, config: HingeConfig, run: Run) -> HingeState:
         knots = place_knots(examples, config.knots)
         usual, taken = prior(examples.names, knots), examples.labels > 0
         if taken.all() or not taken.any():
             return {"curves": Curves.centred(examples, knots, usual, 0.0).state()}
-        contests, blend = contests_for(examples, config)
+        comparisons, blend = comparisons_for(examples, config)
         heights, scores = solve(
             lambda rows: design(examples.features[rows], knots),
             len(taken),
-            contests,
+            comparisons,
             config.regularization,
             np.outer(usual, blend > 0).astype(float),
             run,
         )
-        state = {"curves": Curves.centred(examples, knots, heights @ blend, 0.0).state()}
+        state: HingeState = {"curves": Curves.centred(examples, knots, heights @ blend, 0.0).state()}
         if config.hidden:
-            state["network"] = Network.fit(
+            state["network"] = HiddenLayer.fit(
                 examples,
                 knots,
-                contests,
+                comparisons,
                 scores,
                 blend,
                 units=config.hidden,
@@ -90,24 +96,24 @@ class Hinge(Ranker):
 
     def rank(self, query: Query, candidates: Candidates, params: Settings) -> Floats:
         scores = self._curves.scores(candidates.features())
-        return scores + self._network.scores(candidates.features()) if self._network else scores
+        return scores + self._hidden.scores(candidates.features()) if self._hidden else scores
 
     def explain(self, query: Query, candidates: Candidates, positions: Rows, params: Settings) -> Breakdown:
         features = candidates.features()[positions]
         split = self._curves.breakdown(features)
-        if self._network:
-            more = self._network.breakdown(features)
+        if self._hidden:
+            more = self._hidden.breakdown(features)
             return Breakdown(split.names, split.values + more.values, split.baseline + more.baseline)
         return split
 
 
-def contests_for(examples: Examples, config: HingeConfig) -> tuple[Contests, Floats]:
+def comparisons_for(examples: Examples, config: HingeConfig) -> tuple[Comparisons, Floats]:
     """The loss, and (classes,) how the model's scores for a row blend into the one that is served."""
     if config.loss in ("pairwise", "pointwise"):
-        make = pairwise_contests if config.loss == "pairwise" else pointwise_contests
+        make = pairwise_comparisons if config.loss == "pairwise" else pointwise_comparisons
         return make(examples), np.ones(1, np.float32)
     classes = relevance_classes(examples.labels, config.classes)
     # How far the relevant classes lead class 0, each by its mean label. Unlike an argmax, it stays a sum.
     grades = np.bincount(classes, examples.labels) / np.bincount(classes)
     blend = np.append(-1, grades[1:] / grades.sum()).astype(np.float32)
-    return class_contests(classes, examples.weights, config.loss == "classes_worst"), blend
+    return class_comparisons(classes, examples.weights, config.loss == "classes_worst"), blend

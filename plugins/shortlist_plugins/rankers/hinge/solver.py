@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from shortlist_engine.api import Floats, Rows, Run
-from shortlist_plugins.rankers.hinge.loss import Contests, Loss, bends, measure
+from shortlist_plugins.rankers.hinge.loss import Comparisons, Loss, curvature_sample, measure
 
 Weights = NDArray[np.float64]
 
@@ -23,7 +23,7 @@ _ROUND = {"ftol": 2e-5, "gtol": 0, "maxiter": 100, "maxcor": 20}
 def solve(
     design: Callable[[slice | Rows], sp.csr_array],
     rows: int,
-    contests: Contests,
+    comparisons: Comparisons,
     l2: float,
     centre: Weights,
     run: Run,
@@ -49,7 +49,7 @@ def solve(
 
     def objective(step: Weights) -> tuple[float, Weights]:
         tried = moved(step)
-        loss = measure(contests, scores_of(tried), softness)
+        loss = measure(comparisons, scores_of(tried), softness)
         slope = sum((x.T @ loss.slopes[s] for x, s in zip(blocks, spans, strict=True)), l2 * (tried - centre))
         slope = solve_triangular(root, slope.ravel(), trans="T", check_finite=False)
         return (loss.smooth + penalty(tried)) / unit, slope / unit
@@ -57,15 +57,15 @@ def solve(
     w, softness = np.zeros_like(centre), 0.5
     scores = scores_of(w)
     for done in range(1, 30):
-        loss = measure(contests, scores, softness)
+        loss = measure(comparisons, scores, softness)
         unit = loss.exact + penalty(w) + 1e-9
-        hessian = _hessian(design, scores.shape, contests, loss, softness) + l2 * np.eye(w.size)
+        hessian = _hessian(design, scores.shape, comparisons, loss, softness) + l2 * np.eye(w.size)
         root = cholesky(hessian / unit)
         found = minimize(objective, np.zeros(w.size), jac=True, method="L-BFGS-B", options=_ROUND)
         w = moved(found.x)
         scores = scores_of(w)
-        loss = measure(contests, scores, softness)
-        if loss.slack < _GAP * (loss.exact + penalty(w)):
+        loss = measure(comparisons, scores, softness)
+        if loss.duality_gap < _GAP * (loss.exact + penalty(w)):
             break
         softness /= 3
         run.progress(1 - 0.6**done)
@@ -75,12 +75,12 @@ def solve(
 def _hessian(
     design: Callable[[slice | Rows], sp.csr_array],
     shape: tuple[int, ...],
-    contests: Contests,
+    comparisons: Comparisons,
     loss: Loss,
     softness: float,
 ) -> Weights:
     rows, classes = shape
-    cells, weights = bends(contests, loss, softness, int(np.clip(rows // 20, 4000, 16_000)))
+    cells, weights = curvature_sample(comparisons, loss, softness, int(np.clip(rows // 20, 4000, 16_000)))
 
     def lifted(cells: Rows) -> sp.csr_array:
         """The cells' rows of x, each in the columns of its class."""

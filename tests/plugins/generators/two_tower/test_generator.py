@@ -126,9 +126,9 @@ def test_serving_loads_no_training_library(served, tmp_path):
     code = f"""
 import sys, pathlib
 from shortlist_engine.serving.engine import Engine
-from shortlist_engine.registry.plugins import Host
+from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.workspace import Workspace
-Engine(Workspace(pathlib.Path({str(tmp_path)!r})), Host()).refresh(warm=False)
+Engine(Workspace(pathlib.Path({str(tmp_path)!r})), PluginRegistry()).refresh(warm=False)
 print(sorted({{"onnxruntime", "onnx", "sklearn", "torch"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "['onnxruntime']"

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from shortlist_engine.api import Run
 from shortlist_plugins.generators.two_tower import TwoTower
 from shortlist_plugins.generators.two_tower.export import query_tower
-from shortlist_plugins.generators.two_tower.network import Network, Units, summed
+from shortlist_plugins.generators.two_tower.network import QueryNetwork, Units, summed
 from shortlist_plugins.generators.two_tower.trained import describe, prepare
 
 SMALL = {"dimensions": 6, "layers": [7, 5], "history": 12}
@@ -24,7 +24,7 @@ def start(data, **options):
 def test_the_gradient_matches_finite_differences(mixed):
     trainer, batch, random = start(mixed, negatives=15)
     weights = {name: w + random.normal(0, 0.2, w.shape) for name, w in trainer.network.weights.items()}
-    network, table = Network(weights), trainer.table.astype(float)
+    network, table = QueryNetwork(weights), trainer.table.astype(float)
     masks = [(random.random((24, len(matrix))) < 0.8) / 0.8 for matrix, _ in network.layers]
     _, slopes, by_rows = network.gradient(table, batch, masks, 0.2)
     by_table = np.zeros_like(table)
@@ -95,7 +95,9 @@ def test_the_onnx_towers_match_the_trainer(mixed):
         sums = np.zeros((2, state["spans"][-1] + 1, 6), np.float32)
         for age, (item, strength) in enumerate(zip(items[::-1], strengths[::-1], strict=True)):
             sums[:, state["spans"][age]] += strength * vectors[item]
-        expected = Network(state["network"]).forward(sums, people[[user, user]], np.arange(2)).queries.vectors
+        expected = (
+            QueryNetwork(state["network"]).forward(sums, people[[user, user]], np.arange(2)).queries.vectors
+        )
         served = model._towers.queries(items, vectors[items], strengths, query.attributes)
         assert np.abs(served * config.temperature - expected).max() < 1e-5
 
@@ -103,7 +105,7 @@ def test_the_onnx_towers_match_the_trainer(mixed):
 def test_the_credits_are_all_of_a_score_that_has_no_biases_or_user_attributes(mixed):
     config = TwoTower.Config(**SMALL, epochs=20, blend={"view": 0.3, "purchase": 2})
     state = TwoTower.fit(mixed, config, Run())
-    network = Network({name: w * ("biases" not in name) for name, w in state["network"].items()})
+    network = QueryNetwork({name: w * ("biases" not in name) for name, w in state["network"].items()})
     state |= {
         "network": network.weights,
         "query_tower": query_tower(network, state["spans"], config.temperature),

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shortlist_engine.api import Attributes, InvalidInput
-from shortlist_plugins.shared.encoding import Features, fit_features
+from shortlist_plugins.shared.encoding import AttributeEncoder, fit_encoding
 
 KINDS = {"title": "text", "tags": "list", "price": "number", "new": "boolean", "image": "vector"}
 RECORDS = st.fixed_dictionaries(
@@ -25,13 +25,13 @@ def columns(records, kinds=KINDS):
 
 def cosines(records, kinds=KINDS):
     attributes = columns(records, kinds)
-    matrix = Features(fit_features(attributes)).matrix(attributes)
+    matrix = AttributeEncoder(fit_encoding(attributes)).matrix(attributes)
     return (matrix @ matrix.T).toarray()
 
 
 @given(st.lists(RECORDS, min_size=1, max_size=8), st.lists(RECORDS, min_size=1, max_size=4))
 def test_a_record_and_a_column_give_the_same_vector_of_length_one_or_zero(seen, unseen):
-    features = Features(fit_features(columns(seen)))
+    features = AttributeEncoder(fit_encoding(columns(seen)))
     matrix = features.matrix(columns(seen + unseen)).toarray()
     for record, expected in zip(seen + unseen, matrix, strict=True):
         found, values = features.row(record)
@@ -53,14 +53,14 @@ def test_titles_match_by_word_and_categories_only_as_a_whole():
 
 def test_reserved_attributes_are_no_features():
     kinds = {"hidden": "boolean", "available_from": "date", "available_until": "date"}
-    assert fit_features(columns([dict.fromkeys(kinds, 1)], kinds)) == {}
+    assert fit_encoding(columns([dict.fromkeys(kinds, 1)], kinds)) == {}
 
 
 def test_a_value_of_the_wrong_type_is_left_out():
-    features = Features(fit_features(columns([{"price": 1, "tags": ["x"], "image": [1, 2]}])))
+    features = AttributeEncoder(fit_encoding(columns([{"price": 1, "tags": ["x"], "image": [1, 2]}])))
     assert not len(features.row({"price": "dear", "tags": [{}, 3], "image": ["a", None], "other": 1})[0])
 
 
 def test_an_unknown_attribute_is_refused_with_the_valid_ones():
     with pytest.raises(InvalidInput, match=r"'prize'.*valid: price"):
-        fit_features(columns([{"price": 1}]), ["prize"])
+        fit_encoding(columns([{"price": 1}]), ["prize"])

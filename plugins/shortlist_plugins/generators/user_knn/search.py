@@ -3,13 +3,13 @@
 import numpy as np
 import scipy.sparse as sp
 
-from shortlist_engine.api import Floats, Rows, State, entries, kernel, top_k
+from shortlist_engine.api import Floats, Rows, entries, kernel, top_k
 from shortlist_plugins.shared.scratch import Scratch
-from shortlist_plugins.shared.similarity import Index, Similarity, measured, nearest
+from shortlist_plugins.shared.similarity import Index, IndexState, Similarity, measured, nearest
 
 
-class Matcher:
-    def __init__(self, index: State, config: Similarity) -> None:
+class NeighbourSearch:
+    def __init__(self, index: IndexState, config: Similarity) -> None:
         """`index` is what `similarity.indexed` made with the same config."""
         self.index = Index(**index)
         self.scratch = Scratch(len(self.index.sizes))

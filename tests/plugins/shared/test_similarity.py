@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from shortlist_engine.api import Run
-from shortlist_plugins.generators.user_knn.matcher import Matcher
+from shortlist_plugins.generators.user_knn.search import NeighbourSearch
 from shortlist_plugins.shared.selection import strongest
 from shortlist_plugins.shared.similarity import Similarity, indexed, latest, most_similar
 
@@ -49,7 +49,9 @@ def test_similarities_match_brute_force_in_a_fit_and_in_a_request(kind, matrix, 
     )
 
     first = sparse[:1]
-    rows, found = Matcher(indexed(sparse, config), config).nearest(first.indices, first.data, 0, 20, 1000)
+    rows, found = NeighbourSearch(indexed(sparse, config), config).nearest(
+        first.indices, first.data, 0, 20, 1000
+    )
     np.testing.assert_allclose(np.bincount(rows, found, len(matrix)), expected[0], 1e-4, 1e-4)
 
 
@@ -81,7 +83,7 @@ def test_selection_agrees_with_sorting(values, k):
 def test_a_search_short_of_effort_reads_the_rare_column_first():
     config = Similarity(similarity="dot", rarity=0.5)
     matrix = sp.csr_array(np.float32([[1, 0]] * 50 + [[0, 1]]))
-    rows, _ = Matcher(indexed(matrix, config), config).nearest(
+    rows, _ = NeighbourSearch(indexed(matrix, config), config).nearest(
         np.int32([0, 1]), np.float32([1, 1]), -1, 99, 3
     )
     assert sorted(rows) == [0, 1, 50]
