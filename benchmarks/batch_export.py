@@ -90,7 +90,7 @@ def recall(directory: Path, path: Path) -> float:
         model = engine.live.read("").model
     wmf, shares = model.generators["wmf"].component, []
     for user, items in exported.group_by("user", maintain_order=True).agg("item")[::10].iter_rows():
-        query = model.data.query(model.data.user_ids.find(user))
+        query = model.histories.query(model.histories.user_ids.find(user))
         scores = wmf.state["index"].vectors @ wmf.embed(query)
         scores[query.history.items] = -np.inf
         shares.append(np.isin(np.argpartition(-scores, K)[:K], model.catalogue.ids.rows(items)).mean())

@@ -96,7 +96,7 @@ def main() -> None:
                 started = time.perf_counter()
                 states.append(fitter.fit([job], data)[0].state)
                 seconds.append(time.perf_counter() - started)
-        memory = ", ".join(f"{task} {peaks[task]}" for task in ("fit_component", "work_on_block"))
+        memory = ", ".join(f"{task} {peaks[task]}" for task in ("work_on_task", "work_on_block"))
         print(
             f"{job.instance.name:12}{seconds[0]:9.1f}{seconds[1]:11.1f}{difference(*states):12.1e}  {memory}"
         )

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from shortlist.v1 import recommender_pb2 as pb
 from shortlist_engine.offline.training.train import train
+from shortlist_engine.pipeline.request import Request
 from shortlist_engine.serving.engine import Engine
 from shortlist_engine.store import Event
 from shortlist_engine.workspace import Workspace
@@ -37,9 +37,9 @@ def run(directory: Path, size: int) -> dict[str, float]:
 
     def call(name: str, user: str = "u1") -> None:
         started = time.process_time()
-        response = engine.rank(pb.RankRequest(query=pb.Query(user=user)))
+        slate = engine.rank(Request(user))
         costs[name] = 1000 * (time.process_time() - started)
-        assert len(response.items) == 10 and not response.provenance.warnings
+        assert len(slate.ids) == 10 and not slate.provenance.warnings
 
     (directory / "shortlist.toml").write_text(_CONFIG)
     with Workspace(directory) as workspace:

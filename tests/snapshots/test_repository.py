@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from shortlist.v1 import recommender_pb2 as pb
 from shortlist_engine.errors import NotFound, NotReady
+from shortlist_engine.pipeline.request import Request
 from shortlist_engine.serving.engine import Engine
 from shortlist_engine.snapshots import Damaged
 from shortlist_engine.testing.data import fill
@@ -119,8 +119,8 @@ def test_a_server_goes_on_with_a_snapshot_that_was_pruned_under_it(workspace):
     trained(workspace)
     assert workspace.snapshots.prune(keep=1) == [old]
     assert not list(workspace.directory.rglob(f"*{old}"))
-    answer = engine.rank(pb.RankRequest(query=pb.Query(user="ann")))
-    assert (answer.provenance.snapshot_id, answer.items[0].id) == (old, "stove")
+    answer = engine.rank(Request("ann"))
+    assert (answer.provenance.snapshot_id, answer.ids[0]) == (old, "stove")
 
 
 def test_the_commands_list_activate_roll_back_and_prune(workspace, shortlist):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shortlist.v1 import recommender_pb2 as pb
 from shortlist_engine.api import Catalogue
+from shortlist_engine.pipeline.context import RequestContext
 from shortlist_engine.pipeline.explain import title_of
-from shortlist_engine.pipeline.request import Reading
+from shortlist_engine.pipeline.request import Request
 from shortlist_engine.serving.live import Live
 
 _FOUND = 8
@@ -20,9 +20,9 @@ class Taken(NamedTuple):
     rating: float | None
 
 
-def past(reading: Reading, user_id: str) -> list[Taken]:
+def past(reading: RequestContext, user_id: str) -> list[Taken]:
     """A user's history as it is now, latest first."""
-    history = reading.query(pb.Query(user=user_id)).history
+    history = reading.query(Request(user_id)).history
     ids = reading.model.catalogue.ids.take(history.items)
     return [
         Taken(
@@ -38,9 +38,7 @@ def some_users(live: Live) -> list[str]:
     lengths = np.diff(data.starts)
     by_length = np.argsort(lengths, kind="stable")[np.count_nonzero(lengths == 0) :]
     spread = (np.linspace(0.2, 0.95, 6) * len(by_length)).astype(int)
-    return [
-        id for id in dict.fromkeys(data.user_ids.take(by_length[spread])) if not live.read(id).since.reset
-    ]
+    return [id for id in dict.fromkeys(data.user_ids.take(by_length[spread])) if not live.read(id).user.reset]
 
 
 def search(catalogue: Catalogue, text: str) -> list[str]:

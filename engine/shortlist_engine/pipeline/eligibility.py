@@ -3,16 +3,17 @@
 import json
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from shortlist.v1 import recommender_pb2 as pb
-from shortlist_engine.api import Catalogue, Eligible, History, Rows
+from shortlist_engine.api import Catalogue, Eligible, Query, Rows, empty_slots, find_slot, kernel
 from shortlist_engine.data.filters import matching
 from shortlist_engine.kernels.arrays import NO_ROWS
+from shortlist_engine.pipeline.results import Absence
 
 
 class Availability:
@@ -44,11 +45,21 @@ class Availability:
         return Eligible(wider.mask & matching(self._catalogue.attributes, json.loads(filters[-1])))
 
 
+class Exclusion(NamedTuple):
+    """One reason to keep items out. It names those that it `drops`, or the only ones that it `keeps`."""
+
+    absence: Absence
+    reason: str
+    drops: Rows = NO_ROWS
+    keeps: Rows | None = None
+
+
 @dataclass(slots=True)
-class Limits:
+class Constraints:
     """All that keeps items out of one answer."""
 
-    history: History
+    availability: Availability
+    query: Query
     allow_repeats: bool = False
     filters: tuple[str, ...] = ()
     allow: Rows | None = None
@@ -56,49 +67,58 @@ class Limits:
     earlier_pages: Rows = field(default_factory=lambda: NO_ROWS)
     candidates: Rows | None = None  # the caller's own, which the history does not keep out
 
-    def eligible(self, availability: Availability) -> Eligible:
-        eligible = availability.passing(*self.filters)
-        for rows in (self.allow, self.candidates):
-            if rows is not None:
-                mask = np.zeros_like(eligible.mask)
-                mask[rows] = eligible.mask[rows]
-                eligible = Eligible(mask)
-        barred = self.barred()
-        if len(self.exclude) or len(self.earlier_pages):
-            barred = np.unique(np.concatenate([barred, self.exclude, self.earlier_pages]))
-        return eligible.without(barred)
+    def eligible(self) -> Eligible:
+        eligible, exclusions = self.availability.passing(*self.filters), list(self._exclusions())
+        for rows in (each.keeps for each in exclusions if each.keeps is not None):
+            mask = np.zeros_like(eligible.mask)
+            mask[rows] = eligible.mask[rows]
+            eligible = Eligible(mask)
+        return eligible.without(_dropped(exclusions))
 
-    def objection(self, availability: Availability, item: int) -> tuple[pb.Absence.ValueType, str] | None:
+    def dropped(self) -> Rows:
+        """The items that the history and the request's lists keep out, each once."""
+        return _dropped(self._exclusions())
+
+    def objection(self, item: int) -> tuple[Absence, str] | None:
         """The first thing that keeps an item out."""
-        return next(self._objections(availability, item), None)
-
-    def barred(self) -> Rows:
-        """What the history keeps out."""
-        if self.candidates is not None:
-            return NO_ROWS
-        return self.history.items[
-            self.history.strengths < 0 if self.allow_repeats else self.history.takes > 0
-        ]
-
-    def _objections(
-        self, availability: Availability, item: int
-    ) -> Iterator[tuple[pb.Absence.ValueType, str]]:
-        if not availability.passing().mask[item]:
-            yield pb.ABSENCE_HIDDEN, "hidden, deleted, or outside its availability dates"
-        if item in self.barred():
-            if item in self.history.items[self.history.strengths < 0]:
-                yield pb.ABSENCE_DISLIKED, "disliked by the user"
-            yield pb.ABSENCE_SEEN, "already seen by the user"
+        passing = self.availability.passing
+        if not passing().mask[item]:
+            return Absence.HIDDEN, "hidden, deleted, or outside its availability dates"
+        for absence, reason, drops, keeps in self._exclusions():
+            if item in drops or (keeps is not None and item not in keeps):
+                return absence, reason
         for text in self.filters:
-            if not availability.passing(text).mask[item]:
-                terms = (json.dumps({name: wanted}) for name, wanted in json.loads(text).items())
-                failed = next(term for term in terms if not availability.passing(term).mask[item])
-                yield pb.ABSENCE_FILTERED, f"removed by the filter {failed[:200]}"
-        if item in self.exclude:
-            yield pb.ABSENCE_EXCLUDED, "excluded by the request"
-        if item in self.earlier_pages:
-            yield pb.ABSENCE_EXCLUDED, "served on an earlier page"
-        if self.allow is not None and item not in self.allow:
-            yield pb.ABSENCE_EXCLUDED, "not on the request's allow list"
-        if self.candidates is not None and item not in self.candidates:
-            yield pb.ABSENCE_EXCLUDED, "not among the request's candidates"
+            for term in (json.dumps({name: wanted}) for name, wanted in json.loads(text).items()):
+                if not passing(term).mask[item]:
+                    return Absence.FILTERED, f"removed by the filter {term[:200]}"
+        return None
+
+    def _exclusions(self) -> Iterator[Exclusion]:
+        history = self.query.history
+        if self.candidates is None:
+            yield Exclusion(Absence.DISLIKED, "disliked by the user", history.items[history.strengths < 0])
+            if not self.allow_repeats:
+                yield Exclusion(Absence.SEEN, "already seen by the user", history.items[history.takes > 0])
+        if len(self.exclude):
+            yield Exclusion(Absence.EXCLUDED, "excluded by the request", self.exclude)
+        if len(self.earlier_pages):
+            yield Exclusion(Absence.EXCLUDED, "served on an earlier page", self.earlier_pages)
+        if self.allow is not None:
+            yield Exclusion(Absence.EXCLUDED, "not on the request's allow list", keeps=self.allow)
+        if self.candidates is not None:
+            yield Exclusion(Absence.EXCLUDED, "not among the request's candidates", keeps=self.candidates)
+
+
+def _dropped(exclusions: Iterable[Exclusion]) -> Rows:
+    return _distinct(np.concatenate([NO_ROWS, *(each.drops for each in exclusions)]))
+
+
+@kernel
+def _distinct(items: Rows) -> Rows:
+    slots, count = empty_slots(len(items)), 0
+    for item in items:
+        at = find_slot(slots, item)
+        if slots[at] < 0:
+            slots[at] = items[count] = item
+            count += 1
+    return items[:count]

@@ -1,19 +1,21 @@
 """Reads the trace of a run: the parts of each score, the history behind it, and why an item is absent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache, partial
 from itertools import count
 
 import numpy as np
 
-from shortlist.v1 import recommender_pb2 as pb
+from shortlist_engine import limits
 from shortlist_engine.api import Breakdown, Catalogue, Floats, Rows
-from shortlist_engine.errors import PluginFailed
-from shortlist_engine.pipeline.eligibility import Limits
-from shortlist_engine.pipeline.model import Model
-from shortlist_engine.pipeline.run import Outcome
-from shortlist_engine.pipeline.score_cache import DETAILS
-from shortlist_engine.pipeline.stage import Breach
+from shortlist_engine.pipeline.context import RequestContext
+from shortlist_engine.pipeline.outcome import Outcome
+from shortlist_engine.pipeline.plan import Plan
+from shortlist_engine.pipeline.request import Request
+from shortlist_engine.pipeline.results import Absence, Explanation
+from shortlist_engine.pipeline.run import answer
+from shortlist_engine.pipeline.signals import Signal, View
+from shortlist_engine.pipeline.stage import ContractError
 from shortlist_engine.registry.instances import FALLBACK
 
 _MOST_CAUSES = 5
@@ -21,37 +23,39 @@ _POPULAR = "Popular with other people."
 
 
 def explain(
-    model: Model,
-    outcome: Outcome,
-    limits: Limits,
-    k: int,
-    ids: Sequence[str],
-    rerun: Callable[[Rows], Outcome],
-) -> list[pb.Explanation]:
-    """`rerun` runs the request again with more candidates, to score items that nothing proposed."""
-    items = model.catalogue.ids.rows(ids).tolist()
+    context: RequestContext, plan: Plan, request: Request, item_ids: Sequence[str]
+) -> tuple[list[Explanation], Outcome]:
+    """An explanation for each of `item_ids`, or for each item of the slate if there are none."""
+    catalogue = context.model.catalogue
+    context.rows("items", item_ids, limits.EXPLAINED_ITEMS)  # which notes the unknown ones
+    outcome, constraints = answer(context, plan, request)
+    ids = list(item_ids) or catalogue.ids.take(outcome.top()[0])
+    limits.check("the number of items to explain", len(ids), limits.EXPLAINED_ITEMS)
+    items = catalogue.ids.rows(ids).tolist()
     pooled = set(outcome.pool.items.tolist())
-    objections = {item: limits.objection(model.availability, item) for item in set(items) - pooled - {-1}}
-    objections[-1] = pb.ABSENCE_UNKNOWN_ITEM, "unknown item: it is not in the catalogue"
+    objections = {item: constraints.objection(item) for item in set(items) - pooled - {-1}}
+    objections[-1] = Absence.UNKNOWN_ITEM, "unknown item: it is not in the catalogue"
 
-    found = _scored(model.catalogue, outcome, sorted(pooled.intersection(items)))
+    found = _scored(catalogue, outcome, sorted(pooled.intersection(items)))
     ranks = dict(zip(outcome.pool.items[outcome.order].tolist(), count(1)))
     for item, explanation in found.items():
-        _place(explanation, outcome, item, ranks.get(item, 0), k)
+        _place(explanation, outcome, item, ranks.get(item, 0))
     if unproposed := sorted(item for item, objection in objections.items() if not objection):
-        found |= _scored(model.catalogue, rerun(np.array(unproposed, np.int32)), unproposed)
+        # The request runs again with these among its candidates, to find the scores that they would have.
+        again, _ = answer(context, plan, request, also=np.array(unproposed, np.int32))
+        found |= _scored(catalogue, again, unproposed)
         for item in unproposed:
-            found[item].ClearField("sources")
-            objections[item] = pb.ABSENCE_NOT_PROPOSED, "proposed by no generator"
+            found[item].sources = []
+            objections[item] = Absence.NOT_PROPOSED, "proposed by no generator"
 
     explanations = []
     for id, item in zip(ids, items, strict=True):
-        explanation = found.get(item) or pb.Explanation()
+        explanation = found.get(item) or Explanation()
         explanation.id = id
         if objection := objections.get(item):
             explanation.absence, explanation.absent_reason = objection
         explanations.append(explanation)
-    return explanations
+    return explanations, outcome
 
 
 def title_of(catalogue: Catalogue, item: int) -> str:
@@ -61,18 +65,18 @@ def title_of(catalogue: Catalogue, item: int) -> str:
     return next(filter(None, titles), catalogue.ids[item])[:200]
 
 
-def _place(explanation: pb.Explanation, outcome: Outcome, item: int, rank: int, k: int) -> None:
+def _place(explanation: Explanation, outcome: Outcome, item: int, rank: int) -> None:
     explanation.rank = rank
-    if rank > k:
-        explanation.absence = pb.ABSENCE_RANKED_LOWER
-        explanation.absent_reason = f"ranked {rank} of {len(outcome.order)}, below the first {k}"
+    if rank > outcome.k:
+        explanation.absence = Absence.RANKED_LOWER
+        explanation.absent_reason = f"ranked {rank} of {len(outcome.order)}, below the first {outcome.k}"
     elif not rank:
         rule = next(ruled.name for ruled in outcome.ruled if item not in outcome.pool.items[ruled.kept])
-        explanation.absence = pb.ABSENCE_REMOVED_BY_RULE
+        explanation.absence = Absence.REMOVED_BY_RULE
         explanation.absent_reason = f"removed by the rule {rule}"
 
 
-def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[int, pb.Explanation]:
+def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[int, Explanation]:
     if not items:
         return {}
     positions = _positions(outcome.pool.items, np.array(items, np.int32))
@@ -81,7 +85,7 @@ def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[in
     sources = outcome.pool.sources_of(positions)
     weights = _weights(outcome, parts, sources)
     shares = _shares(outcome, outcome.pool.items[positions], weights)
-    history, title = outcome.cache.query.items.tolist(), cache(partial(title_of, catalogue))
+    history, title = outcome.query.items.tolist(), cache(partial(title_of, catalogue))
     id_of = cache(catalogue.ids.__getitem__)
     signals, heft = list(weights), np.array(list(weights.values())).T
 
@@ -90,14 +94,15 @@ def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[in
     for item, score, by, own, causes, voices in zip(
         items, outcome.scores[positions].tolist(), sources, *rows, strict=True
     ):
-        explanations[item] = explanation = pb.Explanation(score=score, baseline=baseline, sources=by)
-        add = explanation.contributions.add
-        for at, value in own:
-            add(name=names[at], value=value)
-        for at, share in causes:
-            explanation.causes.add(id=id_of(history[at]), share=share)
         titles = [title(history[at]) for at, share in causes[:2] if share >= causes[0][1] / 2]
-        explanation.sentence = _sentence(outcome, [signals[at] for at, _ in voices], titles, by)
+        explanations[item] = Explanation(
+            score=score,
+            baseline=baseline,
+            sources=by,
+            contributions=[(names[at], value) for at, value in own],
+            causes=[(id_of(history[at]), share) for at, share in causes],
+            sentence=_sentence(outcome, [signals[at] for at, _ in voices], titles, by),
+        )
     return explanations
 
 
@@ -117,15 +122,13 @@ def _contributions(outcome: Outcome, positions: Rows) -> tuple[float, dict[str, 
     """The baseline, and each named part of the scores at `positions`."""
     splits = []
     for stage, candidates, _ in outcome.ranked:
-        try:
-            split = stage.component.explain(outcome.cache.query, candidates, positions, stage.params)
+        with stage.required():
+            split = stage.component.explain(outcome.query, candidates, positions, stage.params)
             if (
                 split.values.shape != (len(positions), len(split.names))
                 or not np.isfinite(split.values).all()
             ):
-                raise Breach("its explanation is not a finite array of (items, names)")
-        except Exception as error:
-            raise PluginFailed(f"ranker {stage.failure(error)}") from None
+                raise ContractError("its explanation is not a finite array of (items, names)")
         splits.append(split)
     if all(split.carry for split in splits):  # else nothing is left of the generators' own scores
         splits.insert(0, Breakdown(outcome.pool.names, outcome.pool.parts(positions)))
@@ -154,27 +157,25 @@ def _grouping(names: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
 
 def _weights(
     outcome: Outcome, parts: dict[str, np.ndarray], sources: list[list[str]]
-) -> dict[str, np.ndarray]:
+) -> dict[Signal, np.ndarray]:
     """How much each generator's signal speaks for each item: what it added, and a little for proposing it."""
-    generators = outcome.cache.generators
-    weights: dict[str, np.ndarray] = {}
+    signals = {name: Signal(name) for name in outcome.cache.generators} | outcome.model.features.signals
+    weights: dict[Signal, np.ndarray] = {}
     for name, values in parts.items():
-        if name.partition(".")[0] in generators:
-            signal = name.removesuffix(f".{DETAILS}")
+        if signal := signals.get(name):
+            signal = Signal(signal.generator) if signal.view is View.DETAILS else signal
             weights[signal] = weights.get(signal, 0) + np.maximum(values, 0)
     little = 0.02 * sum(weights.values(), np.zeros(len(sources))) + 1e-9
     for name in outcome.pool.lists:
-        weights[name] = weights.get(name, 0) + little * [name in each for each in sources]
+        weights[Signal(name)] = weights.get(Signal(name), 0) + little * [name in each for each in sources]
     return weights
 
 
-def _shares(outcome: Outcome, items: Rows, weights: dict[str, np.ndarray]) -> Floats:
+def _shares(outcome: Outcome, items: Rows, weights: dict[Signal, np.ndarray]) -> Floats:
     """(items, history) each history item's share of the evidence, over the signals that matter."""
-    history = outcome.cache.query.items
+    history = outcome.query.items
     evidence = np.zeros((len(items), len(history)), np.float32)
-    personal = {
-        s: w for s, w in weights.items() if outcome.cache.generators[s.partition(".")[0]].component.personal
-    }
+    personal = {s: w for s, w in weights.items() if outcome.cache.generators[s.generator].component.personal}
     most = np.max([np.zeros(len(items)), *personal.values()], axis=0)
     for signal, weight in personal.items():
         if len(rows := (weight > 0.5 * most).nonzero()[0]):
@@ -185,10 +186,10 @@ def _shares(outcome: Outcome, items: Rows, weights: dict[str, np.ndarray]) -> Fl
     return evidence / (evidence.sum(axis=1, keepdims=True) + np.float32(1e-30))
 
 
-def _sentence(outcome: Outcome, signals: list[str], titles: list[str], sources: list[str]) -> str:
+def _sentence(outcome: Outcome, signals: list[Signal], titles: list[str], sources: list[str]) -> str:
     """The words of the generator that weighs most and has something to say."""
     for signal in signals:
-        reason = outcome.cache.generators[signal.partition(".")[0]].component.reason
+        reason = outcome.cache.generators[signal.generator].component.reason
         if titles or "{items}" not in reason:
             return reason.replace("{items}", " and ".join(titles))
     return _POPULAR if FALLBACK in sources and outcome.fallback else "You might also like this."

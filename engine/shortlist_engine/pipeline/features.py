@@ -1,15 +1,16 @@
-"""What rankers know of a candidate. Training and serving both come through `Features.of`.
+"""What rankers know of a candidate. Training and serving both come through `FeatureBuilder.of`.
 
 A name is `group` or `group:form`; explanations add up the forms of a group.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from shortlist_engine.api import Dataset, Floats, Generator, Rows, empty_slots, find_slot, kernel
-from shortlist_engine.pipeline.score_cache import DETAILS, ScoreCache
+from shortlist_engine.pipeline.score_cache import ScoreCache
+from shortlist_engine.pipeline.signals import Signal, View
 
 _FORMS = ("", ":standard")  # as it is, and in standard deviations from the candidates' mean
 _OF_THE_ITEM = ("popularity", "trend", "item_age", "rating")
@@ -23,17 +24,18 @@ _OF_THE_PAIR = (
 )
 
 
-class Features:
-    def __init__(self, data: Dataset, signals: Sequence[str], generators: Mapping[str, Generator]) -> None:
+class FeatureBuilder:
+    def __init__(self, data: Dataset, signals: Sequence[Signal], generators: Mapping[str, Generator]) -> None:
         self._data = data
-        self._rows: dict[str, slice] = {}
+        self._rows: dict[Signal, slice] = {}
         scores: list[str] = []
         for signal in signals:
-            name, _, view = signal.partition(".")
-            own = [f"{signal}:{each}" for each in generators[name].details] if view == DETAILS else [signal]
+            details = generators[signal.generator].details if signal.view is View.DETAILS else ()
+            own = [f"{signal}:{each}" for each in details] or [str(signal)]
             self._rows[signal] = slice(len(scores), len(scores) + len(own))
             scores += own
         self._count = len(scores)
+        self.signals = {str(signal): signal for signal in signals}  # by the name of their group
         self.names = (*(score + form for score in scores for form in _FORMS), *_OF_THE_ITEM, *_OF_THE_PAIR)
 
     def of(self, cache: ScoreCache, items: Rows) -> Floats:
@@ -55,6 +57,17 @@ class Features:
             scores[rows] = cache.at(signal, new_items)
         _add_scores(out, new, scores)
         return out
+
+    def on_demand(self, cache: ScoreCache, items: Rows) -> Callable[[], Floats]:
+        """`of`, worked out on the first call."""
+        made: list[Floats] = []
+
+        def features() -> Floats:
+            if not made:
+                made.append(self.of(cache, items))
+            return made[0]
+
+        return features
 
     @cached_property
     def _items(self) -> Floats:

@@ -1,8 +1,8 @@
 """A request's history: the snapshot's events, then the store's later ones, then the inline ones."""
 
 import zlib
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,47 +26,47 @@ class UserState(NamedTuple):
     sequence: int = 0  # it holds the writes up to this one
     reset: bool = False
     timeline: Timeline | None = None
-    attributes: dict[str, Any] | None = None
+    attributes: Mapping[str, object] | None = None
     links: list[Link] | None = None
 
-    def plus(self, model: Model, user_id: str, fresh: UserChanges) -> "UserState":
+    def plus(self, model: Model, user_id: str, changes: UserChanges) -> "UserState":
         """With the writes after `sequence`. Only the first of these steps may hold a reset."""
-        reset, timeline = self.reset or fresh.reset, self.timeline
-        if fresh.events:
-            timeline = _extended(model, _row(model, user_id, reset), timeline, fresh.events, inline=False)
-        attributes = self.attributes if fresh.attributes is None else fresh.attributes
-        links = self.links if fresh.links is None else fresh.links
-        return UserState(fresh.sequence, reset, timeline, attributes, links)
+        reset, timeline = self.reset or changes.reset, self.timeline
+        if changes.events:
+            timeline = _extended(model, _row(model, user_id, reset), timeline, changes.events, inline=False)
+        attributes = self.attributes if changes.attributes is None else changes.attributes
+        links = self.links if changes.links is None else changes.links
+        return UserState(changes.sequence, reset, timeline, attributes, links)
 
 
 NOTHING_NEW = UserState()
 
 
-def query_for(model: Model, user_id: str, since: UserState, inline: Sequence[Event] = ()) -> Query:
-    data, user = model.data, _row(model, user_id, since.reset)
-    query = data.query(user) if user >= 0 else Query()
-    if timeline := _extended(model, user, since.timeline, inline, inline=True) if inline else since.timeline:
-        liked = data.recency.query(timeline.history)
+def query_for(model: Model, user_id: str, state: UserState, inline: Sequence[Event] = ()) -> Query:
+    histories, user = model.histories, _row(model, user_id, state.reset)
+    query = histories.query(user) if user >= 0 else Query()
+    if timeline := _extended(model, user, state.timeline, inline, inline=True) if inline else state.timeline:
+        liked = histories.recency.query(timeline.history)
         query.history, query.items, query.weights = timeline.history, liked.items, liked.weights
-    if since.attributes is not None:
-        query.attributes = since.attributes
-    if since.links is not None:
-        targets = data.user_ids.rows([link.target for link in since.links])
-        weights = np.array([link.weight for link in since.links], np.float32)
+    if state.attributes is not None:
+        query.attributes = state.attributes
+    if state.links is not None:
+        targets = histories.user_ids.rows([link.target for link in state.links])
+        weights = np.array([link.weight for link in state.links], np.float32)
         query.links, query.link_weights = targets[targets >= 0], weights[targets >= 0]
     query.seed = zlib.crc32(query.items.data, zlib.crc32(user_id.encode()))
     return query
 
 
 def _row(model: Model, user_id: str, reset: bool) -> int:
-    return model.data.user_ids.find(user_id) if user_id and not reset else -1
+    return model.histories.user_ids.find(user_id) if user_id and not reset else -1
 
 
 def _extended(
     model: Model, user: int, earlier: Timeline | None, later: Sequence[Event], inline: bool
 ) -> Timeline:
-    data = model.data
-    types = {name: row for row, name in enumerate(earlier.types if earlier else data.types)}
+    histories = model.histories
+    types = {name: row for row, name in enumerate(earlier.types if earlier else histories.types)}
     _, ids, kinds, ratings, values, times, *_ = zip(*later, strict=True)
     items = model.catalogue.ids.rows(ids)
     new = Events(
@@ -82,11 +82,11 @@ def _extended(
         old = earlier.events
     else:
         bounds = np.array([user, user + 1], np.int32)
-        old = data.events.select(slice(*data.events.users.searchsorted(bounds).tolist()))
+        old = histories.events.select(slice(*histories.events.users.searchsorted(bounds).tolist()))
     events = Events._make(np.concatenate([before, after]) for before, after in zip(old, new, strict=True))
     # A stored event may arrive late; an inline one is happening now.
     moments = np.where(np.isnan(events.times), -np.inf, events.times)
     order = np.arange(len(moments)) if inline else np.argsort(moments, kind="stable")
     events, names = events.select(order[events.items[order] >= 0]), list(types)
-    history, _ = condense(events, np.array([0, len(events.items)], np.int32), names, data.meaning)
+    history, _ = condense(events, np.array([0, len(events.items)], np.int32), names, histories.meaning)
     return Timeline(events, names, history)

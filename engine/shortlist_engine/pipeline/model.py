@@ -1,47 +1,76 @@
 """A snapshot, built for serving, with the catalogue as it now stands."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Protocol, Self
 
 import numpy as np
 
-from shortlist_engine.api import Catalogue, CatalogueUpdate, Dataset, Generator, Query, Ranker
+from shortlist_engine.api import (
+    Catalogue,
+    CatalogueUpdate,
+    Component,
+    Dataset,
+    Events,
+    Generator,
+    Query,
+    Ranker,
+    Strings,
+)
+from shortlist_engine.data.dataset import Meaning, Recency
 from shortlist_engine.data.items import with_items
 from shortlist_engine.data.records import CatalogueChanges
 from shortlist_engine.errors import NotReady
 from shortlist_engine.pipeline.eligibility import Availability
-from shortlist_engine.pipeline.features import Features
+from shortlist_engine.pipeline.features import FeatureBuilder
+from shortlist_engine.pipeline.signals import Signal
 from shortlist_engine.pipeline.stage import Stage
 from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.snapshots import Defaults, Snapshot
 
 
-@dataclass(frozen=True)
-class Model:
-    """It never changes, so a request sees one state of things from start to end."""
+class UserHistories(Protocol):
+    """All that serving reads of the users whom a snapshot knows."""
 
-    data: Dataset  # as of training
+    @property
+    def user_ids(self) -> Strings: ...
+    @property
+    def events(self) -> Events: ...
+    @property
+    def types(self) -> tuple[str, ...]: ...
+    @property
+    def meaning(self) -> Meaning: ...
+    @property
+    def recency(self) -> Recency: ...
+    def query(self, user: int) -> Query: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A write makes a new model, so a request sees one catalogue from start to end."""
+
+    histories: UserHistories  # as of training
     generators: Mapping[str, Stage[Generator]]
     rankers: Mapping[str, Stage[Ranker]]
-    features: Features
+    features: FeatureBuilder
     defaults: Defaults
     catalogue: Catalogue
+    snapshot_id: str = ""
     # How many rows each generator knows, where that is fewer than the catalogue has.
-    horizons: Mapping[str, int]
+    known_items: Mapping[str, int] = field(default_factory=dict)
+    problems: Mapping[str, str] = field(default_factory=dict)  # why a generator is no longer kept up to date
 
     @classmethod
-    def of(cls, data: Dataset, components: Mapping[str, Any], defaults: Defaults) -> Self:
-        stages = {name: Stage.of(name, component) for name, component in components.items()}
+    def of(cls, data: Dataset, components: Mapping[str, Component], defaults: Defaults) -> Self:
+        generators = {name: each for name, each in components.items() if isinstance(each, Generator)}
         return cls(
-            data=data,
-            generators={name: s for name, s in stages.items() if isinstance(s.component, Generator)},
-            rankers={name: s for name, s in stages.items() if isinstance(s.component, Ranker)},
-            features=Features(data, defaults.signals, components),
+            histories=data,
+            generators={name: Stage.of(name, each) for name, each in generators.items()},
+            rankers={n: Stage.of(n, each) for n, each in components.items() if isinstance(each, Ranker)},
+            features=FeatureBuilder(data, [*map(Signal.parse, defaults.signals)], generators),
             defaults=defaults,
             catalogue=data.catalogue,
-            horizons={},
         )
 
     @classmethod
@@ -60,16 +89,12 @@ class Model:
                     f"{name} cannot use what {fitted.package} {fitted.version} trained "
                     f"({type(error).__name__}); run `shortlist train`"
                 ) from error
-        return cls.of(snapshot.data, components, snapshot.manifest.defaults)
+        model = cls.of(snapshot.data, components, snapshot.manifest.defaults)
+        return replace(model, snapshot_id=snapshot.manifest.id)
 
     @cached_property
     def availability(self) -> Availability:
         return Availability(self.catalogue)
-
-    @cached_property
-    def plans(self) -> dict[bytes, Any]:
-        """Plans by request, kept here because they hold this model's components."""
-        return {}
 
     def updated(self, changes: CatalogueChanges, query_of: Callable[[Self, str], Query]) -> Self:
         """A copy that knows of the items written since. `query_of` gives a user's present history."""
@@ -95,15 +120,15 @@ class Model:
         changed = None if added else frozenset(n for n, each in columns if each is not old.attributes.get(n))
         change = CatalogueUpdate(model.catalogue, np.array(sorted(touched), np.int32), first_users, changed)
 
-        generators, horizons = dict(self.generators), dict(self.horizons)
+        generators, known_items, problems = dict(self.generators), dict(self.known_items), dict(self.problems)
         for name, stage in self.generators.items():
-            if name in horizons:
+            if name in known_items:
                 continue
             try:
                 if type(stage.component).update is not Generator.update:
                     generators[name] = replace(stage, component=stage.component.update(change))
                     continue
             except Exception as error:
-                stage.failure(RuntimeError(error))
-            horizons[name] = len(old)
-        return replace(model, generators=generators, horizons=horizons)
+                problems[name] = stage.logged(error)
+            known_items[name] = len(old)
+        return replace(model, generators=generators, known_items=known_items, problems=problems)

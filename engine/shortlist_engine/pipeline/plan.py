@@ -4,12 +4,14 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
-from shortlist_engine.api import Generator, Ranker, Rule
+from shortlist_engine.api import Component, Generator, Ranker, Rule
 from shortlist_engine.config import Config, PipelineConfig
 from shortlist_engine.errors import InvalidInput, unknown
 from shortlist_engine.pipeline.model import Model
+from shortlist_engine.pipeline.request import PipelineChoice
 from shortlist_engine.pipeline.stage import Stage
 from shortlist_engine.registry.instances import instances
 from shortlist_engine.registry.plugins import PluginRegistry
@@ -17,6 +19,9 @@ from shortlist_engine.registry.plugins import PluginRegistry
 log = logging.getLogger(__name__)
 
 DEPTH = 100  # how many candidates a generator gives when nothing says otherwise
+_KEPT_PLANS = 64
+
+_Component = TypeVar("_Component", bound=Component)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,10 @@ class Plan:
         lone = len(self.depths) == 1 and not self.rankers and not self.rules
         return self.generators[next(iter(self.depths))] if lone else None
 
+    def depths_for(self, k: int) -> Mapping[str, int]:
+        """A score may depend on the other candidates, so k changes the pool only when it could not be met."""
+        return dict.fromkeys(self.depths, k) if self.alone or k > max(self.depths.values()) else self.depths
+
 
 class Planner:
     """Rules and pipelines need no training, so they come from the config as it is now."""
@@ -53,6 +62,7 @@ class Planner:
                 log.warning("rule %s of %s cannot start as it is", name, each.plugin.package, exc_info=error)
         self._usual_rules = [name for name, each in rules.items() if each.asked_for]
         self._configured = config.pipelines
+        self._plans: WeakKeyDictionary[Model, dict[PipelineChoice, Plan]] = WeakKeyDictionary()
 
     def pipelines(self, model: Model) -> dict[str, PipelineConfig]:
         def about_the_page(*generators: str) -> PipelineConfig:
@@ -75,36 +85,41 @@ class Planner:
             )
         return ready
 
-    def plan(self, model: Model, name: str = "", **choices: Any) -> Plan:
-        """`choices` may hold `generators`, `rankers`, `rules` and `params`."""
-        name, pipelines = name or "default", self.pipelines(model)
+    def plan(self, model: Model, choice: PipelineChoice) -> Plan:
+        plans = self._plans.get(model)
+        if plans is None or len(plans) >= _KEPT_PLANS:
+            plans = self._plans[model] = {}
+        if choice not in plans:
+            plans[choice] = self._resolve(model, choice)
+        return plans[choice]
+
+    def _resolve(self, model: Model, choice: PipelineChoice) -> Plan:
+        name, pipelines = choice.name or "default", self.pipelines(model)
         if name not in pipelines:
             raise unknown("pipeline", name, pipelines)
-        params = choices.pop("params", {})
-        pipeline = pipelines[name].model_copy(update=choices)
+        lists = {role: getattr(choice, role) for role in ("generators", "rankers", "rules")}
+        pipeline = pipelines[name].model_copy(
+            update={r: names for r, names in lists.items() if names is not None}
+        )
 
-        stages: dict[str, Any] = {**model.generators, **model.rankers, **self._rules}
-        for component, values in (*pipeline.params.items(), *params.items()):
-            if component not in stages:
-                raise unknown("component in params:", component, stages)
+        params: dict[str, dict[str, object]] = {
+            each: {} for each in (*model.generators, *model.rankers, *self._rules)
+        }
+        for component, values in (*pipeline.params.items(), *json.loads(choice.params or "{}").items()):
+            if component not in params:
+                raise unknown("component in params:", component, params)
             if not isinstance(values, dict):
                 raise InvalidInput(f"the parameters of {component} must be an object of names and values")
-            stages[component] = stages[component].given(values)
+            params[component] |= values
 
-        def pick(
-            role: str, names: Sequence[str] | None, usual: Sequence[str], valid: Mapping[str, Any]
-        ) -> Any:
-            for each in names or ():
-                if each not in valid:
-                    raise unknown(role if role == "rule" else f"or untrained {role}", each, valid)
-            if names and len(set(names)) < len(names):
-                raise InvalidInput(f"a {role} is named twice")
-            return [stages[each] for each in (usual if names is None else names)]
+        def given(stages: Mapping[str, Stage[_Component]]) -> dict[str, Stage[_Component]]:
+            return {each: stage.given(params[each]) for each, stage in stages.items()}
 
-        usual = model.defaults.candidates
-        proposers = pick("generator", pipeline.generators, list(usual), model.generators)
+        usual, generators = model.defaults.candidates, given(model.generators)
+        proposers = _picked("generator", pipeline.generators, list(usual), generators)
         if not proposers:
-            raise InvalidInput(f"name at least one generator; valid: {', '.join(model.generators)}")
+            raise InvalidInput(f"name at least one generator; valid: {', '.join(generators)}")
+        rules = _picked("rule", pipeline.rules, self._usual_rules, given(self._rules))
         return Plan(
             name=name,
             depths={
@@ -112,13 +127,21 @@ class Planner:
                 or (usual[stage.name] if pipeline.generators is None else DEPTH)
                 for stage in proposers
             },
-            generators={each: stages[each] for each in model.generators},
-            rankers=pick("ranker", pipeline.rankers, model.defaults.rankers, model.rankers),
-            rules=sorted(
-                pick("rule", pipeline.rules, self._usual_rules, self._rules),
-                key=lambda stage: not stage.component.leads,
-            ),
+            generators=generators,
+            rankers=_picked("ranker", pipeline.rankers, model.defaults.rankers, given(model.rankers)),
+            rules=sorted(rules, key=lambda stage: not stage.component.leads),
             filters=(json.dumps(pipeline.filter, default=str),) if pipeline.filter else (),
             allow_repeats=pipeline.allow_repeats,
             user_history=pipeline.user_history,
         )
+
+
+def _picked(
+    role: str, names: Sequence[str] | None, usual: Sequence[str], stages: Mapping[str, Stage[_Component]]
+) -> list[Stage[_Component]]:
+    for each in names or ():
+        if each not in stages:
+            raise unknown(role if role == "rule" else f"or untrained {role}", each, stages)
+    if names and len(set(names)) < len(names):
+        raise InvalidInput(f"a {role} is named twice")
+    return [stages[each] for each in (usual if names is None else names)]

@@ -59,6 +59,9 @@ class Pool(NamedTuple):
             self.lists,
         )
 
+    def including(self, items: Rows) -> "Pool":
+        return self.plus(FALLBACK, np.setdiff1d(items, self.items)) if len(items) else self
+
 
 def draw(
     cache: ScoreCache, depths: Mapping[str, int], catalogue: Catalogue, eligible: Eligible, least: int = 0
@@ -66,6 +69,12 @@ def draw(
     """The generators' candidates, filled up to the greatest depth or to `least`."""
     size = min(max(least, *depths.values()), eligible.count)
     return _filled(_fused(cache, depths, eligible), size, cache, catalogue, eligible)
+
+
+def is_personal(pool: Pool, cache: ScoreCache) -> bool:
+    """False if the pool holds only what anyone would get."""
+    personal = [items for name, items in pool.lists.items() if cache.generators[name].component.personal]
+    return any(map(len, personal or (pool.lists.values() if len(cache.query.items) else ())))
 
 
 def _fused(cache: ScoreCache, depths: Mapping[str, int], eligible: Eligible) -> Pool:

@@ -1,15 +1,17 @@
 """A component, under its name and with the parameters of one plan; and the checks on what it returns."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Self, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from shortlist_engine.api import Component, Floats, Mask, Rows, Settings, kernel
+from shortlist_engine.api import Component, Floats, Generator, Mask, Ranker, Rows, Settings, kernel
 from shortlist_engine.config import parse
-from shortlist_engine.errors import InvalidInput
+from shortlist_engine.errors import InvalidInput, PluginFailed
 from shortlist_engine.kernels.arrays import empty_slots, find_slot
 
 log = logging.getLogger(__name__)
@@ -17,8 +19,14 @@ log = logging.getLogger(__name__)
 _Component = TypeVar("_Component", bound=Component)
 
 
-class Breach(Exception):
+class ContractError(Exception):
     """A plugin returned something that its contract forbids."""
+
+
+class Timing(NamedTuple):
+    step: str  # "generate", "rank" or "rule"
+    name: str
+    seconds: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +44,7 @@ class Stage(Generic[_Component]):
         }
         return cls(name, component, parse(component.Params, inherited, name))
 
-    def given(self, params: Mapping[str, Any]) -> Self:
+    def given(self, params: Mapping[str, object]) -> Self:
         if not params:
             return self
         return replace(
@@ -47,26 +55,47 @@ class Stage(Generic[_Component]):
         )
 
     def failure(self, error: Exception) -> str:
-        """What to tell the caller. An exception's own text may hold anything, so only the log gets it."""
+        """What to tell the caller. Any exception's text but InvalidInput's may hold anything."""
         if isinstance(error, InvalidInput):
             raise InvalidInput(f"{self.name}: {error}") from None
+        return self.logged(error)
+
+    def logged(self, error: Exception) -> str:
+        """Log a failure, and describe it without its text."""
         log.error("%s failed", self.name, exc_info=error)
-        return f"{self.name} failed: {error if isinstance(error, Breach) else type(error).__name__}"
+        component = self.component
+        role = (
+            "generator"
+            if isinstance(component, Generator)
+            else "ranker"
+            if isinstance(component, Ranker)
+            else "rule"
+        )
+        cause = error if isinstance(error, ContractError) else type(error).__name__
+        return f"{role} {self.name} failed: {cause}"
+
+    @contextmanager
+    def required(self) -> Iterator[None]:
+        """Around a call that the answer cannot do without."""
+        try:
+            yield
+        except Exception as error:
+            raise PluginFailed(self.failure(error)) from None
 
 
-def checked_scores(scores: Any, count: int) -> Floats:
+def checked_scores(scores: ArrayLike, count: int) -> Floats:
     scores = np.ascontiguousarray(scores, np.float32)
     if scores.shape != (count,):
-        raise Breach(f"it gave scores of shape {scores.shape} for {count} items")
+        raise ContractError(f"it gave scores of shape {scores.shape} for {count} items")
     if not _finite(scores):
-        raise Breach("it gave a score that is not finite")
+        raise ContractError("it gave a score that is not finite")
     return scores
 
 
-def checked_rows(rows: Any, allowed: Mask, most: int) -> Rows:
+def checked_rows(rows: ArrayLike, allowed: Mask, most: int) -> Rows:
     rows = np.ascontiguousarray(rows, np.int32)
     if rows.ndim != 1 or len(rows) > most or not _distinct_and_allowed(rows, allowed):
-        raise Breach("it gave too many items, one twice, or one that is not eligible")
+        raise ContractError("it gave too many items, one twice, or one that is not eligible")
     return rows
 
 

@@ -2,15 +2,20 @@
 
 import logging
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from shortlist.v1 import recommender_pb2 as pb
-from shortlist_engine import limits
-from shortlist_engine.errors import InvalidInput, NotFound, NotReady, ShortlistError, Unavailable
-from shortlist_engine.pipeline import answers
-from shortlist_engine.pipeline.explain import title_of
+from shortlist_engine.config import Config
+from shortlist_engine.data.records import Event
+from shortlist_engine.errors import NotFound, NotReady, ShortlistError, Unavailable
+from shortlist_engine.pipeline import abilities
+from shortlist_engine.pipeline.explain import explain, title_of
+from shortlist_engine.pipeline.outcome import Outcome
 from shortlist_engine.pipeline.plan import Planner
+from shortlist_engine.pipeline.request import PipelineChoice, Request
+from shortlist_engine.pipeline.results import Explanation, Provenance, Slate
+from shortlist_engine.pipeline.run import recommend
+from shortlist_engine.pipeline.stage import Timing
 from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.serving.live import Live
 from shortlist_engine.snapshots import Snapshot
@@ -18,8 +23,8 @@ from shortlist_engine.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-# Takes the pipeline's name, whether a fallback answered, and (stage, plugin, seconds) for each step.
-Observer = Callable[[str, bool, list[tuple[str, str, float]]], None]
+# Takes the pipeline's name, whether a fallback answered, and the time of each step.
+Observer = Callable[[str, bool, Sequence[Timing]], None]
 
 _UNTRAINED = "there is no trained model; run `shortlist import events FILE`, then `shortlist train`"
 
@@ -67,58 +72,55 @@ class Engine:
         catalogue = self.live.read("").model.catalogue
         return title_of(catalogue, item) if (item := catalogue.ids.find(item_id)) >= 0 else item_id
 
-    def generate(self, request: pb.GenerateRequest) -> pb.GenerateResponse:
-        return self._answer(self.live, answers.generate, request, request)
+    def reconfigure(self, config: Config) -> None:
+        """Answer with this config's pipelines and rules from now on. If it raises, nothing has changed."""
+        self.planner = Planner(config, self.registry)
 
-    def rank(self, request: pb.RankRequest) -> pb.RankResponse:
-        return self._answer(self.live, answers.rank, request, request)
+    def problems(self) -> dict[str, str]:
+        """What has gone wrong with the serving model without failing calls, by plugin."""
+        return dict(self._live.model.problems) if self._live else {}
 
-    def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
-        return self._answer(self.live, answers.explained, request.request, request)
+    def generate(self, request: Request) -> Slate:
+        """The fused candidates, with no ranker or rule."""
+        choice = request.pipeline._replace(rankers=(), rules=())
+        return self.rank(replace(request, k=request.count(100), pipeline=choice))
 
-    def batch_rank(self, batch: pb.BatchRankRequest) -> pb.BatchRankResponse:
-        limits.check("the number of requests in a batch", len(batch.requests), limits.BATCH_REQUESTS)
-        asked = sum(max(request.k, len(request.candidates.values), 0) or 10 for request in batch.requests)
-        limits.check("the number of items that a batch asks for", asked, limits.BATCH_ITEMS)
-        live, response = self.live, pb.BatchRankResponse()
-        for number, request in enumerate(batch.requests, 1):
-            try:
-                response.responses.append(self._answer(live, answers.rank, request, request))
-            except InvalidInput as error:
-                raise InvalidInput(f"request {number}: {error}") from None
-        return response
+    def rank(self, request: Request, live: Live | None = None) -> Slate:
+        """`live` keeps the requests of a batch on one snapshot."""
+        context = (live or self.live).read(request.user)
+        slate, outcome = recommend(context, self.planner.plan(context.model, request.pipeline), request)
+        self._observe(outcome)
+        return slate
 
-    def predict_ratings(self, request: pb.PredictRatingsRequest) -> pb.PredictRatingsResponse:
-        live = self.live
-        response = answers.predict_ratings(live.read(request.query.user), request)
-        response.provenance.snapshot_id = live.snapshot.manifest.id
-        return response
+    def explain(self, request: Request, item_ids: Sequence[str] = ()) -> tuple[list[Explanation], Provenance]:
+        context = self.live.read(request.user)
+        plan = self.planner.plan(context.model, request.pipeline)
+        explanations, outcome = explain(context, plan, request, item_ids)
+        self._observe(outcome)
+        return explanations, context.provenance(request, outcome)
 
-    def find_similar_users(self, request: pb.FindSimilarUsersRequest) -> pb.FindSimilarUsersResponse:
-        live = self.live
-        response = answers.similar_users(
-            live.read(request.query.user), request, self.workspace.store.forgotten
-        )
-        response.provenance.snapshot_id = live.snapshot.manifest.id
-        return response
+    def predict_ratings(
+        self, request: Request, item_ids: Sequence[str], generator: str
+    ) -> tuple[list[tuple[str, float]], Provenance]:
+        context = self.live.read(request.user)
+        return abilities.predict_ratings(context, request, item_ids, generator), context.provenance(request)
 
-    def _answer(self, live: Live, answer: Callable[..., Any], asked: Any, message: Any) -> Any:
-        reading = live.read(asked.query.user)
-        plan = live.plan(reading.model, asked.pipeline)
-        response, outcome = answer(reading, plan, message)
-        response.provenance.snapshot_id = live.snapshot.manifest.id
+    def similar_users(self, request: Request, generator: str) -> tuple[list[tuple[str, float]], Provenance]:
+        context = self.live.read(request.user)
+        users = abilities.similar_users(context, request, generator, self.workspace.store.forgotten)
+        return users, context.provenance(request)
+
+    def _observe(self, outcome: Outcome) -> None:
         if self.observer:
-            self.observer(plan.name, response.provenance.fallback, outcome.cache.timings)
-        return response
+            fallback = outcome.fallback and len(outcome.pool.items) > 0
+            self.observer(outcome.plan.name, fallback, outcome.cache.timings)
 
     def _swap(self, activated: list[str], warm: bool, undone: bool) -> bool:
         for id in activated:
             if self.snapshot and self.snapshot.manifest.id == id and not undone:
                 return False
             try:
-                live = Live(
-                    self.workspace.snapshots.load(id), self.workspace.store, self.registry, self.planner
-                )
+                live = Live(self.workspace.snapshots.load(id), self.workspace.store, self.registry)
             except (NotReady, NotFound) as error:
                 if id == activated[0]:
                     self._why_not = str(error)
@@ -135,22 +137,17 @@ class Engine:
 
 def _warm(live: Live, planner: Planner) -> None:
     """Take every component down its paths once, so that no caller waits for a kernel to load."""
-    model = live.read("").model
-    data = model.data
-    everything = pb.Pipeline(
-        generators=pb.Names(values=model.generators), rankers=pb.Names(values=model.rankers)
-    )
-    inline = pb.Query(
-        history=[pb.Interaction(item=model.catalogue.ids[int(model.catalogue.popularity.argmax())])]
-    )
-    busiest = pb.Query(user=data.user_ids[int((data.starts[1:] - data.starts[:-1]).argmax())])
-    pipelines = [everything, *(pb.Pipeline(name=name) for name in planner.pipelines(model))]
-    for pipeline in pipelines:
-        for query in (inline, busiest, pb.Query()):
-            reading = live.read(query.user)
-            request = pb.ExplainRequest(request=pb.RankRequest(query=query, pipeline=pipeline))
-            try:
-                answers.explained(reading, live.plan(reading.model, pipeline), request)
-            except ShortlistError as error:
-                log.warning("pipeline %s cannot answer: %s", pipeline.name, error)
-                break
+    model, data = live.read("").model, live.snapshot.data
+    everything = PipelineChoice(generators=tuple(model.generators), rankers=tuple(model.rankers))
+    requests = [Request()]
+    if len(data.events.items):
+        best_seller = data.catalogue.ids[int(data.catalogue.popularity.argmax())]
+        busiest = data.user_ids[int((data.starts[1:] - data.starts[:-1]).argmax())]
+        requests += [Request(history=[Event("", best_seller)]), Request(busiest)]
+    for choice in (everything, *map(PipelineChoice, planner.pipelines(model))):
+        try:
+            for request in requests:
+                context = live.read(request.user)
+                explain(context, planner.plan(context.model, choice), request, ())
+        except ShortlistError as error:
+            log.warning("pipeline %s cannot answer: %s", choice.name, error)

@@ -4,15 +4,13 @@ import math
 import threading
 from collections import OrderedDict
 
-from shortlist.v1 import recommender_pb2 as pb
 from shortlist_engine import limits
 from shortlist_engine.api import Query
 from shortlist_engine.data.records import UserChanges
 from shortlist_engine.errors import Unavailable
+from shortlist_engine.pipeline.context import RequestContext
 from shortlist_engine.pipeline.history import NOTHING_NEW, UserState, query_for
 from shortlist_engine.pipeline.model import Model
-from shortlist_engine.pipeline.plan import Plan, Planner
-from shortlist_engine.pipeline.request import Reading, choices
 from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.snapshots import Snapshot, check_origin
 from shortlist_engine.store import Store
@@ -25,10 +23,10 @@ _FIRST_USERS_A_STEP = 1_000
 
 
 class Live:
-    def __init__(self, snapshot: Snapshot, store: Store, registry: PluginRegistry, planner: Planner) -> None:
+    def __init__(self, snapshot: Snapshot, store: Store, registry: PluginRegistry) -> None:
         self.restores = store.restores()
         check_origin(snapshot.manifest, store)
-        self.snapshot, self._store, self._planner = snapshot, store, planner
+        self.snapshot, self._store = snapshot, store
         # The catalogue's changes were read up to `_followed`, and there are none from there to `_checked`.
         self._trained = self._followed = self._checked = snapshot.manifest.sequence
         self._lock = threading.Lock()
@@ -39,23 +37,28 @@ class Live:
         self._waiting: dict[str, list[str]] = {}
         self._ration = math.inf
 
-    def read(self, user: str) -> Reading:
+    @property
+    def model(self) -> Model:
+        """With the writes that have been followed so far. `read` waits for all of them."""
+        return self._model
+
+    def read(self, user: str) -> RequestContext:
         """The model and the user, with every write that was acknowledged before this call."""
         limits.check("the length of the user id", len(user), limits.ID_LENGTH)
         try:
             # Until the first write, the cheapest question is whether there has been one.
             if self._checked == self._trained and self._store.sequence() <= self._trained:
-                return Reading(self._model, self._untouched, [], [])
-            since, fresh = self._look_up(user, self._checked)
-            if fresh.sequence > self._checked:
-                self._check(fresh)
+                return RequestContext(self._model, self._untouched)
+            state, changes = self._look_up(user, self._checked)
+            if changes.sequence > self._checked:
+                self._check(changes)
         except Unavailable:
-            return Reading(self._model, NOTHING_NEW, [_STALE], [])
+            return RequestContext(self._model, NOTHING_NEW, [_STALE])
         model = self._model
-        since = since.plus(model, user, fresh)
-        if since.timeline and len(since.timeline.events.items) >= _LONG_HISTORY:
-            self._keep(user, since)
-        return Reading(model, since, [], [])
+        state = state.plus(model, user, changes)
+        if state.timeline and len(state.timeline.events.items) >= _LONG_HISTORY:
+            self._keep(user, state)
+        return RequestContext(model, state)
 
     def catch_up(self) -> None:
         """For a server to call often. It follows the store, so that a caller seldom has to.
@@ -67,37 +70,29 @@ class Live:
                 self._follow(backlog=True)
             self._ration = _FIRST_USERS_A_STEP
 
-    def plan(self, model: Model, message: pb.Pipeline) -> Plan:
-        key = message.SerializeToString(deterministic=True)
-        if (plan := model.plans.get(key)) is None:
-            if len(model.plans) >= 64:
-                model.plans.clear()
-            plan = model.plans[key] = self._planner.plan(model, message.name, **choices(message))
-        return plan
-
     def _look_up(self, user: str, checked: int | None = None) -> tuple[UserState, UserChanges]:
         """What is known of a user, and what was written after that."""
-        since = self._kept.get(user, self._untouched)
-        fresh = self._store.fresh(user, since.sequence, checked)
-        if fresh.reset and since is not self._untouched:
+        state = self._kept.get(user, self._untouched)
+        changes = self._store.fresh(user, state.sequence, checked)
+        if changes.reset and state is not self._untouched:
             self._kept.pop(user, None)
             return self._untouched, self._store.fresh(user, self._trained, checked)
-        return since, fresh
+        return state, changes
 
-    def _keep(self, user: str, since: UserState) -> None:
-        self._kept[user] = since
+    def _keep(self, user: str, state: UserState) -> None:
+        self._kept[user] = state
         if len(self._kept) > _KEPT_USERS:
             self._kept.popitem(last=False)
 
-    def _check(self, fresh: UserChanges) -> None:
-        """Bring the catalogue up to `fresh`. Events on items that the snapshot has leave it as it is."""
+    def _check(self, changes: UserChanges) -> None:
+        """Bring the catalogue up to `changes`. Events on items that the snapshot has leave it as it is."""
         row_of = self.snapshot.data.catalogue.ids.find
-        unchanged = fresh.named is not None and all(row_of(item) >= 0 for item in fresh.named)
+        unchanged = changes.named is not None and all(row_of(item) >= 0 for item in changes.named)
         with self._lock:
-            if fresh.sequence <= self._checked:
+            if changes.sequence <= self._checked:
                 return
             if unchanged:
-                self._checked = fresh.sequence
+                self._checked = changes.sequence
             else:
                 self._follow(backlog=False)
 
@@ -115,5 +110,5 @@ class Live:
         self._followed = self._checked = changes.sequence
 
     def _query_of(self, model: Model, user: str) -> Query:
-        since, fresh = self._look_up(user)
-        return query_for(model, user, since.plus(model, user, fresh))
+        state, changes = self._look_up(user)
+        return query_for(model, user, state.plus(model, user, changes))

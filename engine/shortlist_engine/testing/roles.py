@@ -1,5 +1,6 @@
 """The conformance suite of each kind of plugin. A test subclasses one and sets `plugin`."""
 
+import json
 import pickle
 from dataclasses import replace
 from typing import ClassVar
@@ -8,6 +9,7 @@ from unittest import SkipTest
 import numpy as np
 
 from shortlist_engine.api import Dataset, Eligible, Generator, Ranker, Run
+from shortlist_engine.pipeline.request import PipelineChoice
 from shortlist_engine.pipeline.run import run
 from shortlist_engine.testing.conformance import Conformance
 from shortlist_engine.testing.data import dataset
@@ -42,9 +44,9 @@ class GeneratorConformance(_Trained):
 
     def test_top_gives_the_best_eligible_items_with_the_scores_that_at_gives(self) -> None:
         model = self.harness.engine.live.read("").model
-        stage, items = model.generators[self.plugin.name], np.arange(model.data.n_items, dtype=np.int32)
+        stage, items = model.generators[self.plugin.name], np.arange(len(model.catalogue), dtype=np.int32)
         for user, step in enumerate((1, 1, 2, 2, 7, 7)):
-            scores, mask = stage.component.score(model.data.query(user), stage.params), items % step == 0
+            scores, mask = stage.component.score(model.histories.query(user), stage.params), items % step == 0
             (best, values), everything = scores.top(10, Eligible(mask)), scores.at(items)
             noise = 1e-4 * np.abs(everything).max()
             assert np.allclose(everything[best], values, 0, noise), "`at` and `top` give different scores"
@@ -82,7 +84,10 @@ class RankerConformance(_Trained):
     def test_the_order_of_the_candidates_does_not_matter_and_they_are_left_as_they_were(self) -> None:
         engine = self.harness.engine
         model = engine.live.read("").model
-        plan, query = engine.planner.plan(model, **self.harness.stages), model.data.query(0)
+        stages = self.harness.stages
+        generators, rankers, rules = (tuple(stages[role]) for role in ("generators", "rankers", "rules"))
+        choice = PipelineChoice("", generators, rankers, rules, json.dumps(stages["params"]))
+        plan, query = engine.planner.plan(model, choice), model.histories.query(0)
         [(stage, given, scores)] = run(model, plan, query, model.availability.passing(), 10).ranked
         order = np.random.default_rng(0).permutation(len(scores))
         arrays = given.items[order], given.scores[order], given.features()[order]

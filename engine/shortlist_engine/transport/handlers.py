@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from shortlist.rpcs import RPCS
 from shortlist_engine.transport.admin import Admin
 from shortlist_engine.transport.data import Data
+from shortlist_engine.transport.recommender import Recommender
 
 if TYPE_CHECKING:
     from shortlist_engine.serving.engine import Engine
@@ -18,7 +19,7 @@ Handler = Callable[[Any], Any]
 
 def handlers(engine: Engine, data: Data, admin: Admin) -> dict[str, Handler]:
     """By RPC: `BatchRank` is answered by the method `batch_rank` of its service."""
-    services = {"Recommender": engine, "Data": data, "Admin": admin}
+    services = {"Recommender": Recommender(engine), "Data": data, "Admin": admin}
     return {
         name: getattr(services[rpc.service], re.sub(r"\B[A-Z]", r"_\g<0>", name).lower())
         for name, rpc in RPCS.items()

@@ -45,7 +45,7 @@ class Metrics:
         if seconds is not None:
             self._seconds(rpc).observe(seconds)
 
-    def count_answer(self, pipeline: str, fallback: bool, timings: list[tuple[str, str, float]]) -> None:
+    def count_answer(self, pipeline: str, fallback: bool, timings: Sequence[tuple[str, str, float]]) -> None:
         self._answers(pipeline).inc()
         self._fallbacks(pipeline).inc(fallback)
         for stage, plugin, seconds in timings:
@@ -59,7 +59,7 @@ class Metrics:
         if not led or not self._engine.ready:
             return
         model = self._engine.live.read("").model
-        weights = model.data.meaning.weights
+        weights = model.histories.meaning.weights
         clicks = Tally(id.rpartition(":")[0] for id, type in led if weights.get(type.lower(), 1) > 0)
         for pipeline in clicks.keys() & self._engine.planner.pipelines(model):
             # The store tells how many of a batch were new, and not which.

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import polars as pl
 from threadpoolctl import threadpool_limits
@@ -18,6 +17,7 @@ from shortlist_engine.offline.training.fitter import Fitter
 from shortlist_engine.offline.training.reporter import Reporter
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan, Planner
+from shortlist_engine.pipeline.request import PipelineChoice
 from shortlist_engine.registry.instances import to_train
 from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.workspace import Workspace
@@ -82,25 +82,25 @@ def _rows(
     model, rows = judge.model, []
     contenders = list(_contenders(model, config))
     baseline = Plan({}, {})
-    for number, (label, kind, name, choices) in enumerate(contenders):
+    for number, (label, kind, choice) in enumerate(contenders):
         reporter.progress(label, number / len(contenders))
         try:
-            plan = planner.plan(model, name, **choices)
+            plan = planner.plan(model, choice)
         except InvalidInput as error:
             notes.append(f"Left out {label}: {error}.")
             continue
-        baseline = plan if name == "default" else baseline
+        baseline = plan if choice.name == "default" else baseline
         ratings = judge.ratings(model.generators[label]) if kind == "generator" else {}
         rows.append(Row(name=label, kind=kind, metrics=judge.pipeline(plan) | ratings))
     return [*rows, Row(name="popularity", kind="baseline", metrics=judge.popularity(baseline))]
 
 
-def _contenders(model: Model, config: Config) -> Iterator[tuple[str, Kind, str, dict[str, Any]]]:
+def _contenders(model: Model, config: Config) -> Iterator[tuple[str, Kind, PipelineChoice]]:
     """Each row's label and kind, then the pipeline and the choices of the request that it stands for."""
     for name in dict.fromkeys(["default", *config.pipelines]):
-        yield name, "pipeline", name, {}
+        yield name, "pipeline", PipelineChoice(name)
     chains = [ranker_chain(model, name) for name in model.rankers]
     for chain in [*chains, []] if len(model.generators) > 1 else chains:
-        yield ",".join(chain) or "no ranker", "rankers", "default", {"rankers": chain, "rules": []}
+        yield ",".join(chain) or "no ranker", "rankers", PipelineChoice("default", None, tuple(chain), ())
     for name in model.generators:
-        yield name, "generator", "default", {"generators": [name], "rankers": [], "rules": []}
+        yield name, "generator", PipelineChoice("default", (name,), (), ())

@@ -6,15 +6,13 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from shortlist.v1 import recommender_pb2 as pb
 from shortlist_engine.api import Eligible, Floats, Query, RatingPredictor, Rows
 from shortlist_engine.data.splits import Split
 from shortlist_engine.offline.evaluation import metrics
 from shortlist_engine.offline.evaluation.report import Measure
-from shortlist_engine.pipeline.history import NOTHING_NEW
+from shortlist_engine.pipeline.eligibility import Constraints
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan
-from shortlist_engine.pipeline.request import Reading
 from shortlist_engine.pipeline.run import run
 from shortlist_engine.pipeline.stage import Stage, checked_scores
 
@@ -24,6 +22,7 @@ class TestUsers:
 
     def __init__(self, split: Split, most: int, seed: int, strangers: int = 0) -> None:
         earlier, later = split.earlier, split.later
+        self.earlier = earlier
         wanting, known = _filled(split.truth), _filled(earlier.sequences)
         self.users = _sample(wanting & known, most, seed)
         self.truths = [_row(split.truth, user)[0] for user in self.users]
@@ -46,7 +45,7 @@ class Evaluator:
         def slate(query: Query, eligible: Eligible) -> Rows:
             outcome = run(self.model, plan, query, eligible, self.k)
             self.warnings |= dict.fromkeys(outcome.cache.warnings)
-            return outcome.top(self.k)[0]
+            return outcome.top()[0]
 
         return self._measures(plan, slate)
 
@@ -62,32 +61,33 @@ class Evaluator:
         errors = []
         try:
             for user, (items, ratings) in self.panel.ratings.items():
-                predicted = stage.component.predict_ratings(self.model.data.query(user), items)
+                predicted = stage.component.predict_ratings(self.model.histories.query(user), items)
                 errors.append(checked_scores(predicted, len(items)) - ratings)
         except Exception as error:
-            self.warnings[f"generator {stage.failure(error)}; it has no RMSE"] = None
+            self.warnings[f"{stage.failure(error)}; it has no RMSE"] = None
             return {}
         return {"rmse": metrics.rmse(errors)}
 
     def _measures(self, plan: Plan, answer: Callable[[Query, Eligible], Rows]) -> dict[str, Measure]:
         model, slates = self.model, []
         for user in self.panel.users:
-            request = pb.RankRequest(query=pb.Query(user=model.data.user_ids[user]))
-            query, limits = Reading(model, NOTHING_NEW, [], []).query_and_limits(request, plan)
-            limits.exclude = self._unborn
-            slates.append(answer(query, limits.eligible(model.availability)))
+            query = model.histories.query(user)
+            constraints = Constraints(
+                model.availability, query, plan.allow_repeats, plan.filters, exclude=self._unborn
+            )
+            slates.append(answer(query, constraints.eligible()))
         if not slates:
             return {}
         accuracy = metrics.accuracy(slates, self.panel.truths, self.k)
         return {name: metrics.mean(values) for name, values in accuracy.items()} | {
             "coverage": metrics.coverage(slates, model.availability.passing().without(self._unborn).count),
-            "novelty": metrics.novelty(slates, model.catalogue.popularity, model.data.n_users),
+            "novelty": metrics.novelty(slates, model.catalogue.popularity, len(model.histories.user_ids)),
         }
 
     @cached_property
     def _unborn(self) -> Rows:
         """Items that only held-out events tell of. To know that they exist is to know the answer."""
-        data = self.model.data
+        data = self.panel.earlier
         known = np.zeros(data.n_items, bool)
         known[np.concatenate([data.events.items, *data.item_links.nonzero()])] = True
         for column in data.catalogue.attributes.values():

@@ -24,7 +24,7 @@ class Drawn(NamedTuple):
 
 def drawn(model: Model, plan: Plan, query: Query, eligible: Eligible) -> Drawn:
     """The pool that a request would get, and a few history items. No held-out event has a say in it."""
-    cache = ScoreCache(plan.generators, model.horizons, query)
+    cache = ScoreCache(plan.generators, model.known_items, query)
     pool = draw(cache, plan.depths, model.catalogue, eligible)
     # Requests may allow repeats or bring their own candidates, so rankers must learn what these are worth.
     repeats = np.random.default_rng(query.user).permutation(query.items)[:_REPEATS]

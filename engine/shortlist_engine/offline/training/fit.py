@@ -136,8 +136,10 @@ def _rehearse(
             drawn = examples(model, plan, taught if fits else taught[:0], fitter.seed)
         with stage("fit the rankers"):
             result.rankers = fitter.fit(learned, earlier, drawn)
-            names = [job.instance.name for job in learned]
-            result.defaults.rankers = ["logistic" if "logistic" in names else names[0]]
+            # The first that trains by default, which a config that adds a ranker to try does not displace.
+            result.defaults.rankers = [
+                max(learned, key=lambda job: job.instance.plugin.cls.default).instance.name
+            ]
 
     if fits and len(checks):
         with stage("validate"):

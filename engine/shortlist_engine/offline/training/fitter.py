@@ -1,15 +1,16 @@
 """Fits single components, and checks what they return."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from shortlist_engine.api import Dataset, Examples, Previous, Run, State
+from shortlist_engine.api import Component, Dataset, Examples, Previous, Run, State
 from shortlist_engine.config import TrainingConfig
 from shortlist_engine.errors import InvalidInput, PluginFailed, ShortlistError
 from shortlist_engine.kernels.run import cores
+from shortlist_engine.offline import executors
 from shortlist_engine.offline.training.reporter import Reporter
 from shortlist_engine.registry.instances import Instance
 from shortlist_engine.snapshots import Fitted
@@ -18,7 +19,7 @@ from shortlist_engine.snapshots.state import checked
 
 class Job(NamedTuple):
     instance: Instance
-    chosen: Mapping[str, Any]  # settings that the config leaves open
+    chosen: Mapping[str, object]  # settings that the config leaves open
     previous: Previous | None = None
 
 
@@ -26,10 +27,10 @@ class Job(NamedTuple):
 class Fit:
     job: Job
     state: State
-    notes: dict[str, Any]
+    notes: dict[str, object]
     seconds: float
 
-    def component(self) -> Any:
+    def component(self) -> Component:
         return self.job.instance.plugin.cls(self.state, self.job.instance.settings(self.job.chosen))
 
     def record(self) -> Fitted:
@@ -46,32 +47,55 @@ class Fit:
         )
 
 
+class _Task(NamedTuple):
+    job: Job
+    examples: Examples | None
+    run: Run
+
+
+@dataclass(frozen=True, eq=False)
+class _Shared:
+    """The data, in the form that an executor hands to its workers."""
+
+    data: Dataset
+
+    def __call__(self) -> Dataset:
+        return self.data
+
+
 class Fitter:
     def __init__(self, config: TrainingConfig, reporter: Reporter) -> None:
         self.seed, self.threads, self.reporter = config.seed, config.threads or cores(), reporter
-        self._cluster = None
-        if config.ray:
-            from shortlist_engine.offline.cluster.fitting import Cluster
-
-            self._cluster = Cluster(config, reporter)
+        self._executor = executors.cluster(config.ray) if config.ray else executors.Threads(1)
+        self._shared: _Shared | None = None
 
     def fit(
         self, jobs: Sequence[Job], data: Dataset, examples: Examples | None = None, trial: bool = False
     ) -> list[Fit]:
         """Rankers take `examples`."""
-        if self._cluster:
-            return self._cluster.fit(jobs, data, examples, trial)
-        fits = []
-        for job in jobs:
+        if not jobs:
+            return []
+        if self._shared is None or self._shared.data is not data:
+            self._shared = _Shared(data)
+        fits: list[Fit] = []
+
+        def task(job: Job) -> _Task:
             progress = partial(self.reporter.progress, job.instance.name)
             progress(0)
-            fits.append(
-                fit_one(job, data, examples, Run(self.seed, self.threads, job.previous, trial, progress))
-            )
+            run = Run(self.seed, self.threads, job.previous, trial, progress)
+            return _Task(job._replace(previous=None), examples, self._executor.adapt(run))
+
+        def waiting() -> None:
+            self.reporter.progress("on Ray", len(fits) / len(jobs))
+
+        done = self._executor.map(_fit_one, self._shared, map(task, jobs), waiting)
+        for job, fit in zip(jobs, done, strict=True):
+            fits.append(replace(fit, job=job._replace(previous=None)))  # callers know a job by its identity
         return fits
 
 
-def fit_one(job: Job, data: Dataset, examples: Examples | None, run: Run) -> Fit:
+def _fit_one(data: Dataset, task: _Task) -> Fit:
+    job, examples, run = task
     instance, started = job.instance, perf_counter()
     inputs = (data,) if examples is None else (data, examples)
     try:
@@ -85,8 +109,6 @@ def fit_one(job: Job, data: Dataset, examples: Examples | None, run: Run) -> Fit
     try:
         if not isinstance(state, dict):
             raise ValueError("fit must return a dict")
-        return Fit(
-            job._replace(previous=None), checked(state), checked(run.notes, "notes"), perf_counter() - started
-        )
+        return Fit(job, checked(state), checked(run.notes, "notes"), perf_counter() - started)
     except ValueError as error:
         raise PluginFailed(f"{instance.name} was not published: its {error}; check its settings") from None

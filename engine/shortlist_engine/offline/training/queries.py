@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from shortlist_engine.api import Eligible, Floats, Query, Rows, Run, entries
 from shortlist_engine.data.splits import Split
-from shortlist_engine.pipeline.eligibility import Limits
+from shortlist_engine.pipeline.eligibility import Constraints
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan
 from shortlist_engine.pipeline.run import run
@@ -41,11 +41,14 @@ class HoldoutQueries:
 
     def each(self, model: Model, ask: Callable[[Query, Eligible], _Result]) -> list[_Result]:
         """Ask something of every query. Hidden items are eligible, as they were on offer at the time."""
-        everything = Eligible(np.ones(model.data.n_items, bool))
+        everything = Eligible(np.ones(len(model.catalogue), bool))
 
         def block(users: Rows) -> list[_Result]:
-            queries = map(model.data.query, users.tolist())
-            return [ask(query, everything.without(Limits(query.history).barred())) for query in queries]
+            queries = map(model.histories.query, users.tolist())
+            return [
+                ask(query, everything.without(Constraints(model.availability, query).dropped()))
+                for query in queries
+            ]
 
         blocks = [(users,) for users in np.array_split(self.users, 16)]
         return [result for results in Run(threads=self.threads).map(block, blocks) for result in results]
@@ -54,7 +57,7 @@ class HoldoutQueries:
         """(users,) NDCG@20 of a pipeline."""
         found = self.each(
             model,
-            lambda query, eligible: self.gain(query.user, run(model, plan, query, eligible, K).top(K)[0]),
+            lambda query, eligible: self.gain(query.user, run(model, plan, query, eligible, K).top()[0]),
         )
         return np.array(found, np.float32)
 

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shortlist_engine.api import Dataset, Eligible, Floats, Generator, Mask, Query, VectorIndex
+from shortlist_engine.api import Component, Dataset, Eligible, Floats, Generator, Mask, Query, VectorIndex
 from shortlist_engine.offline.training.queries import HoldoutQueries, K, row
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import DEPTH
 from shortlist_engine.pipeline.pool import draw
-from shortlist_engine.pipeline.score_cache import DETAILS, LATEST, ScoreCache
+from shortlist_engine.pipeline.score_cache import ScoreCache
+from shortlist_engine.pipeline.signals import LATEST, Signal, View
 from shortlist_engine.snapshots import Defaults
 
 _QUERIES = 4000
@@ -30,10 +31,11 @@ class _Probe(NamedTuple):
     ranks: np.ndarray  # (candidates, generators) from 0; DEPTH if it did not propose the candidate
 
 
-def trim(data: Dataset, generators: Mapping[str, Generator], holdout: HoldoutQueries) -> Defaults:
+def trim(data: Dataset, components: Mapping[str, Component], holdout: HoldoutQueries) -> Defaults:
+    generators = {name: each for name, each in components.items() if isinstance(each, Generator)}
     personal = [name for name, generator in generators.items() if generator.personal] or list(generators)
-    more = [f"{name}.{view}" for name in personal for view in LATEST if data.ordered]
-    more += [f"{name}.{DETAILS}" for name in personal if generators[name].details]
+    more = [str(Signal(name, view)) for name in personal for view in LATEST if data.ordered]
+    more += [str(Signal(name, View.DETAILS)) for name in personal if generators[name].details]
     whole = Defaults(
         candidates=dict.fromkeys(personal, _DEPTHS[0]), signals=[*generators, *more], fast=personal[0]
     )

@@ -1,0 +1,61 @@
+"""The trace of one run of the pipeline, from which the slate and its explanations are read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from shortlist_engine.api import Candidates, Floats, Mask, Query, Ranker, Rows
+from shortlist_engine.kernels.arrays import NO_ROWS
+from shortlist_engine.pipeline.model import Model
+from shortlist_engine.pipeline.plan import Plan
+from shortlist_engine.pipeline.pool import Pool
+from shortlist_engine.pipeline.score_cache import ScoreCache
+from shortlist_engine.pipeline.stage import Stage
+
+
+class RankerStep(NamedTuple):
+    """What one ranker was given, and what it gave."""
+
+    stage: Stage[Ranker]
+    candidates: Candidates
+    scores: Floats
+
+
+class RuleStep(NamedTuple):
+    """What one rule did, by position in the pool."""
+
+    name: str
+    kept: Rows
+    boosts: Floats | None
+
+
+@dataclass(slots=True)
+class Outcome:
+    model: Model
+    plan: Plan
+    cache: ScoreCache
+    k: int
+    pool: Pool
+    fallback: bool  # nothing personal was found
+    scores: Floats  # (pool,)
+    features: Callable[[], Floats]  # (pool, features), made when a plugin first asks
+    order: Rows = field(default_factory=lambda: NO_ROWS)  # positions in the pool, best first, not cut to k
+    ranked: list[RankerStep] = field(default_factory=list)
+    ruled: list[RuleStep] = field(default_factory=list)
+    fixed: Mask | None = None  # (pool,) those that a rule has fixed in place
+
+    @property
+    def query(self) -> Query:
+        return self.cache.query
+
+    def top(self) -> tuple[Rows, Floats]:
+        """The slate's items and scores."""
+        served = self.order[: self.k]
+        return self.pool.items[served], self.scores[served]
+
+    def probabilities(self) -> Floats | None:
+        """By the last ranker that can tell, from its own scores: later boosts do not change a chance."""
+        for stage, _, scores in reversed(self.ranked):
+            if (chances := stage.component.probability(scores[self.order[: self.k]])) is not None:
+                return chances
+        return None
