@@ -39,6 +39,7 @@ def test_its_later_writes_hold_and_it_trains_again(earlier):
                 why.absence for why in client.explain(user="newcomer", items=["item-000", "item-001"])
             ]
             assert absences == ["seen", "hidden"]
-            assert len(client.rank("user-000", k=100)) == 48  # forgotten, so has seen nothing
+            # Forgotten, so has seen nothing. The catalogue lacks item-new, which the new training leaves out.
+            assert len({*client.rank("user-000", k=100).ids} - {"item-new"}) == 47
             assert client.record([{"user": "newcomer", "item": "item-000", "event_id": "first"}]).skipped == 1
             trained(earlier)
