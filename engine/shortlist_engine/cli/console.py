@@ -16,7 +16,7 @@ def console(
 ) -> None:
     """Browse recommendations and data in a web page. It is read-only, and for this machine only."""
     from shortlist_engine.config import load_config
-    from shortlist_engine.console.server import Console
+    from shortlist_engine.console.server import serve_console
     from shortlist_engine.serving.engine import Engine
     from shortlist_engine.store import FILE
     from shortlist_engine.workspace import Workspace
@@ -24,7 +24,7 @@ def console(
     config = load_config(directory)
     if not (config.storage.store or (directory / FILE).exists()):
         raise NotFound(f"{directory} holds no store; check --dir, or run `shortlist import events FILE`")
-    with Workspace(directory, config) as workspace, suppress(KeyboardInterrupt):
-        server = Console(Engine(workspace), port)
-        say(f"The console is at {server.url} until you press Ctrl-C.")
-        server.run()
+    with Workspace(directory, config) as workspace, serve_console(Engine(workspace), port) as (server, url):
+        say(f"The console is at {url} until you press Ctrl-C.")
+        with suppress(KeyboardInterrupt):
+            server.wait()

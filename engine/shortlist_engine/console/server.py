@@ -3,12 +3,12 @@
 import logging
 import re
 import secrets
-import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from http import HTTPStatus
 from urllib.parse import parse_qs
 
-import uvicorn
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -19,7 +19,10 @@ import shortlist
 from shortlist_engine import errors
 from shortlist_engine.console.pages import Page, Pages
 from shortlist_engine.console.question import Question
+from shortlist_engine.console.words import way_in_words
 from shortlist_engine.serving.engine import Engine
+from shortlist_engine.transport.asgi import AsgiServer
+from shortlist_engine.transport.port import Port
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +44,12 @@ _templates = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    extensions=["jinja2.ext.do"],
 )
 _templates.filters["thousands"] = "{:,.0f}".format
+_templates.filters["counted"] = errors.counted
+_templates.filters["way"] = way_in_words
+_templates.filters["chance"] = lambda share: f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
 _templates.filters["percent"] = "{:.0%}".format
 _templates.filters["moment"] = lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
 
@@ -66,31 +73,12 @@ def console_app(engine: Engine, token: str) -> Starlette:
     return Starlette(routes=[Route("/console.css", stylesheet), Route("/{path:path}", page)])
 
 
-class Console:
-    """The app on a loopback port, which is bound at once."""
-
-    def __init__(self, engine: Engine, port: int = 0) -> None:
-        self.token = secrets.token_urlsafe(24)
-        # Addresses hold the token and users' ids, so there is no access log.
-        config = uvicorn.Config(console_app(engine, self.token), access_log=False, log_config=None)
-        self._server = uvicorn.Server(config)
-        try:
-            self._socket = socket.create_server(("127.0.0.1", port))
-        except OSError as error:
-            raise errors.InvalidInput(
-                f"cannot listen on port {port}: {error.strerror}; choose another with --port"
-            ) from None
-        self.host, self.port = self._socket.getsockname()
-
-    @property
-    def url(self) -> str:
-        return f"http://{self.host}:{self.port}/?token={self.token}"
-
-    def run(self) -> None:
-        self._server.run([self._socket])
-
-    def stop(self) -> None:
-        self._server.should_exit = True
+@contextmanager
+def serve_console(engine: Engine, port: int = 0) -> Iterator[tuple[AsgiServer, str]]:
+    """The running server, on loopback, and the address that opens it."""
+    token = secrets.token_urlsafe(24)
+    with AsgiServer(console_app(engine, token), Port("127.0.0.1", port)) as server:
+        yield server, f"{server.url}/?token={token}"
 
 
 def _answer(pages: Pages, request: Request, question: Question) -> Response:
