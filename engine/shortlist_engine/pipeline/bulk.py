@@ -16,7 +16,7 @@ _AT_ONCE = 250  # queries, whose histories' vectors are held together
 
 def vector_source(model: Model, plan: Plan) -> VectorSource | None:
     """The generator whose search is the whole of the plan, if there is one."""
-    stage = plan.alone
+    stage = None if "variant_of" in model.catalogue.attributes else plan.alone
     if stage and isinstance(stage.component, VectorSource) and stage.name not in model.known_items:
         return stage.component
     return None

@@ -66,6 +66,8 @@ class Constraints:
     exclude: Rows = field(default_factory=lambda: NO_ROWS)
     earlier_pages: Rows = field(default_factory=lambda: NO_ROWS)
     candidates: Rows | None = None  # the caller's own, which the history does not keep out
+    by_history: bool = True  # if not, the history keeps nothing out
+    others: list[Exclusion] = field(default_factory=list)
 
     def eligible(self) -> Eligible:
         eligible, exclusions = self.availability.passing(*self.filters), list(self._exclusions())
@@ -94,8 +96,9 @@ class Constraints:
         return None
 
     def _exclusions(self) -> Iterator[Exclusion]:
+        yield from self.others
         history = self.query.history
-        if self.candidates is None:
+        if self.by_history and self.candidates is None:
             yield Exclusion(Absence.DISLIKED, "disliked by the user", history.items[history.strengths < 0])
             if not self.allow_repeats:
                 yield Exclusion(Absence.SEEN, "already seen by the user", history.items[history.takes > 0])

@@ -14,8 +14,10 @@ from shortlist_engine.api import (
     Dataset,
     Events,
     Generator,
+    History,
     Query,
     Ranker,
+    Rows,
     Strings,
 )
 from shortlist_engine.data.dataset import Meaning, Recency
@@ -37,6 +39,12 @@ class UserHistories(Protocol):
     def user_ids(self) -> Strings: ...
     @property
     def events(self) -> Events: ...
+    @property
+    def histories(self) -> History: ...
+    @property
+    def starts(self) -> Rows: ...
+    @property
+    def catalogue(self) -> Catalogue: ...
     @property
     def types(self) -> tuple[str, ...]: ...
     @property
