@@ -40,6 +40,10 @@ class Column:
     def labelled(self) -> bool:
         return self.kind in ("text", "list")
 
+    def can_hold(self, kind: Kind, cells: Sequence[Any]) -> bool:
+        widths = {len(cell) for cell in cells if cell} if kind == "vector" else ()
+        return kind == self.kind and all(width == self.values.shape[1] for width in widths)
+
     def present(self) -> Mask:
         if self.labelled:
             return np.diff(self.values.indptr) > 0
@@ -111,8 +115,10 @@ class Attributes(Mapping[str, Column]):
         """A copy of `size` rows, in which `records` replace the given rows."""
         columns = {}
         for name, kind in sorted(kinds.items()):
-            column = self._columns.get(name) or Column.empty(kind)
-            cells = [record.get(name) for record in records]
+            column, cells = self._columns.get(name), [record.get(name) for record in records]
+            # Once no row has an attribute, its name is free for another kind or width.
+            if column is None or not column.can_hold(kind, cells):
+                column = Column.empty(kind)
             unchanged = column.values.shape[0] == size and cells == [column.get(r) for r in rows.tolist()]
             columns[name] = column if unchanged else column.updated(size, rows, cells)
         return Attributes(size, columns)

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,12 +10,16 @@ import scipy.sparse as sp
 from shortlist_engine.config import EventsConfig
 from shortlist_engine.data.attributes import Attributes
 from shortlist_engine.data.catalogue import Catalogue
-from shortlist_engine.data.dataset import Dataset, Events, Recency
-from shortlist_engine.data.items import with_items
-from shortlist_engine.data.meaning import condense, settle
+from shortlist_engine.data.dataset import Dataset, Recency
+from shortlist_engine.data.events import Events
+from shortlist_engine.data.histories import condense
+from shortlist_engine.data.inference import first_seen, has_catalogue, redated, settle, with_usual_units
+from shortlist_engine.data.items import is_described, is_listed, with_items
 from shortlist_engine.data.order import order_matters
+from shortlist_engine.data.query import History
 from shortlist_engine.data.records import Item, Tables
 from shortlist_engine.data.strings import Strings
+from shortlist_engine.kernels.arrays import NO_FLOATS, NO_ROWS
 
 USUAL_FADE = 0.5
 
@@ -43,14 +46,16 @@ def build_dataset(tables: Tables, config: EventsConfig) -> Dataset:
         groups=pl.when(pl.col("group").is_not_null()).then(groups).otherwise(-1).cast(pl.Int32),
     ).sort("users", "times", maintain_order=True)
 
-    stored_items = [Item(id, json.loads(text), deleted) for id, text, deleted in tables.items.iter_rows()]
-    item_ids = Strings.of(items.categories)
-    return _derive(
-        Events._make(column.to_numpy(writable=True) for column in frame),
-        config,
-        item_ids,
-        with_items(Attributes(0, {}), item_ids, stored_items, tables.kinds["item"]),
-        types=tuple(types.categories),
+    events = Events._make(column.to_numpy(writable=True) for column in frame)
+    names, item_ids = tuple(types.categories), Strings.of(items.categories)
+    rows = tables.items.select("id", "attributes", "deleted").iter_rows()
+    stored = [Item(id, json.loads(text), deleted) for id, text, deleted in rows]
+    meaning = replace(settle(events, names, config), has_catalogue=_has_catalogue(events, item_ids, stored))
+    attributes = with_items(Attributes(0, {}), item_ids, stored, tables.kinds["item"], meaning.has_catalogue)
+    # An event with a stray date keeps its place in its user's history.
+    events = meaning.cleaned(events, names)._replace(times=redated(events.times, events.users))
+    blank = Dataset(
+        catalogue=Catalogue(item_ids, attributes, NO_FLOATS, np.empty(0)),
         user_ids=Strings.of(users.categories),
         user_attributes=Attributes(0, {}).updated(
             len(users.categories),
@@ -58,44 +63,51 @@ def build_dataset(tables: Tables, config: EventsConfig) -> Dataset:
             [json.loads(text) for text in tables.users["attributes"]],
             tables.kinds["user"],
         ),
+        events=events,
+        types=names,
+        meaning=meaning,
+        histories=History(),
+        starts=NO_ROWS,
         user_links=_links(links["user"], users),
         item_links=_links(item_links, items),
+        ordered=False,
+        recency=Recency(),
     )
+    return _derived(blank, config)
 
 
 def with_events(data: Dataset, events: Events, config: EventsConfig) -> Dataset:
-    """The same users and items with other events. Nothing derived from the old events is kept."""
-    kept = ("types", "user_ids", "user_attributes", "user_links", "item_links")
-    catalogue = data.catalogue
-    return _derive(events, config, catalogue.ids, catalogue.attributes, **{n: getattr(data, n) for n in kept})
+    """The same users and items with some of their events, read in the same way.
+
+    Nothing that was counted or measured on the other events is kept.
+    """
+    meaning = with_usual_units(data.meaning, events, data.types)
+    return _derived(replace(data, events=events, meaning=meaning), config)
 
 
-def _derive(
-    events: Events, config: EventsConfig, ids: Strings, attributes: Attributes, **rest: Any
-) -> Dataset:
-    meaning = settle(events, rest["types"], config)
-    bounds = np.searchsorted(events.users, np.arange(len(rest["user_ids"]) + 1)).astype(np.int32)
-    histories, starts = condense(events, bounds, rest["types"], meaning)
-
+def _derived(data: Dataset, config: EventsConfig) -> Dataset:
+    """With all that follows from its events and their meaning."""
+    events, ids = data.events, data.catalogue.ids
+    bounds = np.searchsorted(events.users, np.arange(data.n_users + 1)).astype(np.int32)
+    histories, starts = condense(events, bounds, data.types, data.meaning)
     popularity = np.bincount(histories.items[histories.strengths > 0], minlength=len(ids)).astype(np.float32)
-    now = np.fmax.reduce(events.times, initial=np.nan)
-    born = np.full(len(ids), np.inf)
-    np.minimum.at(born, events.items, np.nan_to_num(events.times, nan=-np.inf))
-    ages = np.where(born == np.inf, 0, np.where(born == -np.inf, np.nan, now - born))
-
-    data = Dataset(
-        catalogue=Catalogue(ids, attributes, popularity, ages),
-        events=events,
-        meaning=meaning,
-        histories=histories,
-        starts=starts,
-        ordered=False,
-        recency=Recency(),
-        **rest,
+    born = first_seen(events, len(ids))
+    catalogue = Catalogue(
+        ids, data.catalogue.attributes, popularity, np.where(born == np.inf, 0, data.now - born)
     )
+
+    data = replace(data, catalogue=catalogue, histories=histories, starts=starts)
     ordered = order_matters(data) if config.ordered is None else config.ordered
     fade = USUAL_FADE * ordered if config.fade is None else config.fade
     return replace(data, ordered=ordered, recency=Recency(fade, config.longest_history))
+
+
+def _has_catalogue(events: Events, ids: Strings, stored: list[Item]) -> bool:
+    described, missing = np.zeros(len(ids), bool), np.ones(len(ids), bool)
+    rows = ids.rows([item.id for item in stored])
+    described[rows] = [is_described(item) for item in stored]
+    missing[rows] = [not (is_listed(item) or item.deleted) for item in stored]
+    return has_catalogue(events.items, events.users, described, missing)
 
 
 def _numbered(*columns: pl.Series) -> pl.Enum:

@@ -4,33 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
 from shortlist_engine.data.attributes import Attributes
 from shortlist_engine.data.catalogue import Catalogue
+from shortlist_engine.data.events import Events
+from shortlist_engine.data.inference import time_scale
+from shortlist_engine.data.meaning import Meaning
 from shortlist_engine.data.query import History, Query
 from shortlist_engine.data.strings import Strings
 from shortlist_engine.kernels.arrays import Floats, Mask, Rows
-
-
-class Events(NamedTuple):
-    """Raw events, by user and then oldest first. All arrays are (events,)."""
-
-    users: Rows
-    items: Rows
-    types: Rows  # rows of `Dataset.types`
-    ratings: Floats  # or NaN
-    values: Floats  # or NaN
-    times: NDArray[np.float64]  # seconds, or NaN
-    groups: Rows  # a basket or session, numbered from 0; or -1
-
-    def select(self, which: Any) -> Events:
-        """The events at a slice, mask or list of positions."""
-        return Events._make([array[which] for array in self])
 
 
 @dataclass(frozen=True)
@@ -51,25 +36,13 @@ class Recency:
 
 
 @dataclass(frozen=True)
-class Meaning:
-    """What events say, as the config and the data settle it. See docs/events.md."""
-
-    weights: dict[str, float]  # by type, where it is not 1
-    usual_weight: float  # an event of this weight has strength 1
-    usual_values: dict[str, float]  # by type
-    dislike_below: float
-    top_rating: float
-    mean_ratings: bool
-
-
-@dataclass(frozen=True)
 class Dataset:
     """Users and items are rows from 0. Sparse matrices are CSR with int32 indices and float32 data."""
 
     catalogue: Catalogue
     user_ids: Strings
     user_attributes: Attributes
-    events: Events
+    events: Events  # stray ratings and dates are NaN, and no time is after `now`
     types: tuple[str, ...]  # event types by row; "" stands for none
     meaning: Meaning
     histories: History  # every user's, end to end
@@ -89,13 +62,23 @@ class Dataset:
 
     @cached_property
     def type_weights(self) -> Floats:
-        """(types,) above 0: interest; 0: an impression; below 0: a dislike."""
-        return np.array([self.meaning.weights.get(name, 1) for name in self.types], np.float32)
+        """(types,) above 0: interest; 0: an impression or an undoing; below 0: a dislike or a return."""
+        return self.meaning.table(self.types).weights.astype(np.float32)
+
+    @property
+    def type_actions(self) -> Rows:
+        """(types,) the `Action` that each type is taken for."""
+        return self.meaning.table(self.types).actions
 
     @cached_property
     def now(self) -> float:
         """The time of the newest event, from which decay is measured; NaN if no event has a time."""
         return float(np.fmax.reduce(self.events.times, initial=np.nan))
+
+    @cached_property
+    def time_scale(self) -> float:
+        """The age of the median event in seconds, to choose half-lives by; 0 if no event has a time."""
+        return time_scale(self.events.times, self.events.users, self.now)
 
     @cached_property
     def sequences(self) -> sp.csr_array:

@@ -96,3 +96,31 @@ def test_order_matters_only_where_it_was_planted(arrangement):
 def test_one_negative_slip_does_not_move_the_scale():
     events = [{"user": f"u{n}", "item": "A", "rating": n % 5 + 1 if n else -1} for n in range(2000)]
     assert dataset(events).meaning.dislike_below == 3
+
+
+@pytest.mark.parametrize(
+    ("done", "same_as"),
+    [
+        ("view add_to_cart remove_from_cart", "view"),
+        ("like like unlike", "remove_from_cart"),
+        ("like add_to_cart remove_from_cart", "like"),
+        ("add_to_cart purchase remove_from_cart", "purchase"),
+        ("like unlike like", "like"),
+        ("view purchase order_cancelled", "view"),
+        ("hide unhide view", "view"),
+    ],
+)
+def test_an_undoing_takes_back_what_it_undoes_and_no_more(done, same_as):
+    found = strengths([("A", type) for type in done.split()] + [("B", type) for type in same_as.split()])
+    assert found["A"] == found["B"] >= 0
+
+
+@pytest.mark.parametrize("undoing", [("remove_from_cart",), ("unlike",), (None, None, -1.0)])
+def test_taking_an_item_back_does_not_make_it_the_latest(undoing):
+    assert list(strengths([("A", None, None, 5.0), ("B", "view"), ("A", *undoing)])) == ["A", "B"]
+
+
+def test_a_refund_with_a_quantity_takes_back_its_share_of_what_was_bought():
+    bought = [(item, type, None, 2.0) for item in "ABC" for type in ("add_to_cart", "purchase")]
+    found = strengths([*bought, ("B", "Order Refunded", None, 1.0), ("C", "refund", None, 2.0)])
+    assert found["A"] > found["B"] > found["C"] == 0

@@ -1,0 +1,80 @@
+"""When "now" is, and which dates are strays."""
+
+import time
+
+import numpy as np
+
+from shortlist_engine.data.events import Events, Times
+from shortlist_engine.data.inference.poll import FEW, MINORITY, Poll
+from shortlist_engine.kernels.arrays import Rows
+
+DAY = 86_400.0
+_WEEK, _YEAR = 7 * DAY, 365 * DAY
+_CROWD = 100  # so many people are never all strays
+
+
+def present(times: Times, users: Rows) -> float:
+    """The time that the bulk of recent events has reached, or NaN if none has a time.
+
+    `times` and `users` (rows from 0) are (events,), in any order. Without strays, it is the latest time.
+    """
+    return _period(times, users)[1]
+
+
+def redated(times: Times, users: Rows) -> Times:
+    """The times with none after `present`: one just past it becomes it, and a stray becomes NaN."""
+    first, now, last = _period(times, users)
+    return np.where((times >= first) & (times <= last), np.minimum(times, now), np.nan)
+
+
+def time_scale(times: Times, users: Rows, now: float) -> float:
+    """The age of the median event in seconds, from which half-lives are chosen; 0 if none has a time."""
+    dated = Poll.of(times, users)
+    return now - dated.median() if dated else 0.0
+
+
+def first_seen(events: Events, n_items: int) -> Times:
+    """(items,) the time of each item's first event: infinite with no event, and NaN if it is unknown."""
+    first = np.full(n_items, np.inf)
+    first[events.items] = np.nan
+    np.fmin.at(first, events.items, events.times)
+    undated = np.isnan(events.times)
+    # Where much of the history has no dates, an item that appears in that part may be of any age.
+    if (
+        undated.any()
+        and (poll := Poll.of(undated.astype(np.int8), events.users)).share(poll.values > 0) > MINORITY
+    ):
+        first[events.items[undated]] = np.nan
+    return first
+
+
+def _period(times: Times, users: Rows) -> tuple[float, float, float]:
+    """The earliest believable time, the present, and the latest believable time."""
+    dated = Poll.of(times, users)
+    if not dated:
+        return np.nan, np.nan, np.nan
+    # Among real dates, those at the start of 1970 stand for "unknown", however many they are.
+    if dated.share(dated.values > 10 * _YEAR) > MINORITY:
+        dated = dated.where(np.abs(dated.values) > DAY)
+    start, end = dated.quantile(MINORITY), dated.quantile(1 - MINORITY)
+    span = end - start
+    leeway = max(span / 4, _WEEK)
+
+    # What has yet to happen is believed only as far as it follows on from the rest.
+    clock = time.time()
+    ahead = np.unique(times[times > max(end, clock + DAY)])
+    gaps = np.diff(ahead, prepend=max(end, clock))
+    beyond = ahead[gaps > (leeway if end <= clock else max(span, _YEAR))].min(initial=np.inf)
+
+    now = _reached(np.where(times < beyond, times, np.nan), users)
+    return start - max(10 * span, 5 * _YEAR), now, now + leeway
+
+
+def _reached(times: Times, users: Rows) -> float:
+    """The latest time, unless a few people are far ahead of the pace at which the others were last seen."""
+    latest = np.full(users.max() + 1, np.nan)
+    np.fmax.at(latest, users, times)
+    latest = np.sort(latest[~np.isnan(latest)])[::-1]
+    few = min(max(FEW, len(latest) // 100), _CROWD, len(latest) // 10)
+    pace = latest[few] - latest[min(3 * few + 2, len(latest) - 1)]
+    return float(np.max(times, where=times <= latest[few] + 2 * pace, initial=-np.inf))
