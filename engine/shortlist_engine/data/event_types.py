@@ -71,7 +71,7 @@ def recognised(name: str) -> EventType | None:
 def _vocabulary() -> tuple[dict[str, EventType], dict[str, EventType]]:
     """By name and by pattern."""
     text = files(__package__).joinpath("vocabulary/event_types.toml").read_text("utf-8")
-    names, patterns = {"": VIEW}, {}
+    names, patterns = {"": VIEW}, dict[str, EventType]()
     for entry in tomllib.loads(text)["types"]:
         undoes = Action[entry["undoes"].upper()] if "undoes" in entry else None
         found = EventType(Action[entry["action"].upper()], float(entry["weight"]), undoes)

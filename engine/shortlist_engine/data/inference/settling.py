@@ -57,7 +57,7 @@ def with_usual_units(meaning: Meaning, events: Events, types: Sequence[str]) -> 
     few, usual_values = few_of(_people(events.users)), {}
     valued = events.values >= 0
     # A type with no more events than there may be strays needs no look.
-    for row in np.flatnonzero(np.bincount(events.types[valued]) > few):
+    for row in np.flatnonzero(np.bincount(events.types[valued]) > few).tolist():
         chosen = valued & (events.types == row)
         values = Poll.of(events.values[chosen], events.users[chosen])
         amounts = values.values > 0
@@ -73,7 +73,7 @@ def has_catalogue(items: Rows, users: Rows, described: Mask, missing: Mask) -> b
     `items` and `users` are (events,), and the masks (items,). An item in neither mask has no say.
     """
     votes = Poll.of(np.where(described, 1, np.where(missing, 0, np.nan))[items], users)
-    return np.count_nonzero(described) > 1 and votes.share(votes.values > 0) > 0.5
+    return int(described.sum()) > 1 and votes.share(votes.values > 0) > 0.5
 
 
 def _people(users: Rows) -> int:
