@@ -52,7 +52,7 @@ def catalogue():
         "C": {"tags": ["x", "y"], "price": 30, "brand": "one"},
         "D": {},
     }
-    return dataset("u:A", items=items).catalogue
+    return dataset("u:D", items=items).catalogue
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def catalogue():
         ({"added": {"gt": "2021-06-01"}}, "B"),
         ({"added": {"exists": False}}, "CD"),
         ({"sale": False}, "BCD"),
-        ({"hidden": False}, "ABC"),  # the catalogue lacks D
+        ({"hidden": False}, "ABCD"),
         ({"or": [{"price": {"le": 5}}, {"not": {"tags": {"exists": True}}}]}, "AD"),
         ({"and": [{"tags": "x"}, {"tags": "y"}]}, "C"),
     ],

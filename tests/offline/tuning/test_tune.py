@@ -120,7 +120,7 @@ def test_a_budget_needs_a_length_and_a_unit(text):
 
 @pytest.mark.parametrize("flags", [[], ["--dry-run"]])
 def test_the_command_writes_what_it_found(skewed, tmp_path, monkeypatch, capsys, flags):
-    monkeypatch.setattr("shortlist_engine.offline.tuning.tune.Host", lambda: PluginRegistry([Dial]))
+    monkeypatch.setattr("shortlist_engine.offline.tuning.tune.PluginRegistry", lambda: PluginRegistry([Dial]))
     shutil.copytree(skewed, tmp_path, dirs_exist_ok=True)
     (config := tmp_path / "shortlist.toml").touch()
     with pytest.raises(SystemExit, match="0"):

@@ -54,7 +54,8 @@ def _period(times: Times, users: Rows) -> tuple[float, float, float]:
     if not dated:
         return np.nan, np.nan, np.nan
     # Among real dates, those at the start of 1970 stand for "unknown", however many they are.
-    if dated.share(dated.values > 10 * _YEAR) > MINORITY:
+    real = dated.values > 10 * _YEAR
+    if dated.share(real) > MINORITY and dated.people(real) > FEW:
         dated = dated.where(np.abs(dated.values) > DAY)
     start, end = dated.quantile(MINORITY), dated.quantile(1 - MINORITY)
     span = end - start
