@@ -12,7 +12,7 @@ from shortlist_engine.data.attributes import Attributes
 from shortlist_engine.data.catalogue import Catalogue
 from shortlist_engine.data.dataset import Dataset, Recency
 from shortlist_engine.data.events import Events
-from shortlist_engine.data.histories import condense
+from shortlist_engine.data.histories import cleaned, condense
 from shortlist_engine.data.inference import first_seen, has_catalogue, redated, settle, with_usual_units
 from shortlist_engine.data.items import is_described, is_listed, with_items
 from shortlist_engine.data.order import order_matters
@@ -53,7 +53,7 @@ def build_dataset(tables: Tables, config: EventsConfig) -> Dataset:
     meaning = replace(settle(events, names, config), has_catalogue=_has_catalogue(events, item_ids, stored))
     attributes = with_items(Attributes(0, {}), item_ids, stored, tables.kinds["item"], meaning.has_catalogue)
     # An event with a stray date keeps its place in its user's history.
-    events = meaning.cleaned(events, names)._replace(times=redated(events.times, events.users))
+    events = cleaned(events, names, meaning)._replace(times=redated(events.times, events.users))
     blank = Dataset(
         catalogue=Catalogue(item_ids, attributes, NO_FLOATS, np.empty(0)),
         user_ids=Strings.of(users.categories),

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shortlist_engine.kernels.arrays import Floats, Mask, Rows
+if TYPE_CHECKING:  # An import checks its data's health, and should not wait for numba.
+    from shortlist_engine.kernels.arrays import Floats, Rows
 
 Times = NDArray[np.float64]  # seconds since 1970, or NaN
-Selection = slice | Mask | NDArray[np.integer]
+Selection = slice | NDArray[np.bool_] | NDArray[np.integer]
 
 
 class Events(NamedTuple):

@@ -21,7 +21,7 @@ def condense(events: Events, bounds: Rows, types: Sequence[str], meaning: Meanin
 
     `bounds` is (users + 1,): where each user's events start.
     """
-    events = meaning.cleaned(events, types)
+    events = cleaned(events, types, meaning)
     *arrays, starts = _condense(
         bounds,
         events.items,
@@ -36,6 +36,48 @@ def condense(events: Events, bounds: Rows, types: Sequence[str], meaning: Meanin
         meaning.mean_ratings,
     )
     return History._make(arrays), starts
+
+
+def cleaned(events: Events, types: Sequence[str], meaning: Meaning) -> Events:
+    """The events with only ratings that are on the scale, and only values that are amounts."""
+    ratings, values = _cleaned(
+        events.types,
+        events.ratings,
+        events.values,
+        meaning.table(types).usual_values,
+        float(meaning.bottom_rating),
+        float(meaning.top_rating),
+        meaning.zero_is_unrated,
+        meaning.negative_is_unrated,
+        meaning.ratings_are_amounts,
+    )
+    return Events(events.users, events.items, events.types, ratings, values, events.times, events.groups)
+
+
+@kernel
+def _cleaned(
+    types: Rows,
+    given_ratings: Floats,
+    given_values: Floats,
+    usual_values: NDArray[np.float64],
+    bottom: float,
+    top: float,
+    zero_is_unrated: bool,
+    negative_is_unrated: bool,
+    ratings_are_amounts: bool,
+) -> tuple[Floats, Floats]:
+    ratings, values = given_ratings.copy(), given_values.copy()
+    for event, rating in enumerate(given_ratings):
+        if ratings_are_amounts and np.isnan(values[event]):
+            values[event] = rating
+        unrated = (zero_is_unrated and rating == 0) or (negative_is_unrated and rating < 0)
+        if ratings_are_amounts or unrated or rating > top:
+            ratings[event] = np.nan
+        elif rating < min(bottom, 0.0):  # off the scale, but plainly no praise
+            ratings[event] = bottom
+        if values[event] == 0 and np.isnan(usual_values[types[event]]):
+            values[event] = np.nan
+    return ratings, values
 
 
 @kernel

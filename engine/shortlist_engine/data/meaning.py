@@ -1,17 +1,21 @@
 """How events are read: what their types, ratings and values mean. See docs/events.md."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shortlist_engine.data.event_types import EventType, event_type
-from shortlist_engine.data.events import Events
-from shortlist_engine.data.query import History
-from shortlist_engine.kernels.arrays import Floats, Rows, kernel
+
+if TYPE_CHECKING:
+    from shortlist_engine.data.events import Events
+    from shortlist_engine.data.query import History
+    from shortlist_engine.kernels.arrays import Rows
 
 
 class TypeTable(NamedTuple):
@@ -60,50 +64,9 @@ class Meaning:
             )
         return table
 
-    def cleaned(self, events: Events, types: Sequence[str]) -> Events:
-        """The events with only ratings that are on the scale, and only values that are amounts."""
-        ratings, values = _cleaned(
-            events.types,
-            events.ratings,
-            events.values,
-            self.table(types).usual_values,
-            float(self.bottom_rating),
-            float(self.top_rating),
-            self.zero_is_unrated,
-            self.negative_is_unrated,
-            self.ratings_are_amounts,
-        )
-        return Events(events.users, events.items, events.types, ratings, values, events.times, events.groups)
-
     @cached_property
     def _tables(self) -> dict[tuple[str, ...], TypeTable]:
         return {}
-
-
-@kernel
-def _cleaned(
-    types: Rows,
-    given_ratings: Floats,
-    given_values: Floats,
-    usual_values: NDArray[np.float64],
-    bottom: float,
-    top: float,
-    zero_is_unrated: bool,
-    negative_is_unrated: bool,
-    ratings_are_amounts: bool,
-) -> tuple[Floats, Floats]:
-    ratings, values = given_ratings.copy(), given_values.copy()
-    for event, rating in enumerate(given_ratings):
-        if ratings_are_amounts and np.isnan(values[event]):
-            values[event] = rating
-        unrated = (zero_is_unrated and rating == 0) or (negative_is_unrated and rating < 0)
-        if ratings_are_amounts or unrated or rating > top:
-            ratings[event] = np.nan
-        elif rating < min(bottom, 0.0):  # off the scale, but plainly no praise
-            ratings[event] = bottom
-        if values[event] == 0 and np.isnan(usual_values[types[event]]):
-            values[event] = np.nan
-    return ratings, values
 
 
 WEIGHTS = {"impression": 0.0, "purchase": 4.0}  # until the docs' test reads the vocabulary

@@ -1,12 +1,17 @@
 """When "now" is, and which dates are strays."""
 
+from __future__ import annotations
+
 import time
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shortlist_engine.data.events import Events, Times
 from shortlist_engine.data.inference.poll import FEW, MINORITY, Poll
-from shortlist_engine.kernels.arrays import Rows
+
+if TYPE_CHECKING:
+    from shortlist_engine.kernels.arrays import Rows
 
 DAY = 86_400.0
 _WEEK, _YEAR = 7 * DAY, 365 * DAY

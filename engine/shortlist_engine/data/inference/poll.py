@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shortlist_engine.kernels.arrays import Mask, Rows
+if TYPE_CHECKING:
+    from shortlist_engine.kernels.arrays import Mask, Rows
 
 FEW = 5  # what no more people than this do may be a slip, or a developer's test
 MINORITY = 0.2  # strays are never a larger share of the events than this

@@ -1,7 +1,10 @@
 """What types and values mean, and whether there are purchases and a catalogue."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +15,9 @@ from shortlist_engine.data.inference.poll import MINORITY, Poll, few_of
 from shortlist_engine.data.inference.ratings import Scale, rating_scale
 from shortlist_engine.data.meaning import Meaning
 from shortlist_engine.errors import InvalidInput, quoted
-from shortlist_engine.kernels.arrays import Mask, Rows
+
+if TYPE_CHECKING:
+    from shortlist_engine.kernels.arrays import Mask, Rows
 
 
 def settle(events: Events, types: Sequence[str], config: EventsConfig) -> Meaning:
