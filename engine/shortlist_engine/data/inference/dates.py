@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,17 +18,25 @@ _WEEK, _YEAR = 7 * DAY, 365 * DAY
 _CROWD = 100  # so many people are never all strays
 
 
+class Period(NamedTuple):
+    """A time outside `first` to `last` is a stray. All are NaN where no event has a time."""
+
+    first: float
+    now: float
+    last: float
+
+
 def present(times: Times, users: Rows) -> float:
     """The time that the bulk of recent events has reached, or NaN if none has a time.
 
     `times` and `users` (rows from 0) are (events,), in any order. Without strays, it is the latest time.
     """
-    return _period(times, users)[1]
+    return period(times, users).now
 
 
 def redated(times: Times, users: Rows) -> Times:
     """The times with none after `present`: one just past it becomes it, and a stray becomes NaN."""
-    first, now, last = _period(times, users)
+    first, now, last = period(times, users)
     return np.where((times >= first) & (times <= last), np.minimum(times, now), np.nan)
 
 
@@ -53,11 +61,11 @@ def first_seen(events: Events, n_items: int) -> Times:
     return first
 
 
-def _period(times: Times, users: Rows) -> tuple[float, float, float]:
-    """The earliest believable time, the present, and the latest believable time."""
+def period(times: Times, users: Rows) -> Period:
+    """The stretch of time that the events cover, strays aside."""
     dated = Poll.of(times, users)
     if not dated:
-        return np.nan, np.nan, np.nan
+        return Period(np.nan, np.nan, np.nan)
     # Among real dates, those at the start of 1970 stand for "unknown", however many they are.
     real = dated.values > 10 * _YEAR
     if dated.share(real) > MINORITY and dated.people(real) > FEW:
@@ -73,7 +81,7 @@ def _period(times: Times, users: Rows) -> tuple[float, float, float]:
     beyond = ahead[gaps > (leeway if end <= clock else max(span, _YEAR))].min(initial=np.inf)
 
     now = _reached(np.where(times < beyond, times, np.nan), users)
-    return start - max(10 * span, 5 * _YEAR), now, now + leeway
+    return Period(start - max(10 * span, 5 * _YEAR), now, now + leeway)
 
 
 def _reached(times: Times, users: Rows) -> float:
