@@ -32,7 +32,7 @@ class Benchmark:
 
 
 def gowalla() -> Benchmark:
-    train, test = (_lines(DATA / "gowalla" / name) for name in ("train.txt", "test.txt"))
+    train, test = (lines(DATA / "gowalla" / name) for name in ("train.txt", "test.txt"))
     return _opaque(Benchmark(train.sample(fraction=1, shuffle=True, seed=0), test, None, 20, _at_random))
 
 
@@ -41,13 +41,13 @@ def beauty() -> Benchmark:
     items = pl.DataFrame(
         {"item": list(tags), "tags": [[f"t{tag}" for tag in each] for each in tags.values()]}
     )
-    return _made(_lines(DATA / "amazon-beauty/Beauty.txt"), items, _last_item)
+    return _made(lines(DATA / "amazon-beauty/Beauty.txt"), items, _last_item)
 
 
 def ml_1m() -> Benchmark:
     rows = [line.split("::") for line in (DATA / "ml-1m/movies.dat").read_text("latin-1").splitlines()]
     items = pl.DataFrame(rows, ["item", "title", "genres"], orient="row")
-    events = _lines(DATA / "ml-1m/sequences.txt")
+    events = lines(DATA / "ml-1m/sequences.txt")
     items = items.with_columns(pl.col("genres").str.split("|")).join(events, on="item", how="semi")
     return _made(events, items, _last_item)
 
@@ -114,7 +114,7 @@ def _new_likes(train: pl.DataFrame, test: pl.DataFrame) -> pl.DataFrame:
     return pairs.join(train, on=["user", "item"], how="anti").join(likes(train), on="user", how="semi")
 
 
-def _lines(path: Path) -> pl.DataFrame:
+def lines(path: Path) -> pl.DataFrame:
     """Lines of a user and then their items."""
     rows = [(user, item) for user, *items in map(str.split, path.read_text().splitlines()) for item in items]
     return pl.DataFrame(rows, ["user", "item"], orient="row")
@@ -135,14 +135,16 @@ def _by_time(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 
 def _opaque(benchmark: Benchmark) -> Benchmark:
-    frames = {
-        name: frame for name in ("train", "test", "items") if (frame := getattr(benchmark, name)) is not None
-    }
+    names = [name for name in ("train", "test", "items") if getattr(benchmark, name) is not None]
+    frames = opaque(*(getattr(benchmark, name) for name in names))
+    return replace(benchmark, **dict(zip(names, frames, strict=True)))
+
+
+def opaque(*frames: pl.DataFrame) -> tuple[pl.DataFrame, ...]:
+    """With shuffled ids in the columns `user` and `item`, the same in every frame."""
     for seed, column in enumerate(("user", "item")):
-        ids = (
-            pl.concat([frame[column] for frame in frames.values() if column in frame.columns]).unique().sort()
-        )
+        ids = pl.concat([frame[column] for frame in frames if column in frame.columns]).unique().sort()
         fresh = [f"{column[0]}{n:06x}" for n in np.random.default_rng(seed).permutation(len(ids))]
         renamed = pl.col(column).replace_strict(ids, fresh)
-        frames = {name: f.with_columns(renamed) if column in f.columns else f for name, f in frames.items()}
-    return replace(benchmark, **frames)
+        frames = tuple(frame.with_columns(renamed) if column in frame.columns else frame for frame in frames)
+    return frames

@@ -10,17 +10,13 @@ Each result is merged into the results file as soon as it is known.
 import argparse
 import fcntl
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
+from benchmarks.commands import cost, shortlist
 from benchmarks.datasets import LOADERS, Benchmark
 from benchmarks.quality_peers import PEERS, measure
 from benchmarks.quality_scorer import score
@@ -29,7 +25,17 @@ RESULTS = Path(__file__).parent / "results/quality.json"
 PARTS = ("product", "generators", "peers")
 
 # A group ("product", "generators", "rankers" or "peers"), a name, and its figures.
-Result = tuple[str, str, dict[str, Any]]
+Result = tuple[str, str, Mapping[str, object]]
+
+
+def import_frames(directory: Path, events: pl.DataFrame, items: pl.DataFrame | None) -> None:
+    """As a user would, from CSV files."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for noun, frame in (("events", events), ("items", items)):
+            if frame is not None:
+                path = Path(scratch, f"{noun}.csv")
+                frame.with_columns(pl.col(pl.List(pl.String)).list.join("|")).write_csv(path)
+                shortlist("import", noun, path, "--dir", directory)
 
 
 class Product:
@@ -39,51 +45,36 @@ class Product:
         self.benchmark, self.directory = benchmark, directory
 
     def train(self) -> dict[str, float]:
-        self.directory.mkdir(parents=True, exist_ok=True)
-        for noun, frame in (("events", self.benchmark.train), ("items", self.benchmark.items)):
-            if frame is not None:
-                path = self.directory / f"{noun}.csv"
-                frame.with_columns(pl.col(pl.List(pl.String)).list.join("|")).write_csv(path)
-                subprocess.run(self._command("import", noun, path), check=True)
-        started = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(self._command("train")).pid, 0)
-        if status:
-            sys.exit("the training failed")
-        peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        import_frames(self.directory, self.benchmark.train, self.benchmark.items)
+        taken = cost("train", "--dir", self.directory)
         return {
-            "train_seconds": round(time.perf_counter() - started, 1),
-            "train_cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
-            "peak_gb": round(peak_bytes / 1e9, 2),
+            "train_seconds": round(taken.seconds, 1),
+            "train_cpu_seconds": round(taken.cpu_seconds, 1),
+            "peak_gb": round(taken.peak_gb, 2),
         }
 
-    def components(self) -> dict[str, Any]:
-        """Empty before the training."""
-        status = subprocess.run(self._command("status", "--json"), check=True, stdout=subprocess.PIPE)
-        return (json.loads(status.stdout)["snapshot"] or {}).get("components", {})
+    def roles(self) -> dict[str, str]:
+        """Of the trained components, by name. Empty before the training."""
+        if not self.directory.exists():
+            return {}
+        snapshot = json.loads(shortlist("status", "--json", "--dir", self.directory))["snapshot"]
+        return {name: fitted["role"] for name, fitted in snapshot["components"].items()} if snapshot else {}
 
     def scores(self, *options: str) -> dict[str, float]:
         path, k = self.directory / "recommendations.csv", self.benchmark.k
-        subprocess.run(self._command("export", "recommendations", path, "-k", k, *options), check=True)
+        shortlist("export", "recommendations", path, "-k", k, *options, "--dir", self.directory)
         exported = pl.read_csv(path, schema_overrides={"user": pl.String, "item": pl.String})
         return score(exported, self.benchmark.test, k)
-
-    def _command(self, *arguments: object) -> list[str]:
-        return [
-            sys.executable,
-            "-m",
-            "shortlist_engine.cli",
-            *map(str, (*arguments, "--dir", self.directory)),
-        ]
 
 
 def results(benchmark: Benchmark, parts: list[str], directory: Path) -> Iterator[Result]:
     product = Product(benchmark, directory)
-    if "product" in parts or ("generators" in parts and not product.components()):
+    if "product" in parts or ("generators" in parts and not product.roles()):
         costs = product.train()
         yield "product", "Shortlist", product.scores() | costs
     if "generators" in parts:
-        for name, fitted in product.components().items():
-            if fitted["role"] == "generator":
+        for name, role in product.roles().items():
+            if role == "generator":
                 yield "generators", name, product.scores("--generators", name, "--rankers", "none")
             else:
                 yield "rankers", name, product.scores("--rankers", name)
