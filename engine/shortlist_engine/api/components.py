@@ -75,10 +75,16 @@ class Generator(Component[_Config, _Params, _State]):
     """Proposes candidates, and scores any item."""
 
     personal: ClassVar[bool] = True  # False if everyone gets the same answer
+    # False if it serves only pages about an item or a cart. It is then fitted once, on all events, and
+    # neither the default pipeline nor the rankers use it.
+    for_users: ClassVar[bool] = True
     cold_start: ClassVar[bool] = False  # True if it finds items with no events, so the default always asks it
     details: ClassVar[tuple[str, ...]] = ()  # the names of the rows that `detail` gives
     # How a shop would put it. {items} becomes the history items that led to the recommendation.
     reason: ClassVar[str] = "Because you were interested in {items}."
+    # True if `reason` says that the same people took {items} and this one. The engine then names only items
+    # for which the events bear that out.
+    collaborative: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -99,6 +105,10 @@ class Generator(Component[_Config, _Params, _State]):
             rest = query.with_items(np.delete(query.items, at), np.delete(query.weights, at))
             credit[:, at] = whole - self.score(rest, params).at(items)
         return credit
+
+    def reason_for(self, query: Query, item: int, params: _Params) -> str | None:
+        """The sentence for one item, or None if the data bears none out. By default, `reason`."""
+        return self.reason
 
     def detail(self, query: Query, scores: Scores, items: Rows, params: _Params) -> Floats:
         """(details, items) what else the rankers should know of a request's candidates, beside the scores."""

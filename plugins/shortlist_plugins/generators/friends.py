@@ -74,6 +74,9 @@ class Friends(Generator[FriendsConfig, FriendsParams, FriendsState]):
             self.state["likes"], *top_k(query.links, others, np.empty(0, bool), params.friends, 0.0)
         )
 
+    def reason_for(self, query: Query, item: int, params: FriendsParams) -> str | None:
+        return self.reason if self.score(query, params).at(np.array([item], np.int32))[0] > 0 else None
+
     def explain(self, query: Query, scores: Scores, items: Rows, params: FriendsParams) -> Floats:
         """The user's own history plays no part."""
         return np.zeros((len(items), len(query.items)), np.float32)

@@ -54,6 +54,7 @@ class ItemKnn(Generator[ItemKnnConfig, Settings, ItemKnnState]):
     name = "item_knn"
     default = True
     reason = "People who liked {items} also liked this."
+    collaborative = True
     details = ("strongest", "votes", "reverse", "kin")
     space: ClassVar = {"neighbours": (20, 500), "rarity": (0.0, 1.2), "alpha": (0.2, 1.2), "beta": (0.0, 0.8)}
 

@@ -67,6 +67,7 @@ class Association(Generator[AssociationConfig, AssociationParams, AssociationSta
     name = "association"
     default = True
     reason = "Often chosen along with {items}."
+    collaborative = True
     space: ClassVar = {
         "alpha": (0.2, 1.2),
         "beta": (0.0, 0.7),

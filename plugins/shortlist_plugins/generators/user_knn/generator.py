@@ -86,6 +86,7 @@ class UserKnn(Generator[UserKnnConfig, UserKnnParams, UserKnnState]):
     name = "user_knn"
     default = True
     reason = "People with tastes like yours, who also liked {items}, liked this."
+    collaborative = True
     space: ClassVar = {
         "neighbours": (20, 500),
         "sharpness": (0.5, 3.0),
