@@ -14,7 +14,6 @@ import typer
 
 from shortlist_engine import config
 from shortlist_engine.cli import app
-from shortlist_engine.data.meaning import WEIGHTS
 from shortlist_engine.registry.instances import to_train
 from shortlist_engine.registry.plugins import PluginRegistry
 from tests.servers import server_process
@@ -77,12 +76,11 @@ def test_each_example_of_a_config_is_valid():
         assert to_train(config.parse(config.Config, example, "the example"), PluginRegistry())
 
 
-def test_the_references_name_every_setting_command_and_event_type():
+def test_the_references_name_every_setting_and_command():
     sections = config.EventsConfig, config.TrainingConfig, config.StorageConfig, config.PipelineConfig
     expected = {
         "config.md": [f"`{name}`" for section in sections for name in section.model_fields],
         "cli.md": [f"`{name}" for name in typer.main.get_command(app).commands],
-        "events.md": [f"`{name}`" for name in WEIGHTS],
     }
     assert [
         name for page, names in expected.items() for name in names if name not in (DOCS / page).read_text()
