@@ -20,7 +20,7 @@ _SIDES = {"item": pb.SIDE_ITEM, "user": pb.SIDE_USER}
 class Writing:
     @method
     def record(self, events: Iterable[Fields], *, timeout: float | None = None) -> Steps[Recorded]:
-        """Store events: dicts of user, item and any of type, rating, value, time, group, event_id and
+        """Store events: dicts of user, item and any of type, rating, value, price, time, group, event_id and
         recommendation_id. They count in the next call."""
         requests = batches(events, "events", partial(events_request, pb.RecordEventsRequest))
         responses = yield from _send("RecordEvents", "events", requests, timeout)

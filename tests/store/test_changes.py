@@ -1,7 +1,7 @@
 import polars as pl
 
 from shortlist_engine.store import Event, Item, Link, UserChanges, open_store
-from shortlist_engine.store.schema import ERA
+from shortlist_engine.store.blocks import SEGMENT
 
 
 def test_fresh_gives_only_what_changed_for_that_user(store):
@@ -49,9 +49,9 @@ def test_an_id_that_cannot_be_stored_has_no_changes(store):
     assert [store.fresh(user, 0).events for user in ("", "u\0", "\ud800", None)] == [[]] * 4
 
 
-def test_events_are_found_across_eras(store):
+def test_events_are_found_across_segments(store):
     store.record([Event("u", "first")])
-    store.import_events(pl.select(user=pl.lit("filler"), item=pl.lit("a"), time=pl.int_range(2 * ERA)))
+    store.import_events(pl.select(user=pl.lit("filler"), item=pl.lit("a"), time=pl.int_range(2 * SEGMENT)))
     store.record([Event("u", "second")])
     assert [event.item for event in store.fresh("u", 0).events] == ["first", "second"]
     assert [event.item for event in store.fresh("u", 1).events] == ["second"]
@@ -74,7 +74,11 @@ def test_each_changed_item_comes_once_as_it_now_stands(store):
     store.delete("item", ["gone"])
     store.record([Event("u", "named"), Event("u", "changed")])
     changes = store.catalogue_changes(snapshot, snapshot)
-    assert changes.items == [Item("changed", {"x": 2}), Item("gone", {}, True), Item("named", {})]
+    assert changes.items == [
+        Item("changed", {"x": 2}),
+        Item("gone", {}, True),
+        Item("named", {}, described=False),
+    ]
     assert changes.first_users == {"named": ["u"]}
 
 

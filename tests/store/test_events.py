@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.store import Event, Written, open_store
 
-SCHEMA = {name: pl.Float64 if name in ("rating", "value", "time") else pl.String for name in Event._fields}
+SCHEMA = {
+    name: pl.Float64 if name in ("rating", "value", "time", "price") else pl.String for name in Event._fields
+}
 SEEDED = settings(
     derandomize=True,
     max_examples=12,
@@ -49,6 +51,7 @@ events = st.builds(
     maybe | names,
     maybe,
     maybe | names,
+    maybe | numbers,
 )
 
 
@@ -61,7 +64,7 @@ def frame(rows):
 def test_any_event_comes_back_as_it_went_in(new_place, rows, live):
     rows = rows + [Event(name, name, name, time=1.0, recommendation_id=name) for name in AWKWARD]
     with open_store(*new_place()) as store:
-        assert (store.record(rows) if live else store.import_events(frame(rows))) == Written(len(rows))
+        assert (store.record(rows) if live else store.import_events(frame(rows)))[:3] == (len(rows), 0, 0)
         assert store.export_events().rows() == rows
         assert store.read().events.rows() == [row[:7] for row in rows]
         for user in {row.user for row in rows}:
@@ -79,7 +82,7 @@ def test_overlapping_files_leave_as_many_copies_of_a_row_as_any_one_file_has(new
     with open_store(*new_place()) as store:
         for rows in files:
             new = (Counter(rows) - expected).total()
-            assert store.import_events(frame(rows)) == Written(new, len(rows) - new)
+            assert store.import_events(frame(rows))[:2] == (new, len(rows) - new)
             expected |= Counter(rows)
         assert Counter(store.export_events().rows()) == expected
 
@@ -94,7 +97,7 @@ def test_an_event_id_is_stored_once_however_it_arrives(store):
     first = Event("u", "a", time=1.0, event_id="1")
     assert store.record([first, first._replace(item="b")]) == Written(1, 1)
     rows = [first._replace(user="v"), Event("u", "c", event_id="2"), Event("u", "d", event_id="2")]
-    assert store.import_events(frame(rows)) == Written(1, 2)
+    assert store.import_events(frame(rows)) == Written(1, 2, import_id=1)
     assert store.record([Event("u", "e", event_id="2")]) == Written(0, 1)
     assert store.export_events()["item"].to_list() == ["a", "c"]
 

@@ -54,7 +54,7 @@ def test_a_deleted_user_can_be_imported_again(store):
     assert store.delete("user", ["u", "unknown"]) == 1
     assert store.fresh("u", 1)[1:3] == ([], True)
     assert (store.forgotten(["u"]), store.last_erasure()) == (set(), 0)
-    assert store.import_events(file) == Written(1)
+    assert store.import_events(file).stored == 1
 
 
 def test_forgetting_removes_events_attributes_and_links_both_ways(store):
@@ -96,7 +96,7 @@ def test_a_forgotten_user_can_start_afresh(store):
     store.forget("u")
     assert store.record([Event("u", "live"), Event("u", "slow clock", time=time.time() - 9)]) == Written(2)
     later = pl.DataFrame({"user": ["u"], "item": ["imported"], "time": [time.time() + 1]})
-    assert store.import_events(later) == Written(1)
+    assert store.import_events(later).stored == 1
     assert items(store, "u", 1) == ["live", "slow clock", "imported"]
     assert store.fresh("u", 1).reset
 

@@ -59,6 +59,7 @@ class Event(_message.Message):
     GROUP_FIELD_NUMBER: _builtins.int
     EVENT_ID_FIELD_NUMBER: _builtins.int
     RECOMMENDATION_ID_FIELD_NUMBER: _builtins.int
+    PRICE_FIELD_NUMBER: _builtins.int
     user: _builtins.str
     """The user's id, of at most 512 characters. Required."""
     item: _builtins.str
@@ -77,6 +78,8 @@ class Event(_message.Message):
     """An event with an id that is already stored is skipped. Default: none. At most 512 characters."""
     recommendation_id: _builtins.str
     """The answer that led to it, from Provenance. Default: none. At most 512 characters."""
+    price: _builtins.float
+    """The price of one unit, so that revenue is price times value. Default: none. Must be finite."""
     def __init__(
         self,
         *,
@@ -89,17 +92,22 @@ class Event(_message.Message):
         group: _builtins.str = ...,
         event_id: _builtins.str = ...,
         recommendation_id: _builtins.str = ...,
+        price: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_rating", b"_rating", "_time", b"_time", "_value", b"_value", "rating", b"rating", "time", b"time", "value", b"value"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_price", b"_price", "_rating", b"_rating", "_time", b"_time", "_value", b"_value", "price", b"price", "rating", b"rating", "time", b"time", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_rating", b"_rating", "_time", b"_time", "_value", b"_value", "event_id", b"event_id", "group", b"group", "item", b"item", "rating", b"rating", "recommendation_id", b"recommendation_id", "time", b"time", "type", b"type", "user", b"user", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_price", b"_price", "_rating", b"_rating", "_time", b"_time", "_value", b"_value", "event_id", b"event_id", "group", b"group", "item", b"item", "price", b"price", "rating", b"rating", "recommendation_id", b"recommendation_id", "time", b"time", "type", b"type", "user", b"user", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__price: _TypeAlias = _typing.Literal["price"]  # noqa: Y015
+    _WhichOneofArgType__price: _TypeAlias = _typing.Literal["_price", b"_price"]  # noqa: Y015
     _WhichOneofReturnType__rating: _TypeAlias = _typing.Literal["rating"]  # noqa: Y015
     _WhichOneofArgType__rating: _TypeAlias = _typing.Literal["_rating", b"_rating"]  # noqa: Y015
     _WhichOneofReturnType__time: _TypeAlias = _typing.Literal["time"]  # noqa: Y015
     _WhichOneofArgType__time: _TypeAlias = _typing.Literal["_time", b"_time"]  # noqa: Y015
     _WhichOneofReturnType__value: _TypeAlias = _typing.Literal["value"]  # noqa: Y015
     _WhichOneofArgType__value: _TypeAlias = _typing.Literal["_value", b"_value"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__price) -> _WhichOneofReturnType__price | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__rating) -> _WhichOneofReturnType__rating | None: ...
     @_typing.overload

@@ -129,7 +129,7 @@ class DataServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def UpsertItems(self, request, context):
-        """Adds items, or replaces all of their attributes.
+        """Adds items, or replaces all of their attributes. An item stays hidden unless its row has "hidden".
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

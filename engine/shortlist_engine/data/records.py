@@ -6,17 +6,25 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from shortlist_engine.errors import InvalidInput
+
 if TYPE_CHECKING:
+    import numpy as np
     import polars as pl
+    from numpy.typing import NDArray
 
 Kind = Literal["number", "text", "list", "date", "boolean", "vector"]
 Side = Literal["item", "user"]
+Value = Any  # of an attribute. Stored, it is a float, str, list[str], time, bool or list[float], by its kind
+Attributes = dict[str, Value]
+# What to make of imported rows that equal stored ones, and have no time or id to tell them apart.
+Overlap = Literal["ask", "new", "repeat"]
 
 # The item attributes that the engine itself reads.
 RESERVED: dict[str, Kind] = {"hidden": "boolean", "available_from": "date", "available_until": "date"}
 
 
-def shown(kind: Kind | None, value: Any) -> Any:
+def shown(kind: Kind | None, value: Value) -> Value:
     """An attribute's stored value as callers get it: a date is ISO 8601 text."""
     return datetime.fromtimestamp(value, UTC).isoformat() if kind == "date" else value
 
@@ -31,6 +39,31 @@ class Event(NamedTuple):
     group: str | None = None
     event_id: str | None = None
     recommendation_id: str | None = None
+    price: float | None = None  # of one unit
+
+
+NUMBER_FIELDS = ("rating", "value", "time", "price")
+REQUIRED_FIELDS = ("user", "item")
+
+
+@dataclass(frozen=True)
+class EventBatch:
+    """Many users' events in columns, in the order they arrived. An absent value is "" or NaN."""
+
+    sequence: int  # where to go on from
+    sequences: NDArray[np.int64]
+    users: list[str]
+    items: list[str]
+    types: list[str]
+    groups: list[str]
+    recommendation_ids: list[str]
+    ratings: NDArray[np.float64]
+    values: NDArray[np.float64]
+    times: NDArray[np.float64]
+    prices: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return len(self.users)
 
 
 class Link(NamedTuple):
@@ -42,11 +75,12 @@ class Link(NamedTuple):
 
 
 class Item(NamedTuple):
-    """An item as stored. By kind, a value is a float, str, list[str], time, bool or list[float]."""
+    """An item as stored."""
 
     id: str
-    attributes: dict[str, Any]
+    attributes: Attributes
     deleted: bool = False
+    described: bool = True  # False if only events have named it
 
 
 @dataclass(frozen=True)
@@ -55,7 +89,7 @@ class Tables:
 
     sequence: int
     events: pl.DataFrame  # user, item, type, rating, value, time, group; in the order they arrived
-    items: pl.DataFrame  # id, attributes (a JSON object as text), deleted
+    items: pl.DataFrame  # id, attributes (a JSON object as text), deleted, described
     users: pl.DataFrame  # id, attributes
     links: dict[Side, pl.DataFrame]  # source, target, weight
     kinds: dict[Side, dict[str, Kind]]
@@ -66,8 +100,10 @@ class UserChanges(NamedTuple):
 
     sequence: int  # the newest write of any sort
     events: list[Event]  # the user's later events, in the order they arrived
-    reset: bool  # the user was forgotten, deleted or merged away: what the snapshot holds of them is void
-    attributes: dict[str, Any] | None  # all of the user's attributes, if they changed
+    # What the snapshot holds of the user is void, and the other fields hold all that there is of them.
+    # They were forgotten, deleted or merged away, or some of their events were deleted.
+    reset: bool
+    attributes: Attributes | None  # all of the user's attributes, if they changed
     links: list[Link] | None  # all of the user's links, if they changed
     # The items of everyone's events after `checked`. None if there were many, or if an item was written.
     named: list[str] | None = None
@@ -88,3 +124,19 @@ class Written(NamedTuple):
     stored: int
     duplicates: int = 0
     forgotten: int = 0  # left out because they are from before their user's erasure
+    import_id: int | None = None  # for undoing an import that stored something
+
+
+class Import(NamedTuple):
+    """The record of one import of events."""
+
+    id: int
+    source: str
+    time: float
+    stored: int
+    duplicates: int
+    undone: bool
+
+
+class AmbiguousOverlap(InvalidInput):
+    """Rows of a file equal stored events, and may be those events again or new ones."""

@@ -1,18 +1,20 @@
-"""Checks on ids and numbers. Each takes a whole column, and names the first bad row, counting from 1."""
+"""Checks on ids and numbers. Those that take a column name its first bad row, counting from 1."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING
 
 from shortlist_engine import limits
-from shortlist_engine.data.records import Event
-from shortlist_engine.errors import InvalidInput
+from shortlist_engine.data.records import NUMBER_FIELDS, REQUIRED_FIELDS, Event, Value
+from shortlist_engine.errors import InvalidInput, unknown
 
-NUMBER_FIELDS = ("rating", "value", "time")
-REQUIRED_FIELDS = ("user", "item")
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def bound(name: str) -> tuple[float, str]:
@@ -22,7 +24,7 @@ def bound(name: str) -> tuple[float, str]:
     return 1e15, "is beyond ±1e15"  # models square these, in 32 bits
 
 
-def text(value: Any, limit: int = limits.TEXT_LENGTH) -> str:
+def text(value: Value, limit: int = limits.TEXT_LENGTH) -> str:
     """`value` if both databases can hold it as text; otherwise ValueError says what is wrong with it."""
     if not isinstance(value, str):
         raise ValueError("is not text")
@@ -38,13 +40,13 @@ def text(value: Any, limit: int = limits.TEXT_LENGTH) -> str:
     return value
 
 
-def identifier(value: Any) -> str:
+def identifier(value: Value) -> str:
     if value is None or value == "":
         raise ValueError("is empty")
     return text(value, limits.ID_LENGTH)
 
 
-def number(value: Any) -> float:
+def number(value: Value) -> float:
     """`value` as a finite float; otherwise ValueError says what is wrong with it."""
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
         raise ValueError("is not a number")
@@ -54,7 +56,7 @@ def number(value: Any) -> float:
     raise ValueError("is not a finite number")
 
 
-def bounded(name: str, value: Any) -> float:
+def bounded(name: str, value: Value) -> float:
     largest, problem = bound(name)
     if abs(converted := number(value)) > largest:
         raise ValueError(problem)
@@ -68,7 +70,7 @@ def check_id(name: str, value: str) -> None:
         raise InvalidInput(f"{name} {problem}") from None
 
 
-def check_ids(name: str, values: Sequence[Any], required: bool = True) -> None:
+def check_ids(name: str, values: Sequence[Value], required: bool = True, first_row: int = 1) -> None:
     # The first test passes a good column at the speed of C. Only a bad one is walked.
     with suppress(TypeError, ValueError):
         given = values if required else [value for value in values if value is not None]
@@ -76,33 +78,68 @@ def check_ids(name: str, values: Sequence[Any], required: bool = True) -> None:
         text(joined, len(joined))
         if all(given) and max(map(len, given), default=0) <= limits.ID_LENGTH:
             return
-    _convert(name, values, identifier, absent=() if required else (None, ""))
+    _convert(name, values, identifier, () if required else (None, ""), first_row)
 
 
-def numbers(name: str, values: Sequence[Any], required: bool = True) -> Sequence[Any]:
+def numbers(name: str, values: Sequence[Value], required: bool = True, first_row: int = 1) -> Sequence[Value]:
     """The column as floats, with None where a value that is not required is absent."""
     plain = {float} if required else {float, type(None)}
     if set(map(type, values)) <= plain:
         sizes = list(map(abs, filter(None, values)))
         if math.isfinite(sum(sizes)) and max(sizes, default=0) <= bound(name)[0]:
             return values
-    return _convert(name, values, partial(bounded, name), absent=() if required else (None,))
+    return _convert(name, values, partial(bounded, name), () if required else (None,), first_row)
 
 
-def event_columns(events: Sequence[Event]) -> dict[str, Sequence[Any]]:
+def event_columns(events: Sequence[Event]) -> dict[str, Sequence[Value]]:
     """The checked events, by field."""
-    columns: dict[str, Sequence[Any]] = dict(zip(Event._fields, zip(*events, strict=True), strict=True))
-    for name, values in columns.items():
+    columns = zip(Event._fields, zip(*events, strict=True), strict=True)
+    return {name: _event_field(name, values) for name, values in columns}
+
+
+def event_frame(frame: pl.DataFrame, first_row: int = 1) -> pl.DataFrame:
+    """The checked events, with all of Event's fields in their types, and null for empty text."""
+    import polars as pl
+
+    for name in frame.columns:
+        if name not in Event._fields:
+            raise unknown("event field", name, Event._fields)
+    columns = []
+    for name in Event._fields:
+        dtype = pl.Float64 if name in NUMBER_FIELDS else pl.String
+        column = frame[name].cast(dtype) if name in frame.columns else pl.Series(name, dtype=dtype)
+        if column.null_count() == len(column) and name not in REQUIRED_FIELDS:
+            columns.append(column.clear(frame.height))
+            continue
+        column = column if len(column) else column.clear(frame.height)
+        # Polars finds the rows that are out of the ordinary, and the checks on live events judge them.
         if name in NUMBER_FIELDS:
-            columns[name] = numbers(name, values, required=False)
+            unusual = column.abs() > bound(name)[0]  # as NaN is
         else:
-            check_ids(name, values, required=name in REQUIRED_FIELDS)
-    return columns
+            size = column.str.len_bytes()
+            unusual = (size > limits.ID_LENGTH) | column.str.contains("\0", literal=True)
+            if name in REQUIRED_FIELDS:
+                unusual |= size.fill_null(0) == 0
+            elif (size == 0).any():
+                column = column.replace("", None)
+        for row in unusual.arg_true():
+            _event_field(name, [column[row]], first_row + row)
+        columns.append(column)
+    return pl.DataFrame(columns)
 
 
-def _convert(name: str, values: Sequence[Any], convert: Callable[[Any], Any], absent: tuple) -> list[Any]:
+def _event_field(name: str, values: Sequence[Value], first_row: int = 1) -> Sequence[Value]:
+    if name in NUMBER_FIELDS:
+        return numbers(name, values, False, first_row)
+    check_ids(name, values, name in REQUIRED_FIELDS, first_row)
+    return values
+
+
+def _convert(
+    name: str, values: Sequence[Value], convert: Callable[[Value], Value], absent: tuple, first_row: int
+) -> list[Value]:
     converted = []
-    for row, value in enumerate(values, 1):
+    for row, value in enumerate(values, first_row):
         try:
             converted.append(None if value in absent else convert(value))
         except ValueError as problem:

@@ -2,26 +2,36 @@
 
 from shortlist_engine.data.records import (
     RESERVED,
+    AmbiguousOverlap,
     CatalogueChanges,
     Event,
+    EventBatch,
+    Import,
     Item,
     Kind,
     Link,
+    Overlap,
     Side,
     Tables,
     UserChanges,
     Written,
 )
 from shortlist_engine.store.store import FILE, Store, open_store
+from shortlist_engine.store.tombstones import Removals
 
 __all__ = [
     "FILE",
     "RESERVED",
+    "AmbiguousOverlap",
     "CatalogueChanges",
     "Event",
+    "EventBatch",
+    "Import",
     "Item",
     "Kind",
     "Link",
+    "Overlap",
+    "Removals",
     "Side",
     "Store",
     "Tables",

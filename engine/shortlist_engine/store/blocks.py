@@ -1,86 +1,123 @@
-"""How events are kept. A block is one row that holds a user's events from one write, as lines of CSV.
+"""The table of events. A block is one row that holds a user's events from one write, as lines of text.
 
-A line is the event's sequence number, its fields, and the guest that it was first recorded for, if any.
 A block's own number is one of those that its write took, so it is after a snapshot if its events are.
 """
 
-import csv
-import io
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
-from shortlist_engine.data.records import Event
+from shortlist_engine.store import lines
 from shortlist_engine.store.database import Row, Session
-from shortlist_engine.store.schema import ERA
 
-FIELDS = ("sequence", *Event._fields, "guest")
-ITEM = FIELDS.index("item")
-LINE_END = "\r\n"
+# Sequence numbers to a segment. SQLite indexes blocks by segment and then by user, so that a batch of
+# events by many users rewrites the few pages of the newest segment, and not a page for each event.
+SEGMENT = 65_536
+# Beyond every valid time. A block with no times has it as `earliest`, and its negative as `latest`.
+NO_TIME = 1e12
 
 # The blocks of user ?1 after sequence number ?2. The `+ 0` keeps the planner on the index by owner.
 OF_USER = f"""
-    FROM {{blocks_by_era}} WHERE era >= CAST(?2 AS BIGINT) / {ERA} AND owner = ?1 AND sequence + 0 > ?2
+    FROM {{blocks_by_segment}}
+    WHERE segment >= CAST(?2 AS BIGINT) / {SEGMENT} AND owner = ?1 AND sequence + 0 > ?2
 """
 
 
-def append(session: Session, rows: Sequence[Row]) -> int:
-    """Store events, each given as its fields and its guest, under new sequence numbers. Returns the first."""
-    first = session.advance(len(rows))
-    lines = _format((sequence, *row) for sequence, row in enumerate(rows, first))
-    by_user = defaultdict(list)
-    for row, line in zip(rows, lines, strict=True):
-        by_user[row[0]].append(line)
-    insert(session, first, [(user, len(own), "".join(own)) for user, own in by_user.items()])
+class Block(NamedTuple):
+    sequence: int
+    segment: int
+    owner: str
+    size: int
+    origin: int  # the number that it had before a merge moved it, or 0
+    import_id: int  # 0 for live events, and for all that were stored before imports had ids
+    earliest: float
+    latest: float  # no later than when it was written, so that a stray date does not stay the latest
+    lines: str
+
+
+def make(number: int, rows: Sequence[Row], origin: int = 0, import_id: int = 0) -> Block:
+    """The block of one user's rows, which are in the order of `lines.FIELDS`."""
+    times = [float(row[lines.TIME]) for row in rows if row[lines.TIME] != ""]
+    earliest, latest = min(times, default=NO_TIME), min(max(times, default=-NO_TIME), time.time())
+    owner, text = rows[0][lines.USER], "".join(lines.encode(rows))
+    return Block(number, number // SEGMENT, owner, len(rows), origin, import_id, earliest, latest, text)
+
+
+def append(session: Session, events: Sequence[Row]) -> int:
+    """Store new events, which all have times, under new sequence numbers. Returns the first."""
+    first, now = session.advance(len(events), events=len(events)), time.time()
+    rows: list[Row] = [(sequence, *event, None) for sequence, event in enumerate(events, first)]
+    texts, times = defaultdict(list), defaultdict(list)
+    for row, text in zip(rows, lines.encode(rows), strict=True):
+        texts[row[lines.USER]].append(text)
+        times[row[lines.USER]].append(float(row[lines.TIME]))
+    made = [
+        (n, n // SEGMENT, user, len(own), 0, 0, min(own), min(max(own), now), "".join(texts[user]))
+        for n, (user, own) in enumerate(times.items(), first)
+    ]
+    insert(session, made)
+    enrol(session, times)
     return first
 
 
-def insert(session: Session, first: int, blocks: Sequence[tuple[str, int, str]]) -> None:
-    """Store blocks of (owner, size, lines), numbered from `first`."""
-    eras = range(first // ERA, (first + len(blocks) - 1) // ERA + 1)
-    session.insert("eras", zip(eras), "ON CONFLICT DO NOTHING")
-    session.insert("blocks", ((number, number // ERA, *block) for number, block in enumerate(blocks, first)))
+def insert(session: Session, blocks: Sequence[Row]) -> None:
+    """Store blocks, given in the order of their numbers."""
+    session.insert("segments", zip({block[1] for block in blocks}), "ON CONFLICT DO NOTHING")
+    session.insert("blocks", blocks)
 
 
-def parse(blocks: Iterable[str]) -> list[list[str]]:
-    """The lines of some blocks in the order they arrived, as text in the order of FIELDS."""
-    return sorted(unsorted(blocks), key=lambda line: int(line[0]))
+def enrol(session: Session, user_ids: Collection[str]) -> None:
+    """Note that these users have events or attributes."""
+    known = session.column("SELECT id FROM user_ids WHERE id IN ?1", list(user_ids))
+    if len(known) < len(user_ids):
+        session.insert("user_ids", zip(sorted(set(user_ids).difference(known))))
+        session.count("users", len(user_ids) - len(known))
 
 
-def unsorted(blocks: Iterable[str]) -> Iterable[list[str]]:
-    return csv.reader(io.StringIO("".join(blocks), newline=""))
+def of_user(session: Session, user_id: str) -> list[Block]:
+    rows = session.run(f"SELECT blocks.* {OF_USER}", user_id, 0)
+    return sorted(map(Block._make, rows))
 
 
-def event(line: Sequence[Any]) -> Event:
-    _, user, item, type_, rating, value, time, group, event_id, recommendation_id, _ = line
-    return Event(
-        user,
-        item,
-        type_ or None,
-        float(rating) if rating else None,
-        float(value) if value else None,
-        float(time) if time else None,
-        group or None,
-        event_id or None,
-        recommendation_id or None,
-    )
+def delete(session: Session, blocks: Iterable[Block]) -> None:
+    for block in blocks:
+        session.run("DELETE FROM blocks WHERE sequence = ?1", block.sequence)
 
 
-def take(session: Session, user: str) -> list[list[str]]:
-    """Delete a user's blocks and return their lines."""
-    sql = f"DELETE FROM blocks WHERE sequence IN (SELECT sequence {OF_USER}) RETURNING lines"
-    return parse(session.column(sql, user, 0))
+def rewrite(session: Session, block: Block, kept: Sequence[Row]) -> None:
+    """Give a block other lines under the same number, or delete it if there are none."""
+    delete(session, [block])
+    if kept:
+        new = make(block.sequence, kept, block.origin, block.import_id)
+        session.insert("blocks", [new._replace(latest=min(new.latest, block.latest))])
+
+
+def move(session: Session, guest: str, user_id: str) -> int:
+    """Give a guest's blocks to a user under new numbers, and return how many events they hold."""
+    old = of_user(session, guest)
+    size = sum(block.size for block in old)
+    if not size:
+        return 0
+    delete(session, old)
+    first = session.advance(size)
+    arrived = lines.in_order(block.lines for block in old)
+    renumbered = {line[lines.SEQUENCE]: number for number, line in enumerate(arrived, first)}
+    moved = []
+    for number, block in enumerate(old, first):
+        rows = [
+            (renumbered[sequence], user_id, *fields, first_guest or guest)
+            for sequence, _, *fields, first_guest in lines.decode([block.lines])
+        ]
+        moved.append(make(number, rows, block.origin or block.sequence, block.import_id))
+    insert(session, moved)
+    enrol(session, [user_id])
+    return size
 
 
 def drop_guest(session: Session, owner: str, guest: str) -> None:
     """Blank one guest's id in a user's lines."""
-    for number, text in session.run(f"SELECT sequence, lines {OF_USER}", owner, 0):
-        lines = _format([*line[:-1], "" if line[-1] == guest else line[-1]] for line in parse([text]))
-        session.run("UPDATE blocks SET lines = ?1 WHERE sequence = ?2", "".join(lines), number)
-
-
-def _format(rows: Iterable[Row]) -> list[str]:
-    lines: list[str] = []
-    csv.writer(SimpleNamespace(write=lines.append), lineterminator=LINE_END).writerows(rows)
-    return lines
+    for block in of_user(session, owner):
+        if block.origin:
+            own = lines.decode([block.lines])
+            rewrite(session, block, [[*line[:-1], ""] if line[-1] == guest else line for line in own])

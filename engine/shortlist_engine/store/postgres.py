@@ -4,10 +4,9 @@ import re
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
-from itertools import count, islice
-from typing import Any
+from itertools import count
 
 import psycopg
 from psycopg import errors, generators
@@ -17,12 +16,22 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
 
 from shortlist_engine.errors import InvalidInput, OutOfSpace, Unavailable
-from shortlist_engine.store.database import Database, Row, Session, bound
+from shortlist_engine.store.database import (
+    BATCH_CHARACTERS,
+    BATCH_ROWS,
+    Cell,
+    Database,
+    Parameter,
+    Row,
+    Session,
+    bound,
+    characters,
+    fetched,
+)
 
 ANSWER_SECONDS = 2  # for a connection, a request's query, or the start of a transaction
 RETRY_SECONDS = 0.5  # after a failure to connect, calls fail at once for this long
 
-_ROWS_A_TRIP = 10_000
 _DEFAULTS = {  # the URL may override these
     "application_name": "shortlist",
     "connect_timeout": ANSWER_SECONDS,
@@ -32,12 +41,14 @@ _DEFAULTS = {  # the URL may override these
 }
 # Plans are made once and must stay good while tables grow from nothing, hence no sequential scans by choice.
 # Bitmaps and memos take longer to set up than a request's few rows take to read.
-# The keepalives free the write lock when its holder's machine dies.
+# The keepalives free the write lock when its holder's machine dies. Idle timeouts would end a lock's
+# session while its holder works.
 _SETTINGS = """
     SET search_path = shortlist; SET client_encoding = 'UTF8'; SET extra_float_digits = 3;
     SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off;
     SET enable_bitmapscan = off; SET enable_memoize = off; SET cursor_tuple_fraction = 1;
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5;
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name LIKE 'idle%session_timeout';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
 _DIALECT = {
@@ -46,9 +57,16 @@ _DIALECT = {
     "text": 'TEXT COLLATE "C" NOT NULL',
     "appended": "",
     "keyed": "",
-    "blocks_by_owner": "owner, era",
-    "blocks_by_era": "blocks",
+    "blocks_by_owner": "owner, segment",
+    "blocks_by_time": "latest, sequence",
+    "blocks_by_segment": "blocks",
 }
+# Takes the write lock, and names the copy of the data. A fail-over, a recovery or a loaded dump changes it.
+_LOCK = """
+    SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), oid, to_regclass('state')::oid),
+        pg_advisory_xact_lock(hashtextextended('shortlist', 0))
+    FROM pg_database WHERE datname = current_database()
+"""
 
 
 @lru_cache
@@ -58,7 +76,7 @@ def _translate(sql: str) -> str:
 
 
 class PostgresSession(Session):
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: dict[str, Cell]) -> None:
         self.connection = psycopg.connect(autocommit=True, prepare_threshold=1, **settings)
         self._cursor = psycopg.RawCursor(self.connection)
         self._loader = Transformer(self.connection)
@@ -71,11 +89,11 @@ class PostgresSession(Session):
             self.connection.close()
             raise
 
-    def run(self, sql: str, *parameters: Any) -> list[Any]:
+    def run(self, sql: str, *parameters: Parameter) -> list[Cell]:
         cursor = self._cursor.execute(_translate(sql), bound(parameters) or None)
         return cursor.fetchall() if cursor.rownumber is not None else []
 
-    def run_promptly(self, sql: str, *parameters: str | int) -> list[Any]:
+    def run_promptly(self, sql: str, *parameters: str | int) -> list[Cell]:
         """Like `run`, but give up on a server that is reachable and does not answer.
 
         It is on the path of every request, where a cursor would cost as much as the round trip.
@@ -91,25 +109,24 @@ class PostgresSession(Session):
         self._loader.set_pgresult(result)
         return self._loader.load_rows(0, result.ntuples, tuple)
 
-    def stream(self, sql: str, *parameters: Any) -> Iterator[list[Any]]:
-        # The cursor ends with the transaction.
+    def stream(self, sql: str, *parameters: Parameter) -> Iterator[list[Cell]]:
+        # A cursor that is not read to its end goes with the transaction.
         name = f"stream_{next(self._streams)}"
         declare = f"DECLARE {name} NO SCROLL CURSOR FOR {_translate(sql)}"
         self._cursor.execute(declare, bound(parameters), prepare=False)
-        while rows := self._cursor.execute(f"FETCH {_ROWS_A_TRIP} FROM {name}", prepare=False).fetchall():
-            yield rows
+        yield from fetched(lambda n: self._cursor.execute(f"FETCH {n} FROM {name}", prepare=False).fetchall())
+        self._cursor.execute(f"CLOSE {name}", prepare=False)
 
     def insert(self, table: str, rows: Iterable[Row], on_conflict: str = "") -> None:
-        remaining = iter(rows)
-        while chunk := list(islice(remaining, _ROWS_A_TRIP)):
-            if on_conflict:
+        if on_conflict:
+            for chunk in _chunks(rows):
                 cells = ", ".join(f"(cells ->> {n})::{_type(value)}" for n, value in enumerate(chunk[0]))
                 source = f"SELECT {cells} FROM jsonb_array_elements(?1::jsonb) AS cells"
                 self.run(f"INSERT INTO {table} {source} {on_conflict}", chunk)
-            else:
-                with self._cursor.copy(f"COPY {table} FROM STDIN") as copy:
-                    for row in chunk:
-                        copy.write_row(row)
+        elif rows := list(rows):
+            with self._cursor.copy(f"COPY {table} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
 
     def has_table(self, name: str) -> bool:
         return bool(
@@ -132,11 +149,7 @@ class PostgresDatabase(Database):
     """
 
     def __init__(self, url: str) -> None:
-        try:
-            self._settings = _DEFAULTS | conninfo_to_dict(url)
-        except psycopg.ProgrammingError:
-            # Its message would quote the password.
-            raise InvalidInput("the store's URL is not of the form postgresql://user@host/database") from None
+        self._settings = _DEFAULTS | _parse(url)
         self._idle: list[PostgresSession] = []
         self._turn = threading.Lock()
         self._retry_at = 0.0
@@ -145,7 +158,7 @@ class PostgresDatabase(Database):
             with self.writing() as session:
                 session.run("CREATE SCHEMA IF NOT EXISTS shortlist")
 
-    def query(self, sql: str, *parameters: str | int) -> list[Any]:
+    def query(self, sql: str, *parameters: str | int) -> list[Cell]:
         with self._failures():
             session, rows = self._start(sql, *parameters)
         self._idle.append(session)
@@ -158,7 +171,9 @@ class PostgresDatabase(Database):
     def writing(self) -> Iterator[Session]:
         # Threads queue here, so that a process spends one connection on waiting for the lock.
         with self._turn, self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED") as session:
-            session.run("SELECT pg_advisory_xact_lock(hashtextextended('shortlist', 0))")
+            copy = session.value(_LOCK)
+            if self.check_copy:
+                self.check_copy(session, copy, False)
             yield session
 
     @contextmanager
@@ -196,7 +211,7 @@ class PostgresDatabase(Database):
                 raise
         self._idle.append(session)
 
-    def _start(self, sql: str, *parameters: Any) -> tuple[PostgresSession, list[Any]]:
+    def _start(self, sql: str, *parameters: str | int) -> tuple[PostgresSession, list[Cell]]:
         """A session that has run its first statement, and that statement's rows."""
         while True:
             try:
@@ -249,6 +264,32 @@ class PostgresDatabase(Database):
         ) as error:
             cause = str(error).partition("\n")[0]
             raise Unavailable(f"PostgreSQL failed ({cause}); check the server and try again") from error
+
+
+def _parse(url: str) -> dict[str, Cell]:
+    """The URL's settings. libpq's errors would quote it, or the part that a password has spilt into."""
+    with suppress(psycopg.ProgrammingError, UnicodeError):
+        settings = conninfo_to_dict(url)
+        host, port, name = (str(settings.get(part, "")) for part in ("host", "port", "dbname"))
+        if "@" not in host + name and re.fullmatch(r"[\d,]*", port):
+            return settings
+    raise InvalidInput(
+        "the store's URL is not of the form postgresql://user:password@host:port/database; "
+        "in a password, write @ as %40, / as %2F and % as %25"
+    )
+
+
+def _chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """The rows in runs that are well within the 256 MB that one jsonb value holds."""
+    chunk, size = [], 0
+    for row in rows:
+        chunk.append(row)
+        size += characters(row)
+        if len(chunk) == BATCH_ROWS or size > BATCH_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 def _type(value: str | int | float) -> str:

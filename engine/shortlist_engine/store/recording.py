@@ -5,8 +5,6 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
-from itertools import repeat
-from typing import Any
 
 from shortlist_engine.data import validation
 from shortlist_engine.data.records import Event, Written
@@ -21,7 +19,7 @@ _USER, _ITEM, _TIME, _ID = map(Event._fields.index, ("user", "item", "time", "ev
 class Recorder:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiting: deque[tuple[list[Any], Future[Written]]] = deque()
+        self._waiting: deque[tuple[list[Row], Future[Written]]] = deque()
         self._leading = threading.Lock()
 
     def record(self, events: Sequence[Event]) -> Written:
@@ -31,7 +29,7 @@ class Recorder:
         now = f"{time.time():.6f}"  # as text, so that it is formatted once
         columns["time"] = [now if given is None else given for given in columns["time"]]
         outcome: Future[Written] = Future()
-        self._waiting.append((list(zip(*columns.values(), repeat(None))), outcome))
+        self._waiting.append((list(zip(*columns.values(), strict=True)), outcome))
         with self._leading:
             if not outcome.done():
                 self._commit_waiting()

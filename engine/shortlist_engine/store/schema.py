@@ -1,13 +1,12 @@
 """The tables, and the migrations that lead to them. docs/storage.md explains the design."""
 
+import json
 import secrets
+from collections import Counter
 
 from shortlist_engine.errors import InvalidInput
+from shortlist_engine.store import blocks, lines
 from shortlist_engine.store.database import Database, Session
-
-# Sequence numbers to an era. SQLite indexes blocks by era and then by user, so that a batch of
-# events by many users rewrites the few pages of the newest era, and not a page for each event.
-ERA = 65_536
 
 # Entry n takes a store from version n to n + 1. Append to the list; never edit a released entry.
 MIGRATIONS = [
@@ -19,7 +18,7 @@ MIGRATIONS = [
     CREATE TABLE blocks (
         sequence {integer} PRIMARY KEY, era {integer}, owner {text}, size {integer}, lines {text}
     ) {appended};
-    CREATE INDEX blocks_by_owner ON blocks ({blocks_by_owner});
+    CREATE INDEX blocks_by_owner ON blocks (owner);
     CREATE TABLE event_ids (id {text} PRIMARY KEY) {keyed};
     CREATE TABLE items (
         id {text} PRIMARY KEY, created {integer}, sequence {integer}, deleted {integer}, attributes {text}
@@ -42,9 +41,50 @@ MIGRATIONS = [
     ) {keyed}
     """,
     "CREATE TABLE restores (kept {integer}, resumed {integer} PRIMARY KEY) {appended}",
+    """
+    ALTER TABLE state ADD COLUMN scrubbed {integer} DEFAULT 0;
+    ALTER TABLE state ADD COLUMN copy {text} DEFAULT '';
+    ALTER TABLE state ADD COLUMN events {integer} DEFAULT 0;
+    ALTER TABLE state ADD COLUMN users {integer} DEFAULT 0;
+    ALTER TABLE state ADD COLUMN items {integer} DEFAULT 0;
+    ALTER TABLE state ADD COLUMN links {integer} DEFAULT 0;
+    ALTER TABLE items ADD COLUMN listing {integer} DEFAULT 0;
+    ALTER TABLE kinds ADD COLUMN holders {integer} DEFAULT 0;
+    ALTER TABLE tombstones RENAME COLUMN horizon TO cutoff;
+    CREATE INDEX marks_by_sequence ON marks (sequence);
+
+    DROP TABLE eras;
+    DROP INDEX blocks_by_owner;
+    ALTER TABLE blocks RENAME TO old_blocks;
+    CREATE TABLE segments (segment {integer} PRIMARY KEY) {appended};
+    CREATE TABLE blocks (
+        sequence {integer} PRIMARY KEY, segment {integer}, owner {text}, size {integer}, origin {integer},
+        import_id {integer}, earliest {real}, latest {real}, lines {text}
+    ) {appended};
+    CREATE INDEX blocks_by_owner ON blocks ({blocks_by_owner});
+    CREATE INDEX blocks_by_time ON blocks ({blocks_by_time});
+    CREATE INDEX blocks_by_origin ON blocks (origin) WHERE origin > 0;
+    CREATE TABLE user_ids (id {text} PRIMARY KEY) {keyed};
+    CREATE TABLE imports (
+        id {integer} PRIMARY KEY, source {text}, time {real}, stored {integer}, duplicates {integer},
+        undone {integer}, first {integer}, last {integer}
+    ) {appended};
+    CREATE TABLE watermarks (source {text} PRIMARY KEY, value {text}) {keyed};
+
+    UPDATE items SET listing = 1 WHERE length(attributes) > 2 OR deleted = 1;
+    INSERT INTO user_ids SELECT owner FROM old_blocks UNION SELECT id FROM users;
+    UPDATE state SET
+        events = (SELECT coalesce(sum(size), 0) FROM old_blocks),
+        users = (SELECT count(*) FROM user_ids),
+        items = (SELECT count(*) FROM items WHERE deleted = 0),
+        links = (SELECT count(*) FROM links)
+    """,
 ]
 VERSION = len(MIGRATIONS)
-TABLES = "state eras blocks event_ids items users kinds links merges marks tombstones restores".split()  # noqa: SIM905
+TABLES = [
+    *("state", "restores", "imports", "watermarks", "marks", "tombstones"),
+    *("segments", "blocks", "event_ids", "items", "users", "user_ids", "kinds", "links", "merges"),
+]
 
 
 def prepare(database: Database) -> None:
@@ -54,12 +94,15 @@ def prepare(database: Database) -> None:
             return
     with database.writing() as session:
         found = version(session)  # another process may have come first
-        for migration in MIGRATIONS[found:]:
+        for number, migration in enumerate(MIGRATIONS[found:], found + 1):
             for statement in migration.split(";"):
                 session.run(statement)
-        if found == 0:
-            identity = secrets.token_hex(16)
-            session.insert("state", [(VERSION, identity, 0, 0, identity)])
+            if number == 1:
+                identity = secrets.token_hex(16)
+                session.insert("state", [(number, identity, 0, 0, identity)])
+            elif number == 3:
+                _convert_blocks(session)
+                _count_holders(session)
         session.run("UPDATE state SET version = ?1", VERSION)
 
 
@@ -72,3 +115,23 @@ def version(session: Session) -> int:
             "upgrade Shortlist"
         )
     return found
+
+
+def _convert_blocks(session: Session) -> None:
+    """Version 3 gives each line a price, before its guest, and each block its times."""
+    for rows in session.stream("SELECT sequence, lines FROM old_blocks ORDER BY sequence"):
+        converted = []
+        for number, text in rows:
+            own = [[*fields, "", guest] for *fields, guest in lines.decode([text])]
+            # Where a merged block came from was not kept, so it is taken to be among the oldest.
+            converted.append(blocks.make(number, own, origin=int(any(line[-1] for line in own))))
+        blocks.insert(session, converted)
+    session.run("DROP TABLE old_blocks")
+
+
+def _count_holders(session: Session) -> None:
+    for side in ("item", "user"):
+        batches = session.stream(f"SELECT attributes FROM {side}s")
+        holders = Counter(name for rows in batches for (text,) in rows for name in json.loads(text))
+        for name, count in holders.items():
+            session.run("UPDATE kinds SET holders = ?1 WHERE side = ?2 AND name = ?3", count, side, name)

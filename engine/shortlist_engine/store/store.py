@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from shortlist_engine.data import validation
 from shortlist_engine.data.records import (
+    Attributes,
     CatalogueChanges,
     Event,
+    EventBatch,
+    Import,
     Kind,
     Link,
+    Overlap,
     Side,
     Tables,
     UserChanges,
@@ -21,49 +25,40 @@ from shortlist_engine.data.records import (
 )
 from shortlist_engine.errors import InvalidInput, NotReady
 from shortlist_engine.store import (
-    attributes,
     entities,
-    fresh,
+    feed,
+    lineage,
     schema,
     tombstones,
     transfer,
+    user_changes,
     users,
 )
-from shortlist_engine.store.attributes import Attributes
-from shortlist_engine.store.changes import ItemChanges
 from shortlist_engine.store.database import Database
+from shortlist_engine.store.entities import Rows
+from shortlist_engine.store.item_changes import ItemChanges
+from shortlist_engine.store.kinds import known as known_kinds
 from shortlist_engine.store.recording import Recorder
-from shortlist_engine.store.sqlite import SqliteDatabase
+from shortlist_engine.store.sqlite import SqliteDatabase, disk_failures
+from shortlist_engine.store.tombstones import Removals
 
 if TYPE_CHECKING:
     import polars as pl
 
 FILE = "store.db"  # in the data directory
 
-Rows = Iterable[tuple[str, Attributes]]
-
-_COUNTS = """
-    SELECT
-        (SELECT coalesce(sum(size), 0) FROM blocks),
-        (SELECT count(*) FROM (SELECT owner FROM blocks UNION SELECT id FROM users) AS known),
-        (SELECT count(*) FROM items WHERE deleted = 0),
-        (SELECT count(*) FROM links),
-        sequence
-    FROM state
-"""
-
 
 def open_store(directory: Path, url: str | None = None) -> Store:
     """The store in `directory`, or in the PostgreSQL database at `url`. It is created if absent."""
     if not url:
-        return Store(SqliteDatabase(Path(directory, FILE)))
+        return Store(SqliteDatabase(Path(directory, FILE)), Path(directory))
     try:
         from shortlist_engine.store.postgres import PostgresDatabase
     except ImportError as error:
         raise NotReady(
             "a store on PostgreSQL needs psycopg; install Shortlist with the extra `postgres`"
         ) from error
-    return Store(PostgresDatabase(url))
+    return Store(PostgresDatabase(url), Path(directory))
 
 
 class Store:
@@ -72,11 +67,12 @@ class Store:
     Every write is all or nothing, is on disk when it returns, and raises the sequence number.
     """
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, directory: Path) -> None:
         schema.prepare(database)
-        self._database = database
+        database.check_copy = lineage.check_copy
+        self._database, self._directory = database, directory
         self._recorder = Recorder(database)
-        self._fresh = fresh.Reader(database)
+        self._user_changes = user_changes.UserChangeReader(database)
         self._item_changes = ItemChanges(0)
 
     def __enter__(self) -> Self:
@@ -94,13 +90,42 @@ class Store:
         """Store live events. One whose id is known is a duplicate, and one with no time happens now."""
         return self._recorder.record(events)
 
-    def import_events(self, frame: pl.DataFrame) -> Written:
-        """Store a file's events. A row with no id is identified by its content and its occurrence number."""
-        from shortlist_engine.store import frames
+    def import_events(
+        self, frames: pl.DataFrame | Iterable[pl.DataFrame], source: str = "", overlap: Overlap = "repeat"
+    ) -> Written:
+        """Store a file's events, of any number. A row with no id is known by its content and its occurrence.
 
-        frame = frames.checked(frame)
+        All frames are read before anything is written. `source` names the file in the list of imports.
+        """
+        import polars as pl
+
+        from shortlist_engine.store import importing
+        from shortlist_engine.store.spool import Spool
+
+        with closing(Spool(self._directory if self._directory.is_dir() else None)) as spool:
+            for frame in [frames] if isinstance(frames, pl.DataFrame) else frames:
+                with disk_failures(self._directory):
+                    spool.add(frame)
+            with self._database.writing() as session:
+                return importing.import_events(session, spool, source, overlap)
+
+    def imports(self) -> list[Import]:
+        """The imports that stored events, oldest first."""
+        rows = self._database.query(
+            "SELECT id, source, time, stored, duplicates, undone FROM imports ORDER BY id"
+        )
+        return [Import._make([*fields, bool(undone)]) for *fields, undone in rows]
+
+    def watermark(self, source: str) -> str | None:
+        """How far an incremental import has read."""
+        rows = self._database.query("SELECT value FROM watermarks WHERE source = ?1", source)
+        return rows[0][0] if rows else None
+
+    def set_watermark(self, source: str, value: str) -> None:
         with self._database.writing() as session:
-            return frames.import_events(session, frame)
+            session.insert(
+                "watermarks", [(source, value)], "ON CONFLICT (source) DO UPDATE SET value = excluded.value"
+            )
 
     def export_events(self) -> pl.DataFrame:
         """Every field of every event, in the order they arrived."""
@@ -112,15 +137,31 @@ class Store:
     # Items, users and links
 
     def upsert(self, side: Side, rows: Rows, kinds: dict[str, Kind] | None = None) -> int:
-        """Replace items or users, and return how many. `kinds` is for attributes not seen before."""
-        return self._write_rows(entities.upsert, side, rows, kinds)
+        """Replace items or users, and return how many. An item stays hidden unless its row has `hidden`.
+
+        `kinds` are used in place of inferred ones.
+        """
+        with self._database.writing() as session:
+            return len(entities.write(session, side, rows, kinds or {}))
 
     def patch(self, side: Side, rows: Rows, kinds: dict[str, Kind] | None = None) -> int:
         """Like `upsert`, but keep the attributes not named, and remove those set to None.
 
         A deleted item stays deleted, and is not counted.
         """
-        return self._write_rows(entities.patch, side, rows, kinds)
+        with self._database.writing() as session:
+            return len(entities.write(session, side, rows, kinds or {}, patch=True))
+
+    def replace_catalogue(
+        self, rows: Rows, kinds: dict[str, Kind] | None = None, patch: bool = False, force: bool = False
+    ) -> tuple[int, int]:
+        """Write items and hide all others until they are listed again. Returns how many of each.
+
+        A feed that looks cut short is refused, unless `force` is set.
+        """
+        with self._database.writing() as session:
+            listed = entities.write(session, "item", rows, kinds or {}, patch, feed=True)
+            return len(listed), entities.hide_others(session, listed, force)
 
     def delete(self, side: Side, ids: Iterable[str]) -> int:
         """Delete items until their next upsert, or users with their events and links. Returns how many."""
@@ -136,14 +177,21 @@ class Store:
         with self._database.reading() as session:
             return entities.get(session, side, ids)
 
+    def undescribed(self, item_ids: Iterable[str]) -> set[str]:
+        """Those of these items that only events have named."""
+        sql = f"SELECT id FROM items WHERE id IN ?1 AND deleted = 0 AND listing = {entities.NAMED}"
+        with self._database.reading() as session:
+            return set(session.column(sql, list(item_ids)))
+
     def user_ids(self) -> list[str]:
         """Every user who has events, attributes or links, sorted."""
         with self._database.reading() as session:
             return users.ids(session)
 
     def kinds(self, side: Side) -> dict[str, Kind]:
+        """The kinds of the attributes that some item, or some user, has."""
         with self._database.reading() as session:
-            return attributes.kinds(session, side)
+            return known_kinds(session, side, unused=False)
 
     def add_links(self, side: Side, links: Iterable[Link]) -> int:
         """Add links or change their weights, and return how many."""
@@ -173,8 +221,28 @@ class Store:
         validation.check_id("user", user)
         with self._database.writing() as session:
             erased = users.forget(session, user, time.time())
-        self._database.scrub()
+        self.scrub()
         return erased
+
+    def scrub(self) -> None:
+        """Clear erased users' bytes from the files, if an erasure was cut short before it could."""
+        [(erasure, scrubbed)] = self._database.query("SELECT erasure, scrubbed FROM state")
+        if scrubbed < erasure:
+            self._database.scrub()
+            with self._database.writing() as session:
+                session.run("UPDATE state SET scrubbed = ?1 WHERE scrubbed < ?1", erasure)
+
+    def removed(self, user_ids: Iterable[str], after: int) -> set[str]:
+        """Those of these users who were forgotten, deleted or merged away after a sequence number."""
+        with self._database.reading() as session:
+            return {
+                user for user, sequence in tombstones.resets(session, user_ids).items() if sequence > after
+            }
+
+    def removals_after(self, known: int | Removals) -> Removals:
+        """Everyone who lost data after a sequence number, or an earlier answer brought up to date."""
+        with self._database.reading() as session:
+            return tombstones.extended(session, Removals(known) if isinstance(known, int) else known)
 
     def forgotten(self, user_ids: Iterable[str]) -> set[str]:
         """Those of these users who have a tombstone."""
@@ -187,12 +255,19 @@ class Store:
 
     # Training and serving
 
-    def read(self) -> Tables:
-        """All that training needs, at one sequence number. `items` includes those only named by events."""
+    def read(self, until: int | None = None) -> Tables:
+        """All that training needs, at one moment. Events written after `until` are left out."""
         from shortlist_engine.store import frames
 
         with self._database.reading() as session:
-            return frames.tables(session)
+            return frames.tables(session, until)
+
+    def sample_events(self, limit: int, after: int = 0) -> pl.DataFrame:
+        """The events written after `after`, as `read` gives them, or a sample of about `limit` of them."""
+        from shortlist_engine.store import frames
+
+        with self._database.reading() as session:
+            return frames.sample(session, limit, after)
 
     def sequence(self) -> int:
         """The number of the newest write, or 0."""
@@ -200,12 +275,25 @@ class Store:
 
     def fresh(self, user_id: str | None, since: int, checked: int | None = None) -> UserChanges:
         """What was written about a user after `since`, and a glimpse of the catalogue after `checked`."""
-        return self._fresh.read(user_id, since, checked)
+        return self._user_changes.read(user_id, since, checked)
+
+    def events_after(self, after: int, limit: int) -> EventBatch:
+        """About `limit` of the events written next. Following on from `.sequence` gives each once."""
+        with self._database.reading() as session:
+            return feed.events_after(session, after, limit)
+
+    def latest_events(self, after: int, limit: int) -> EventBatch:
+        """Of the events written after `after`, about the `limit` with the latest times, in bounded time.
+
+        A time in the future counts as the moment that it was written. `.sequence` is the store's.
+        """
+        with self._database.reading() as session:
+            return feed.latest_events(session, after, limit)
 
     def changed_users(self, user_ids: list[str], since: int) -> set[str]:
         """Those of many users for whom `fresh` has anything to tell."""
         with self._database.reading() as session:
-            return fresh.changed(session, user_ids, since)
+            return user_changes.changed(session, user_ids, since)
 
     def catalogue_changes(self, snapshot: int, since: int) -> CatalogueChanges:
         """What became of items after `since`, for a server whose snapshot ends at `snapshot`."""
@@ -223,10 +311,8 @@ class Store:
         return self._database.query("SELECT identity FROM state")[0][0]
 
     def counts(self) -> dict[str, int]:
-        """The sizes of the tables, which takes a pass over them."""
         names = ("events", "users", "items", "links", "sequence")
-        with self._database.reading() as session:
-            return dict(zip(names, map(int, session.run(_COUNTS)[0]), strict=True))
+        return dict(zip(names, self._database.query(f"SELECT {', '.join(names)} FROM state")[0], strict=True))
 
     def backup(self, path: Path) -> None:
         """Write the store as of one moment to one file, while reads and writes go on."""
@@ -244,6 +330,12 @@ class Store:
         """For each restore, the last sequence number that it kept and the one that it went on from."""
         return self._database.query("SELECT kept, resumed FROM restores ORDER BY resumed")
 
+    def resume_after(self, sequence: int) -> None:
+        """If the store is behind a write that a snapshot has seen, treat the loss as a restore."""
+        if self.sequence() < sequence:
+            with self._database.writing() as session:
+                lineage.resume_after(session, sequence)
+
     def copy_to(self, other: Store) -> None:
         """Copy everything into an empty store, with the identity and sequence numbers that snapshots need."""
         transfer.copy(self._database, other._database)
@@ -251,14 +343,6 @@ class Store:
     def exclusive(self, name: str) -> AbstractContextManager[bool]:
         """Try, without waiting, for a lock shared by all who use this store. Yields whether it is held."""
         return self._database.exclusive(name)
-
-    def _write_rows(
-        self, write: Callable[..., int], side: Side, rows: Rows, kinds: dict[str, Kind] | None
-    ) -> int:
-        rows = list(rows)
-        ids = _checked_ids(side, (id_ for id_, _ in rows))
-        with self._database.writing() as session:
-            return write(session, side, ids, [values for _, values in rows], kinds or {})
 
 
 def _checked_ids(side: Side, ids: Iterable[str]) -> list[str]:

@@ -1,23 +1,38 @@
 """What the store remembers of users without naming them: erasures, and changes that leave no row."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 
 from shortlist_engine.store.database import Session
 
 Subject = Literal["user", "event"]
+# All of a user was taken away, some of their events were, or their links changed.
+Change = Literal["reset", "trimmed", "links"]
 
 KEEP_LATEST = "ON CONFLICT (digest) DO UPDATE SET " + ", ".join(
     f"{name} = CASE WHEN excluded.{name} > tombstones.{name} THEN excluded.{name} ELSE tombstones.{name} END"
-    for name in ("sequence", "erased", "horizon")
+    for name in ("sequence", "erased", "cutoff")
 )
 
 
 class Tombstone(NamedTuple):
     sequence: int
     erased: float  # when
-    horizon: float  # that time, or the time of the newest erased event if it lies in the future
+    cutoff: float  # that time, or the time of the newest erased event if it lies in the future
+
+
+@dataclass(frozen=True)
+class Removals:
+    """The users who lost events or all their data after some write, as hashes. Test an id with `in`."""
+
+    sequence: int  # complete up to this write
+    salt: str = ""
+    digests: frozenset[str] = frozenset()
+
+    def __contains__(self, user_id: str) -> bool:
+        return bool(self.digests) and digest(self.salt, user_id) in self.digests
 
 
 def digest(salt: str, name: str, subject: Subject = "user") -> str:
@@ -43,7 +58,7 @@ def add(session: Session, names: Iterable[str], subject: Subject, tombstone: Tom
     )
 
 
-def mark(session: Session, users: Iterable[str], change: Literal["reset", "links"], sequence: int) -> None:
+def mark(session: Session, users: Iterable[str], change: Change, sequence: int) -> None:
     """Note a change that leaves no row of its own to find, such as a deletion."""
     salt = session.value("SELECT identity FROM state")
     session.insert(
@@ -61,3 +76,10 @@ def resets(session: Session, users: Iterable[str]) -> dict[str, int]:
         "SELECT digest, sequence FROM marks WHERE change = 'reset' AND digest IN ?1", list(named)
     )
     return {named[key]: sequence for key, sequence in rows}
+
+
+def extended(session: Session, known: Removals) -> Removals:
+    [(sequence, salt)] = session.run("SELECT sequence, identity FROM state")
+    sql = "SELECT digest FROM marks WHERE sequence > ?1 AND change <> 'links'"
+    new = session.column(sql, known.sequence)
+    return Removals(sequence, salt, known.digests.union(new) if new else known.digests)

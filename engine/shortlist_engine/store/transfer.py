@@ -74,10 +74,12 @@ def restore(path: Path, target: Database, after: int) -> None:
 
 
 def _replace(reader: Session, writer: Session) -> None:
+    own_copy = writer.value("SELECT copy FROM state")
     for table in schema.TABLES:
         writer.run(f"DELETE FROM {table}")
         for rows in reader.stream(f"SELECT * FROM {table}"):
             writer.insert(table, rows)
+    writer.run("UPDATE state SET copy = ?1", own_copy)
 
 
 @contextmanager

@@ -1,27 +1,13 @@
 """Users as wholes: who they are, and the writes that move or remove all that is known of one."""
 
-import json
-from typing import NamedTuple
-
-from shortlist_engine.data.records import Event, Link
-from shortlist_engine.store import blocks, entities, tombstones
-from shortlist_engine.store.attributes import Attributes
+from shortlist_engine.data.records import Attributes, Event, Link
+from shortlist_engine.store import blocks, entities, lines, tombstones
 from shortlist_engine.store.database import Session
-
-
-class _Belongings(NamedTuple):
-    events: list[Event]
-    guests: list[str]  # for each event, the guest that it was first recorded for, or ""
-    attributes: Attributes | None
-    links: list[Link]
-
-    def exist(self) -> bool:
-        return bool(self.events or self.links) or self.attributes is not None
 
 
 def ids(session: Session) -> list[str]:
     return session.column("""
-        SELECT owner FROM blocks UNION SELECT id FROM users
+        SELECT id FROM user_ids
         UNION SELECT source FROM links WHERE side = 'user' UNION SELECT target FROM links WHERE side = 'user'
         ORDER BY 1
     """)
@@ -31,42 +17,46 @@ def ids_in_merges(session: Session) -> list[str]:
     return session.column("SELECT owner FROM merges UNION SELECT guest FROM merges")
 
 
-def merge(session: Session, guest: str, user: str) -> int:
+def guests(session: Session, user_id: str) -> list[str]:
+    return session.column("SELECT guest FROM merges WHERE owner = ?1 ORDER BY guest", user_id)
+
+
+def merge(session: Session, guest: str, user_id: str) -> int:
     """Give a guest's events, attributes and links to a user, whose own attributes and links prevail."""
-    taken = _take(session, guest)
-    if not taken.exist():
+    moved = blocks.move(session, guest, user_id)
+    existed, attributes, links = _remove(session, guest)
+    if not existed:
         return 0
-    if taken.events:
-        pairs = zip(taken.events, taken.guests, strict=True)
-        blocks.append(session, [(user, *event[1:], first or guest) for event, first in pairs])
-    if taken.attributes:
-        own = entities.get(session, "user", [user]).get(user, {})
-        entities.upsert(session, "user", [user], [taken.attributes | own], {})
-    if taken.links:
-        ends = {guest: user}
-        moved = [Link(ends.get(s, s), ends.get(t, t), weight) for s, t, weight in taken.links]
-        apart = [link for link in moved if link.source != link.target]
-        entities.add_links(session, "user", apart + entities.take_links(session, user))
-    names = {guest, *_guests(session, guest)} - {user}
-    session.insert("merges", [(user, name) for name in names], "ON CONFLICT DO NOTHING")
-    return len(taken.events)
+    if attributes:
+        own = entities.get(session, "user", [user_id]).get(user_id, {})
+        entities.write(session, "user", [(user_id, attributes | own)], {})
+    if links:
+        ends = {guest: user_id}
+        renamed = [Link(ends.get(s, s), ends.get(t, t), weight) for s, t, weight in links]
+        apart = [link for link in renamed if link.source != link.target]
+        entities.add_links(session, "user", apart + entities.take_links(session, user_id))
+    names = {guest, *guests(session, guest)} - {user_id}
+    session.insert("merges", [(user_id, name) for name in names], "ON CONFLICT DO NOTHING")
+    return moved
 
 
-def delete(session: Session, user: str) -> bool:
-    taken = _take(session, user)
-    _release_ids(session, taken.events)
-    return taken.exist()
+def delete(session: Session, user_id: str) -> bool:
+    _take_events(session, user_id)
+    return _remove(session, user_id)[0]
 
 
-def forget(session: Session, user: str, now: float) -> int:
+def forget(session: Session, user_id: str, now: float) -> int:
     """Delete a user and the guests merged into them, and leave tombstones. Returns how many events went."""
-    names = [user, *_guests(session, user)]
-    events = [event for name in names for event in _take(session, name).events]
+    names = [user_id, *guests(session, user_id)]
+    events = [event for name in names for event in _take_events(session, name)]
+    for name in names:
+        _remove(session, name)
     session.run("DELETE FROM merges WHERE owner IN ?1", names)
-    _forget_as_guest(session, user)
+    _forget_as_guest(session, user_id)
     tombstone = tombstones.Tombstone(session.advance(), now, max([now, *(e.time or 0.0 for e in events)]))
+    tombstones.mark(session, names, "reset", tombstone.sequence)
     tombstones.add(session, names, "user", tombstone)
-    tombstones.add(session, _release_ids(session, events), "event", tombstone)
+    tombstones.add(session, [event.event_id for event in events if event.event_id], "event", tombstone)
     session.run("UPDATE state SET erasure = sequence")
     return len(events)
 
@@ -77,25 +67,21 @@ def _forget_as_guest(session: Session, guest: str) -> None:
         blocks.drop_guest(session, owner, guest)
 
 
-def _guests(session: Session, user: str) -> list[str]:
-    return session.column("SELECT guest FROM merges WHERE owner = ?1", user)
+def _take_events(session: Session, user_id: str) -> list[Event]:
+    """Delete and return a user's events. Their ids may be used again."""
+    own = blocks.of_user(session, user_id)
+    blocks.delete(session, own)
+    events = [lines.event(line) for line in lines.decode(block.lines for block in own)]
+    session.count("events", -len(events))
+    session.run("DELETE FROM event_ids WHERE id IN ?1", [e.event_id for e in events if e.event_id])
+    return events
 
 
-def _take(session: Session, user: str) -> _Belongings:
-    lines = blocks.take(session, user)
-    texts = session.column("DELETE FROM users WHERE id = ?1 RETURNING attributes", user)
-    taken = _Belongings(
-        [blocks.event(line) for line in lines],
-        [line[-1] for line in lines],
-        json.loads(texts[0]) if texts else None,
-        entities.take_links(session, user),
-    )
-    if taken.exist():
-        tombstones.mark(session, [user], "reset", session.advance())
-    return taken
-
-
-def _release_ids(session: Session, events: list[Event]) -> list[str]:
-    event_ids = [event.event_id for event in events if event.event_id]
-    session.run("DELETE FROM event_ids WHERE id IN ?1", event_ids)
-    return event_ids
+def _remove(session: Session, user_id: str) -> tuple[bool, Attributes, list[Link]]:
+    """Delete a user whose events are gone. Returns whether they existed, their attributes and their links."""
+    enrolled = session.column("DELETE FROM user_ids WHERE id = ?1 RETURNING id", user_id)
+    session.count("users", -len(enrolled))
+    attributes, links = entities.take_user(session, user_id), entities.take_links(session, user_id)
+    if existed := bool(enrolled or links):
+        tombstones.mark(session, [user_id], "reset", session.advance())
+    return existed, attributes, links

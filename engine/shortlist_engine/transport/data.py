@@ -100,6 +100,7 @@ class Data:
                 m.group or None,
                 m.event_id or None,
                 m.recommendation_id or None,
+                m.price if m.HasField("price") else None,
             )
             for m in _batch(messages)
         ]

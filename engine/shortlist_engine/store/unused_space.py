@@ -1,4 +1,4 @@
-"""Zeroes the unused space in a SQLite file's pages. Run as a script, with the file's path.
+"""Zeroes the unused space in a SQLite file's pages. Run as a script, with the path and an offset.
 
 `secure_delete` clears a row where it lies, but when SQLite rebalances a page it can leave copies of rows
 between the page's cell pointers and its cells, and nothing short of rewriting the whole file clears
@@ -13,13 +13,14 @@ import struct
 import sys
 
 UNSUPPORTED = 3  # the exit code for a file whose b-tree pages cannot be told by their first byte
+STEP = 128 << 20  # bytes in one run, so that writers get their turn in between
 
 _HEADER_SIZES = {2: 12, 5: 12, 10: 8, 13: 8}  # by first byte: interior and leaf pages of indexes and tables
 _MOST_PAGES = 2 << 24  # other pages start with a page number, whose first byte is 0 or 1 below this
 _PAGES_A_READ = 256
 
 
-def zero(path: str) -> int:
+def zero(path: str, first: int) -> int:
     with open(path, "r+b", buffering=0) as file:
         descriptor = file.fileno()
         page_size, auto_vacuum = struct.unpack(">16xH34xI", os.pread(descriptor, 56, 0))
@@ -28,7 +29,7 @@ def zero(path: str) -> int:
             return UNSUPPORTED
         zeros = bytes(page_size)
         # The first page has another layout, and holds only the schema.
-        for offset in range(page_size, size, page_size * _PAGES_A_READ):
+        for offset in range(max(first, page_size), min(size, first + STEP), page_size * _PAGES_A_READ):
             pages = os.pread(descriptor, page_size * _PAGES_A_READ, offset)
             for page in range(0, len(pages), page_size):
                 kind, cells, content = struct.unpack_from(">B2xHH", pages, page)
@@ -42,4 +43,4 @@ def zero(path: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(zero(sys.argv[1]))
+    sys.exit(zero(sys.argv[1], int(sys.argv[2])))

@@ -2,11 +2,10 @@
 
 import json
 from collections import defaultdict
-from typing import Any
 
 from shortlist_engine.data import validation
 from shortlist_engine.data.records import Link, UserChanges
-from shortlist_engine.store import blocks, tombstones
+from shortlist_engine.store import blocks, lines, tombstones
 from shortlist_engine.store.database import Database, Session
 
 _RECENT = 100  # everyone's events come along with an answer if they span no more sequence numbers
@@ -29,7 +28,7 @@ _FRESH = f"""
 """
 
 
-class Reader:
+class UserChangeReader:
     """Answers `Store.fresh`."""
 
     def __init__(self, database: Database) -> None:
@@ -43,7 +42,7 @@ class Reader:
             user = ""
         salt, start = self._salt, _NEVER if checked is None else checked
         digest = tombstones.digest(salt, user)
-        texts: defaultdict[str, list[Any]] = defaultdict(list)
+        texts: defaultdict[str, list[str]] = defaultdict(list)
         links = []
         for what, text, number in self._query(_FRESH, user, since, digest, start, start + _RECENT):
             texts[what].append(text)
@@ -54,15 +53,17 @@ class Reader:
         if texts["state"] != [salt]:  # the backup of another store was restored
             [self._salt] = texts["state"]
             return self.read(user, since, checked)
-        reset = "reset" in texts
+        if "trimmed" in texts and since:
+            return self.read(user, 0, checked)
+        reset = "reset" in texts or "trimmed" in texts
         told = checked is not None and sequence <= checked + _RECENT and "items" not in texts
         return UserChanges(
             sequence,
-            [blocks.event(line) for line in blocks.parse(texts["events"])] if "events" in texts else [],
+            [lines.event(line) for line in lines.in_order(texts["events"])] if "events" in texts else [],
             reset,
             json.loads(texts["attributes"][0]) if "attributes" in texts else {} if reset else None,
             sorted(links) if reset or "links" in texts else None,
-            [line[blocks.ITEM] for line in blocks.unsorted(texts["recent"])] if told else None,
+            [line[lines.ITEM] for line in lines.decode(texts["recent"])] if told else None,
         )
 
 

@@ -3,23 +3,23 @@
 import json
 import math
 import threading
-from collections.abc import Iterable
 from itertools import takewhile
 
 from shortlist_engine.data.records import CatalogueChanges, Item, Kind
-from shortlist_engine.store import attributes, blocks, tombstones
+from shortlist_engine.store import entities, feed, kinds, lines, tombstones
 from shortlist_engine.store.database import Database, Session
 
 FIRST_USERS = 50
 
 # Whether any item changed after ?1, and the blocks after ?2 and up to ?3.
-_GLANCE = """
+_POLL = """
     SELECT 'state', '', '', sequence FROM state
     UNION ALL SELECT 'kind', name, kind, 0 FROM kinds WHERE side = 'item'
     UNION ALL SELECT 'events', lines, '', 0 FROM blocks WHERE sequence > ?2 AND sequence <= ?3
     UNION ALL SELECT 'items', '', '', 0 WHERE (SELECT max(sequence) FROM items) > ?1
 """
-_GLANCE_EVENTS = 10_000
+_POLL_EVENTS = 10_000
+_CATCH_UP_EVENTS = 30_000
 
 
 class ItemChanges:
@@ -27,6 +27,7 @@ class ItemChanges:
 
     Events have no index by item, which would cost every write a page for each event. So the first users
     of new items are gathered here, by reading each later block once, and only while there are new items.
+    After a flood of events, or long after training, only the latest of them are read.
     """
 
     def __init__(self, snapshot: int) -> None:
@@ -39,10 +40,10 @@ class ItemChanges:
     def after(self, database: Database, since: int) -> CatalogueChanges:
         with self._lock:
             items: list[Item] = []
-            kinds = self._glance(database, since)
-            if kinds is None:
+            known = self._poll(database, since)
+            if known is None:
                 with database.reading() as session:
-                    items, kinds = _items_after(session, since), attributes.kinds(session, "item")
+                    items, known = _items_after(session, since), kinds.known(session, "item")
                     self._catch_up(session)
             touched = list(takewhile(lambda item: self._latest[item] > since, reversed(self._latest)))
             # An item that is written again is placed again, which takes its first users.
@@ -51,16 +52,16 @@ class ItemChanges:
                 with database.reading() as session:
                     self._drop_departed(session, touched)
             first_users = {item: list(_earliest(self._first[item])) for item in touched if self._first[item]}
-            return CatalogueChanges(self._read, items, kinds, first_users)
+            return CatalogueChanges(self._read, items, known, first_users)
 
-    def _glance(self, database: Database, since: int) -> dict[str, Kind] | None:
+    def _poll(self, database: Database, since: int) -> dict[str, Kind] | None:
         """Catch up in one round trip and return the kinds, unless items changed or many events came."""
-        reach = self._read + (_GLANCE_EVENTS if self._first else 0)
-        rows = database.query(_GLANCE, min(since, self._read), self._read, reach)
+        reach = self._read + (_POLL_EVENTS if self._first else 0)
+        rows = database.query(_POLL, min(since, self._read), self._read, reach)
         sequence = max(row[3] for row in rows)
         if any(row[0] == "items" for row in rows) or (self._first and sequence > reach):
             return None
-        self._meet([[text for what, text, _, _ in rows if what == "events"]])
+        self._note([text for what, text, _, _ in rows if what == "events"])
         self._read = sequence
         return {name: kind for what, name, kind, _ in rows if what == "kind"}
 
@@ -69,21 +70,23 @@ class ItemChanges:
         new = session.run("SELECT id, created FROM items WHERE sequence > ?1 AND created > ?1", self._read)
         start = self._read if self._first else min((created - 1 for _, created in new), default=sequence)
         self._first.update((item, {}) for item, _ in new)
-        chunks = session.stream("SELECT lines FROM blocks WHERE sequence > ?1", start)
-        self._meet([text for (text,) in rows] for rows in chunks)
+        if sequence - start <= _CATCH_UP_EVENTS:
+            self._note(session.column("SELECT lines FROM blocks WHERE sequence > ?1", start))
+        else:
+            self._note(feed.latest_blocks(session, start, _CATCH_UP_EVENTS))
         self._read = sequence
 
-    def _meet(self, chunks: Iterable[list[str]]) -> None:
+    def _note(self, texts: list[str]) -> None:
         """Note the events on new items in some blocks. Those of an import are in no order of time."""
         latest: dict[str, int] = {}
-        for texts in chunks:
-            for line in blocks.unsorted(texts):
-                if (users := self._first.get(item := line[blocks.ITEM])) is not None:
-                    number, user = int(line[0]), line[1]
-                    latest[item] = max(number, latest.get(item, 0))
-                    users[user] = min(number, users.get(user, number))
-                    if len(users) > 2 * FIRST_USERS:
-                        self._first[item] = _earliest(users)
+        columns = lines.decode_columns(texts)
+        for sequence, user, item in zip(columns["sequence"], columns["user"], columns["item"], strict=True):
+            if (users := self._first.get(item)) is not None:
+                number = int(sequence)
+                latest[item] = max(number, latest.get(item, 0))
+                users[user] = min(number, users.get(user, number))
+                if len(users) > 2 * FIRST_USERS:
+                    self._first[item] = _earliest(users)
         for item in sorted(latest, key=latest.__getitem__):
             self._latest.pop(item, None)
             self._latest[item] = latest[item]
@@ -96,8 +99,11 @@ class ItemChanges:
 
 
 def _items_after(session: Session, since: int) -> list[Item]:
-    rows = session.run("SELECT id, attributes, deleted FROM items WHERE sequence > ?1", since)
-    return [Item(id_, json.loads(text), bool(deleted)) for id_, text, deleted in sorted(rows)]
+    rows = session.run("SELECT id, attributes, deleted, listing FROM items WHERE sequence > ?1", since)
+    return [
+        Item(id_, json.loads(text), bool(deleted), listing != entities.NAMED)
+        for id_, text, deleted, listing in sorted(rows)
+    ]
 
 
 def _earliest(users: dict[str, int]) -> dict[str, int]:

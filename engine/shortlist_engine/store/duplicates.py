@@ -1,0 +1,130 @@
+"""Finds the rows of an import that the store holds already, though no event id says so."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from shortlist_engine.data.records import AmbiguousOverlap, Event, Overlap
+from shortlist_engine.errors import counted
+from shortlist_engine.store import lines
+from shortlist_engine.store.database import Session
+from shortlist_engine.store.spool import PART_ROWS, without_empty_columns
+
+# What makes two rows the same. The price does not, since a file may have been imported without it.
+_CONTENT = [name for name in Event._fields if name not in ("event_id", "price")]
+# A row that may as well be a second event. A rating given again changes nothing, so it is never in doubt.
+_IN_DOUBT = pl.all_horizontal(pl.col("time", "rating").is_null())
+_PAIR = pl.col("user").hash() ^ pl.col("item").hash(1)
+_LONG_RUN = 50  # so many rows in the order of stored ones are no coincidence
+
+# The subquery reads only the index by owner.
+_OF_USERS = """
+    SELECT lines FROM blocks
+    WHERE sequence IN (SELECT sequence FROM blocks WHERE owner IN ?1 AND sequence + 0 <= ?2)
+"""
+
+
+@dataclass
+class _Matches:
+    """How the rows that equal stored events lie in the file."""
+
+    count: int = 0
+    in_doubt: int = 0
+    first_row: int = 2**62
+    last_sequence: int = 0
+    steps: int = 0  # from one such row to the next
+    equal_steps: int = 0  # those that are as long in the store as in the file
+
+    def add(self, matched: pl.DataFrame) -> None:
+        rows, sequences = matched["row"].to_numpy(), matched["sequence"].to_numpy()
+        shifts = (sequences - rows)[rows.argsort(kind="stable")]
+        self.count += len(rows)
+        self.in_doubt += matched.select(_IN_DOUBT.sum()).item()
+        self.first_row = min(self.first_row, rows.min())
+        self.last_sequence = max(self.last_sequence, sequences.max())
+        self.steps += len(rows) - 1
+        self.equal_steps += (shifts[1:] == shifts[:-1]).sum()
+
+
+class DuplicateFinder:
+    """For one import. The nth copy of a row is a duplicate if the store holds n copies of it."""
+
+    def __init__(self, session: Session, source: str, overlap: Overlap) -> None:
+        self._session, self._source, self._overlap = session, source, overlap
+        [(self._sequence, self._events)] = session.run("SELECT sequence, events FROM state")
+        self._matches = _Matches()
+        self._interleaved = False  # whether new rows lie between those
+
+    def new_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
+        compared = frame.filter(pl.col("event_id").is_null())
+        if self._overlap == "new":
+            compared = compared.filter(~_IN_DOUBT)
+        stored = self._stored(compared).filter(pl.col("event_id").is_null())
+        matched = _paired(compared, stored, _CONTENT)
+        if matched.is_empty():
+            return frame
+        self._matches.add(matched)
+        new = frame.join(matched, "row", "anti", maintain_order="left")
+        self._interleaved |= new["row"].is_between(matched["row"].min(), matched["row"].max()).any()
+        return new
+
+    def check(self, rows: int, stored: int) -> None:
+        """After the last part: refuse to guess whether rows with no time are new."""
+        found = self._matches
+        if self._overlap == "ask" and found.in_doubt and not self._is_repeat(rows, stored):
+            raise AmbiguousOverlap(
+                f"the store already holds {counted(found.in_doubt, 'events')} equal to rows of this file, "
+                "with no time or event id to tell them apart; nothing was stored. Add `--overlap new` if "
+                "they happened again, or `--overlap repeat` if the file repeats what was imported before"
+            )
+
+    def _is_repeat(self, rows: int, stored: int) -> bool:
+        found, run = self._matches, self._session.run
+        if self._interleaved:
+            return False
+        # A stretch of an earlier file, as overlapping exports have.
+        if found.count >= _LONG_RUN and found.equal_steps >= 0.9 * found.steps:
+            return True
+        # An earlier file of this name, perhaps grown since.
+        sizes = run("SELECT stored + duplicates FROM imports WHERE source = ?1 AND undone = 0", self._source)
+        if any(rows - stored >= size and (not stored or found.first_row == 0) for (size,) in sizes):
+            return True
+        # All of a file from before imports were recorded.
+        return not stored and not run("SELECT 1 FROM imports WHERE first <= ?1", int(found.last_sequence))
+
+    def _stored(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The stored events of the rows' users, or if those are many, just the ones on the same items."""
+        found = [lines.decode_frame([])]
+        user_ids = frame["user"].unique().to_list() if self._events else []
+        if user_ids:
+            owners = [
+                *user_ids,
+                *self._session.column("SELECT owner FROM merges WHERE guest IN ?1", user_ids),
+            ]
+            for rows in self._session.stream(_OF_USERS, owners, self._sequence):
+                some = lines.decode_frame(text for (text,) in rows)
+                # A file from before a merge names the guest, and a file from after it names the user.
+                as_guests = some.filter(pl.col("guest").is_not_null()).with_columns(user="guest")
+                found.append(pl.concat([some, as_guests]))
+                if sum(map(len, found[1:])) > 2 * PART_ROWS:
+                    found = [pl.concat(found).filter(_PAIR.is_in(frame.select(_PAIR).to_series().implode()))]
+        return pl.concat(found)
+
+
+def _paired(rows: pl.DataFrame, stored: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The rows that have a stored event of their own with the same keys, and its `sequence`."""
+    if rows.is_empty() or stored.is_empty():
+        return rows.clear().with_columns(sequence=0)
+    filled = {*without_empty_columns(rows).columns, *without_empty_columns(stored).columns}
+    keys = [key for key in keys if key in filled]
+    stored = _with_occurrence(stored.select(*keys, "sequence").sort("sequence"), keys)
+    return _with_occurrence(rows, keys).join(stored, [*keys, "occurrence"], nulls_equal=True)
+
+
+def _with_occurrence(frame: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The frame with a count of the equal rows before each row."""
+    # Counting within groups is slow, so it is kept for the few rows whose hash says that they may repeat.
+    suspects = frame.with_row_index().filter(frame.select(keys).hash_rows().is_duplicated())
+    counts = suspects.select(pl.col("index").cum_count().over(keys) - 1).to_series()
+    occurrence = pl.zeros(frame.height, counts.dtype, eager=True).scatter(suspects["index"], counts)
+    return frame.with_columns(occurrence=occurrence)
