@@ -4,8 +4,9 @@ from datetime import date
 
 import pytest
 
+from shortlist_engine import limits
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.store import Event, Item, Link
+from shortlist_engine.store import Event, Item, Link, entities
 
 
 @pytest.mark.parametrize(
@@ -100,3 +101,85 @@ def test_links_are_directed_and_the_last_weight_wins(store, refused):
     assert (links["user"].rows(), links["item"].rows()) == ([("a", "b", 0.1)], [("b", "a", 1.0)])
     with refused(InvalidInput, "row 2: weight"):
         store.add_links("user", [Link("c", "d"), Link("e", "f", math.inf)])
+
+
+def test_a_feed_that_does_not_mention_hidden_leaves_it(store):
+    store.upsert("item", [("a", {"x": 1}), ("b", {}), ("c", {})])
+    store.patch("item", [(item, {"hidden": True}) for item in "abc"])
+    store.upsert("item", [("a", {"y": 2}), ("b", {"hidden": False}), ("c", {"hidden": None})])
+    assert store.get("item", "abc") == {"a": {"hidden": True, "y": 2}, "b": {"hidden": False}, "c": {}}
+
+
+@pytest.mark.parametrize("side", ["item", "user"])
+@pytest.mark.parametrize(
+    "undo",
+    [
+        lambda store, side: store.patch(side, [("a", {"discount": None})]),
+        lambda store, side: store.patch(side, [("a", {"discount": 10})]),
+        lambda store, side: store.upsert(side, [("a", {})]),
+        lambda store, side: store.delete(side, ["a"]),
+    ],
+    ids=["removed", "corrected", "replaced", "deleted"],
+)
+def test_a_kind_that_a_stray_value_set_can_be_undone(store, refused, side, undo):
+    store.patch(side, [("a", {"discount": "10"})])
+    with refused(InvalidInput, rf"has the kind text.*every {side} that has one \(1 more\)"):
+        store.patch(side, [("b", {"discount": 5})])
+    undo(store, side)
+    store.patch(side, [("b", {"discount": 5})])
+    assert store.kinds(side) == {"discount": "number"}
+
+
+def test_only_a_stated_kind_replaces_one_that_is_in_use(store, refused, monkeypatch):
+    monkeypatch.setattr(entities, "BATCH_ROWS", 1)
+    store.upsert("item", [("a", {"code": 1}), ("b", {"code": 2})])
+    rows = [("a", {"code": "01"}), ("b", {"code": "02"})]
+    with refused(InvalidInput, "has the kind number"):
+        store.upsert("item", rows)
+    with refused(InvalidInput, "1 more"):
+        store.upsert("item", rows[:1] * 2, {"code": "text"})
+    store.upsert("item", rows, {"code": "text"})
+    assert store.get("item", "ab") == dict(rows)
+
+
+def test_attributes_that_no_item_has_do_not_use_up_the_limit(store, refused):
+    store.upsert("item", [("junk", {f"key{n}": 1 for n in range(limits.ATTRIBUTES)})])
+    with refused(InvalidInput, "over the limit"):
+        store.upsert("item", [("a", {"price": 1})])
+    store.delete("item", ["junk"])
+    store.upsert("item", [("a", {"price": 1})])
+    assert store.read().kinds["item"] == {"price": "number"}
+
+
+def test_an_attribute_that_no_item_has_just_now_stays_known_to_filters(store):
+    store.upsert("item", [("a", {"on_sale": True})])
+    store.upsert("item", [("a", {})])
+    assert (store.kinds("item"), store.catalogue_changes(0, 0).kinds) == ({}, {"on_sale": "boolean"})
+
+
+def test_an_item_that_only_events_name_is_told_from_one_with_no_attributes(store):
+    store.record([Event("u", "named"), Event("u", "bare")])
+    store.upsert("item", [("bare", {})])
+    assert store.undescribed(["named", "bare", "unknown"]) == {"named"}
+
+
+@pytest.mark.parametrize("patch", [False, True])
+def test_a_complete_feed_hides_what_it_leaves_out_until_that_is_listed_again(store, patch):
+    feed = [(item, {"x": 1}) for item in "abcde"]
+    store.upsert("item", feed)
+    store.patch("item", [("a", {"hidden": True})])
+    assert store.replace_catalogue(feed[1:4], patch=patch) == (3, 1)
+    store.patch("item", [("e", {"x": 2})])
+    assert store.get("item", "e") == {"e": {"x": 2, "hidden": True}}
+    assert store.replace_catalogue(feed, patch=patch) == (5, 0)
+    assert store.get("item", "ae") == {"a": {"x": 1, "hidden": True}, "e": {"x": 1}}
+
+
+def test_a_complete_feed_that_is_empty_or_cut_short_is_refused(store, refused):
+    feed = [(str(n), {"x": n}) for n in range(100)]
+    store.upsert("item", feed)
+    with refused(InvalidInput, "is empty"):
+        store.replace_catalogue([], force=True)
+    with refused(InvalidInput, "lacks 30 of the 100 items.*--force"):
+        store.replace_catalogue(feed[:70])
+    assert store.replace_catalogue(feed[:70], force=True) == (70, 30)

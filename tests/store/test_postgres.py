@@ -5,6 +5,7 @@ import socket
 import socketserver
 import threading
 import time
+import traceback
 
 import pytest
 
@@ -75,7 +76,29 @@ def test_a_migration_that_alters_a_table_fails_no_later_call(store):
             session.run("ALTER TABLE restores ADD COLUMN IF NOT EXISTS later BIGINT")
 
 
-def test_a_malformed_url_is_refused_without_showing_its_password(place):
-    with pytest.raises(InvalidInput) as raised:
-        open_store(place[0], "mysql://user:hunter2@127.0.0.1/shop")
-    assert "hunter2" not in str(raised.value)
+@pytest.mark.parametrize(
+    "password", ["hun@ter2", "hun/ter2", "1/ter2", "h@n/ter2", "hun%ter2", "%ffter2", "h?n#ter2"]
+)
+@pytest.mark.parametrize("scheme", ["postgresql", "mysql"])
+def test_no_part_of_a_password_is_shown(place, relay, scheme, password):
+    relay.state = "down"
+    address = f"hostaddr=127.0.0.1&port={relay.server_address[1]}"  # wherever the rest is taken to point
+    with pytest.raises((InvalidInput, Unavailable)) as raised:
+        open_store(place[0], f"{scheme}://user:{password}@127.0.0.1/shop?{address}")
+    shown = "".join(traceback.format_exception(raised.value))
+    assert "ter2" not in shown and "hun" not in shown
+
+
+def test_a_lock_outlasts_the_servers_idle_timeout(place):
+    url = psycopg.conninfo.make_conninfo(place[1], options="-c idle_session_timeout=300")
+    with open_store(place[0], url) as store, store.exclusive("training") as held:
+        time.sleep(1)
+        with store.exclusive("training") as again:
+            assert (held, again) == (True, False)
+
+
+def test_a_batch_larger_than_one_jsonb_value_is_stored(store):
+    # As much text as 10,000 items with 1,536 floats each, which would take a minute to check.
+    text = "x" * 30_000
+    assert store.upsert("item", [(str(n), {"text": text}) for n in range(10_000)]) == 10_000
+    assert store.get("item", ["9999"]) == {"9999": {"text": text}}

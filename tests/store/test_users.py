@@ -1,13 +1,16 @@
+import os
 import random
 import re
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import polars as pl
+import pytest
 
-from shortlist_engine.errors import InvalidInput
-from shortlist_engine.store import Event, Link, Written, open_store
+from shortlist_engine.errors import InvalidInput, Unavailable
+from shortlist_engine.store import Event, Link, Written, open_store, sqlite
 
 
 def items(store, user, since=0):
@@ -129,3 +132,45 @@ def test_no_byte_of_a_forgotten_user_is_left_in_the_files(tmp_path):
         )
     with closing(sqlite3.connect(tmp_path / "store.db")) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_writes_go_on_while_an_erasure_waits_for_a_long_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 600)
+    with open_store(tmp_path) as store, ThreadPoolExecutor() as threads:
+        store.record([Event("<secret>", "a")])
+        with store._database.reading() as session:
+            session.run("SELECT * FROM blocks")
+            erasure = threads.submit(store.forget, "<secret>")
+            while not store.last_erasure():
+                time.sleep(0.01)
+            for _ in range(5):
+                time.sleep(0.02)
+                threads.submit(store.record, [Event("u", "b")]).result(timeout=30)
+            assert not erasure.done()
+        assert erasure.result() == 1
+        assert b"<secret>" not in file_bytes(tmp_path)
+
+
+def test_an_erasure_that_gave_up_on_a_read_is_finished_later(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.2)
+    with open_store(tmp_path) as store:
+        store.record([Event("<secret>", "a")])
+        with store._database.reading() as session:
+            session.run("SELECT * FROM blocks")
+            with pytest.raises(Unavailable, match="long read"):
+                store.forget("<secret>")
+        store.scrub()
+        assert b"<secret>" not in file_bytes(tmp_path)
+
+
+def test_only_the_owner_can_read_a_store(tmp_path):
+    home, mask = tmp_path / "data", os.umask(0o022)
+    try:
+        with open_store(home) as store, store.exclusive("training"):
+            store.record([Event("u", "a")])
+            assert [path for path in [home, *home.iterdir()] if path.stat().st_mode & 0o077] == []
+    finally:
+        os.umask(mask)
+    (home / "store.db").chmod(0o644)
+    open_store(home).close()
+    assert (home / "store.db").stat().st_mode & 0o777 == 0o600

@@ -1,0 +1,101 @@
+import random
+
+import polars as pl
+import pytest
+
+from shortlist_engine.errors import InvalidInput
+from shortlist_engine.store import AmbiguousOverlap, Event, Written, spool
+
+
+def pairs(*rows):
+    return pl.DataFrame([row.split() for row in rows], ["user", "item"], orient="row")
+
+
+def undated(first, last):
+    rows = pl.int_range(first, last)
+    return pl.select(user=(rows % 17).cast(pl.String), item=rows.cast(pl.String))
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr(spool, "PART_ROWS", 40)
+
+
+def test_an_import_in_many_parts_is_stored_as_one_that_fits_in_memory(store, small_parts):
+    chance = random.Random(0)
+    users = ["busy"] * 30 + [f"u{n}" for n in range(40)]
+    rows = [
+        Event(chance.choice(users), str(chance.randrange(9)), time=chance.choice([1.0, 2.0]))
+        for _ in range(600)
+    ]
+    rows[-1] = Event("u1", "a", "late column", time=3.0, event_id="1")
+    whole = pl.DataFrame(rows, infer_schema_length=None)
+    assert store.import_events(whole.head(400).iter_slices(70)) == Written(400, 0, 0, 1)
+    assert store.import_events(whole.iter_slices(33)) == Written(200, 400, 0, 2)
+    assert store.export_events().rows() == rows
+    assert store.counts()["users"] == whole["user"].n_unique()
+
+
+def test_a_late_failure_stores_nothing_and_leaves_no_file(store, place, refused, small_parts):
+    def frames(last):
+        yield undated(0, 100)
+        yield last()
+
+    with refused(InvalidInput, "row 102: item is empty"):
+        store.import_events(frames(lambda: pl.DataFrame({"user": ["u", "u"], "item": ["a", ""]})))
+    with refused(ZeroDivisionError, "zero"):
+        store.import_events(frames(lambda: 1 / 0))
+    assert all(path.name.startswith("store.db") for path in place[0].glob("*"))
+
+
+def test_live_writes_go_on_while_a_file_is_read(store):
+    def frames():
+        yield pairs("u imported")
+        store.record([Event("u", "live")])
+
+    store.import_events(frames())
+    assert store.export_events()["item"].to_list() == ["live", "imported"]
+
+
+@pytest.mark.parametrize("tuesday", [pairs("b milk", "b bread"), pairs("c jam", "b milk", "b bread")])
+def test_rows_that_cannot_be_told_from_a_repeat_are_asked_about(store, refused, tuesday):
+    store.import_events(pairs("b milk", "b bread"), "monday.csv", "ask")
+    with refused(AmbiguousOverlap, "holds 2 events.*--overlap new.*--overlap repeat"):
+        store.import_events(tuesday, "tuesday.csv", "ask")
+    assert store.import_events(tuesday, "tuesday.csv", "new").stored == tuesday.height
+    assert store.import_events(tuesday, "tuesday.csv", "ask") == Written(0, tuesday.height)
+
+
+def test_a_file_that_is_part_of_an_earlier_one_is_asked_about(store, refused):
+    store.import_events(undated(0, 600), "views.csv", "ask")
+    with refused(AmbiguousOverlap, "holds 200 events"):
+        store.import_events(undated(0, 600).gather_every(3), "purchases.csv", "ask")
+
+
+@pytest.mark.parametrize("parts", [40, 10_000])
+def test_a_plain_repeat_is_not_asked_about(store, monkeypatch, parts):
+    monkeypatch.setattr(spool, "PART_ROWS", parts)
+    store.import_events(undated(0, 5), "log.csv", "ask")
+    assert store.import_events(undated(0, 300), "log.csv", "ask")[:2] == (295, 5)
+    assert store.import_events(undated(0, 300), "renamed.csv", "ask")[:2] == (0, 300)
+    assert store.import_events(undated(200, 400), "next window.csv", "ask")[:2] == (100, 100)
+
+
+def test_rows_with_a_time_or_a_rating_are_never_in_doubt(store):
+    rows = pl.DataFrame([Event("u", "a", time=5.0), Event("u", "b", rating=4.0)])
+    store.import_events(rows, "one.csv", "ask")
+    assert (
+        store.import_events(rows, "two.csv", "ask") == store.import_events(rows, "", "new") == Written(0, 2)
+    )
+
+
+def test_a_file_does_not_double_when_its_price_is_read_the_second_time(store):
+    rows = pl.DataFrame({"user": "u", "item": ["a", "a"], "time": 5.0, "price": [2.0, 3.0]})
+    store.import_events(rows.drop("price"))
+    assert store.import_events(rows) == Written(0, 2)
+
+
+def test_a_watermark_is_kept_for_each_source(store):
+    store.set_watermark("orders", "1")
+    store.set_watermark("orders", "2")
+    assert (store.watermark("orders"), store.watermark("items")) == ("2", None)
