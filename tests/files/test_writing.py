@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from shortlist_engine.data.records import Event
 from shortlist_engine.files import read_events, write_csv
+from shortlist_engine.store.frames import EVENT_SCHEMA
 
 AWKWARD = [
     "=1+1",
@@ -29,8 +30,7 @@ AWKWARD = [
 IDS = st.sampled_from(AWKWARD) | st.text("=-'\" ,;|\t\r\n\\aé1\u00a0", min_size=1, max_size=6)
 NUMBERS = st.none() | st.floats(-1e15, 1e15)
 TIMES = st.none() | st.floats(1e8, 4e9)
-EVENTS = st.builds(Event, IDS, IDS, st.none() | IDS, NUMBERS, NUMBERS, TIMES, *[st.none() | IDS] * 3)
-SCHEMA = dict.fromkeys(Event._fields, pl.String) | dict.fromkeys(["rating", "value", "time"], pl.Float64)
+EVENTS = st.builds(Event, IDS, IDS, st.none() | IDS, NUMBERS, NUMBERS, TIMES, *[st.none() | IDS] * 3, NUMBERS)
 
 
 @settings(max_examples=40)
@@ -38,7 +38,7 @@ SCHEMA = dict.fromkeys(Event._fields, pl.String) | dict.fromkeys(["rating", "val
 @example([Event(id_, id_, value=-5.0) for id_ in AWKWARD])
 @example([Event("1.0", "2.0")])
 def test_an_export_imports_back_unchanged(tmp_path, events):
-    write_csv(pl.DataFrame(list(map(tuple, events)), SCHEMA, orient="row"), tmp_path / "out.csv")
+    write_csv(pl.DataFrame(list(map(tuple, events)), EVENT_SCHEMA, orient="row"), tmp_path / "out.csv")
     assert read_events(tmp_path / "out.csv")[0].rows() == events
 
 

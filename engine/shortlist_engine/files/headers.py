@@ -106,6 +106,7 @@ EVENTS = Layout(
         "group": (f"{_GROUP}{_ID}", _GROUP),
         "event_id": (),
         "recommendation_id": (),
+        "price": (),
     },
     required=("item",),
     example="user,item,rating,time (or see --baskets and --sequences)",
