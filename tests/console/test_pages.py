@@ -172,3 +172,21 @@ def test_a_forgotten_user_is_gone_at_once(console_on, tmp_path):
         workspace.store.forget("first-user")
     assert "first-user" not in console.page()
     assert lists(console.page(user="first-user"), "history") == []
+
+
+def test_a_store_that_was_moved_away_is_refused_and_the_restored_one_is_shown(
+    console_on, shortlist, tmp_path
+):
+    console = console_on("ann:A ann:B bob:A")
+    assert shortlist("backup", tmp_path / "backup.tar", "--dir", tmp_path)[0] == 0
+    with Workspace(tmp_path) as workspace:
+        fill(workspace.store, "bob:B")
+    assert lists(console.page(user="bob"), "history") == [["B", "A"]]
+
+    (tmp_path / "aside").mkdir()
+    for path in tmp_path.glob("store.db*"):
+        path.rename(tmp_path / "aside" / path.name)
+    assert "store.db" in console.page("/", 503, user="bob")
+    assert shortlist("restore", tmp_path / "backup.tar", "--dir", tmp_path)[0] == 0
+    body = console.page(user="bob")
+    assert lists(body, "history") == [["A"]] and lists(body)[0] == ["B"]
