@@ -52,7 +52,7 @@ def catalogue():
         "C": {"tags": ["x", "y"], "price": 30, "brand": "one"},
         "D": {},
     }
-    return dataset("u:D", items=items).catalogue
+    return dataset("u:A", items=items).catalogue
 
 
 @pytest.mark.parametrize(

@@ -168,7 +168,7 @@ def test_a_stray_date_does_not_age_an_item_and_keeps_its_place_in_the_history():
 def test_ids_that_the_catalogue_lacks_are_hidden_where_it_describes_most_events():
     events = [Event(f"u{n}", item) for n in range(20) for item in "AB"] + [Event("u0", "undefined")]
     flood = [Event("bot", f"SKU:{n}") for n in range(100)]
-    items = {item: {"title": item} for item in "ABC"}
+    items = {"A": {"title": "A"}, "B": {}, "C": {}}
     assert hidden(dataset(events + flood, items=items)) == {"undefined", *(event.item for event in flood)}
 
 

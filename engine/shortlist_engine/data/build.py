@@ -14,7 +14,7 @@ from shortlist_engine.data.dataset import Dataset, Recency
 from shortlist_engine.data.events import Events
 from shortlist_engine.data.histories import cleaned, condense
 from shortlist_engine.data.inference import first_seen, has_catalogue, redated, settle, with_usual_units
-from shortlist_engine.data.items import is_described, is_listed, with_items
+from shortlist_engine.data.items import is_catalogued, with_items
 from shortlist_engine.data.order import order_matters
 from shortlist_engine.data.query import History
 from shortlist_engine.data.records import Item, Tables
@@ -48,8 +48,7 @@ def build_dataset(tables: Tables, config: EventsConfig) -> Dataset:
 
     events = Events._make(column.to_numpy(writable=True) for column in frame)
     names, item_ids = tuple(types.categories), Strings.of(items.categories)
-    rows = tables.items.select("id", "attributes", "deleted").iter_rows()
-    stored = [Item(id, json.loads(text), deleted) for id, text, deleted in rows]
+    stored = [Item(id, json.loads(text), *flags) for id, text, *flags in tables.items.iter_rows()]
     meaning = replace(settle(events, names, config), has_catalogue=_has_catalogue(events, item_ids, stored))
     attributes = with_items(Attributes(0, {}), item_ids, stored, tables.kinds["item"], meaning.has_catalogue)
     # An event with a stray date keeps its place in its user's history.
@@ -105,8 +104,8 @@ def _derived(data: Dataset, config: EventsConfig) -> Dataset:
 def _has_catalogue(events: Events, ids: Strings, stored: list[Item]) -> bool:
     described, missing = np.zeros(len(ids), bool), np.ones(len(ids), bool)
     rows = ids.rows([item.id for item in stored])
-    described[rows] = [is_described(item) for item in stored]
-    missing[rows] = [not (is_listed(item) or item.deleted) for item in stored]
+    described[rows] = [is_catalogued(item) for item in stored]
+    missing[rows] = [not (item.described or item.deleted) for item in stored]
     return has_catalogue(events.items, events.users, described, missing)
 
 

@@ -5,26 +5,25 @@ from shortlist_engine.data.records import RESERVED, Item, Kind
 from shortlist_engine.data.strings import Strings
 
 
-def is_listed(item: Item) -> bool:
-    """Whether it was written to the catalogue, and not merely named by an event."""
-    return bool(item.attributes)
-
-
-def is_described(item: Item) -> bool:
-    """Whether it was listed for more than to be hidden, deleted or given dates of availability."""
+def is_catalogued(item: Item) -> bool:
+    """Whether it was written for more than to be hidden, deleted or given dates of availability."""
     only_withheld = bool(item.attributes) and item.attributes.keys() <= RESERVED.keys()
-    return is_listed(item) and not item.deleted and not only_withheld
+    return item.described and not item.deleted and not only_withheld
 
 
 def with_items(
-    attributes: Attributes, ids: Strings, items: list[Item], kinds: dict[str, Kind], listed_only: bool = False
+    attributes: Attributes,
+    ids: Strings,
+    items: list[Item],
+    kinds: dict[str, Kind],
+    has_catalogue: bool = False,
 ) -> Attributes:
     """Write items into the columns.
 
-    A deleted item keeps its row, since events name it, and is hidden. With `listed_only`, so is an item that
-    only events name.
+    A deleted item keeps its row, since events name it, and is hidden. With `has_catalogue`, so is an item
+    that only events name.
     """
-    withheld = [item.deleted or (listed_only and not is_listed(item)) for item in items]
+    withheld = [item.deleted or (has_catalogue and not item.described) for item in items]
     if "hidden" in attributes or any(withheld):
         kinds = {**kinds, "hidden": "boolean"}
     records = [

@@ -67,7 +67,7 @@ def tables(session: Session, until: int | None) -> Tables:
     return Tables(
         sequence=session.value("SELECT sequence FROM state"),
         events=events(session, _TRAINING_FIELDS, until),
-        items=items.cast({"deleted": pl.Boolean, "described": pl.Boolean}).sort("id").drop("described"),
+        items=items.cast({"deleted": pl.Boolean, "described": pl.Boolean}).sort("id"),
         users=_table(session.stream("SELECT id, attributes FROM users"), entity).sort("id"),
         links={side: _table(session.stream(links, side), link).sort("source", "target") for side in _SIDES},
         kinds={side: kinds.known(session, side) for side in _SIDES},

@@ -74,7 +74,7 @@ def _held_out(data: Dataset, options: EvaluationOptions, seed: int) -> tuple[str
 def _knowing(tables: Tables, config: EventsConfig, item_ids: pl.Series) -> Dataset:
     """With a row for each of these items, so that a right answer which nobody could give still counts."""
     new = pl.DataFrame({"id": item_ids.unique()}).join(tables.items, on="id", how="anti")
-    blank = new.with_columns(attributes=pl.lit("{}"), deleted=False)
+    blank = new.with_columns(attributes=pl.lit("{}"), deleted=False, described=False)
     items = pl.concat([tables.items, blank], how="vertical_relaxed")
     return build_dataset(replace(tables, items=items), config)
 
