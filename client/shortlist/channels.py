@@ -2,11 +2,12 @@
 
 import ipaddress
 import itertools
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import grpc
 
@@ -18,7 +19,8 @@ _OPTIONS = [
     # A connection reaches one worker, and channels would otherwise share a connection.
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.max_receive_message_length", -1),
-    ("grpc.enable_retries", 0),
+    # A policy from DNS must not repeat writes. gRPC still resends a call that no server has seen.
+    ("grpc.service_config_disable_resolution", 1),
     # A machine that vanishes closes no connection. This gives up on one that acknowledges nothing for 5 s.
     ("grpc.keepalive_time_ms", 600_000),
     ("grpc.keepalive_timeout_ms", 5000),
@@ -47,21 +49,30 @@ class Tls:
 class Channel:
     """One connection, opened on first use: an asyncio one belongs to the loop that is running then."""
 
-    def __init__(self, library: Any, address: str, credentials: grpc.ChannelCredentials | None) -> None:
+    def __init__(self, library: ModuleType, address: str, tls: Tls | bool | None, secret: bool) -> None:
+        """library: `grpc` or `grpc.aio`. secret: whether the calls carry a key."""
+        if not isinstance(address, str) or address.startswith(("http://", "https://")):
+            raise InvalidArgument(f"an address is a string such as '127.0.0.1:50051', not {address!r}")
+        local = _is_local(address)
+        if tls is None:
+            tls = secret and not local  # a key never crosses a network in the clear unless the caller says so
         self.address = address
-        self.opened: Any = None
+        self.credentials = (Tls() if tls is True else tls).credentials() if tls else None
+        # gRPC would send even these through the environment's proxy, which could then read the key.
+        direct = local or (secret and not tls)
+        self._options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not direct))]
         self._library = library
-        self._credentials = credentials
-        self._stubs: dict[str, Any] = {}
+        self.opened: grpc.Channel | None = None
+        self._stubs: dict[str, grpc.UnaryUnaryMultiCallable] = {}
 
-    def stub(self, rpc: Rpc) -> Any:
+    def stub(self, rpc: Rpc) -> grpc.UnaryUnaryMultiCallable:
         if rpc.name not in self._stubs:
-            self.opened = self.opened or (
-                self._library.secure_channel(self.address, self._credentials, _OPTIONS)
-                if self._credentials
-                else self._library.insecure_channel(self.address, _OPTIONS)
+            opened = self.opened = self.opened or (
+                self._library.secure_channel(self.address, self.credentials, self._options)
+                if self.credentials
+                else self._library.insecure_channel(self.address, self._options)
             )
-            make = self.opened.stream_unary if rpc.streams else self.opened.unary_unary
+            make = opened.stream_unary if rpc.streams else opened.unary_unary
             codecs = rpc.request.SerializeToString, rpc.response.FromString
             self._stubs[rpc.name] = make(rpc.path, *codecs, _registered_method=True)
         return self._stubs[rpc.name]
@@ -71,12 +82,11 @@ class Pool:
     """Takes its channels in turn, and passes over an address that has just failed."""
 
     def __init__(
-        self, library: Any, addresses: Sequence[str], size: int, tls: Tls | bool | None, secret: bool
+        self, library: ModuleType, addresses: Sequence[str], size: int, tls: Tls | bool | None, secret: bool
     ) -> None:
         if not addresses or size < 1:
             raise InvalidArgument("a client needs at least one address and one channel")
-        credentials = {address: _credentials(address, tls, secret) for address in addresses}
-        self.channels = [Channel(library, *pair) for _ in range(size) for pair in credentials.items()]
+        self.channels = [Channel(library, address, tls, secret) for _ in range(size) for address in addresses]
         self._turns = itertools.cycle(self.channels)
         self._shunned_until = dict.fromkeys(addresses, 0.0)
 
@@ -96,18 +106,17 @@ class Pool:
         return min(self._shunned_until.values()) <= now
 
 
-def _credentials(address: str, tls: Tls | bool | None, secret: bool) -> grpc.ChannelCredentials | None:
-    if not isinstance(address, str) or address.startswith(("http://", "https://")):
-        raise InvalidArgument(f"an address is a string such as '127.0.0.1:50051', not {address!r}")
-    if tls is None:
-        # A key never crosses a network in the clear unless the caller says so.
-        tls = secret and not _is_loopback(address)
-    return (Tls() if tls is True else tls).credentials() if tls else None
+def _is_local(address: str) -> bool:
+    """Whether an address, in any of the forms that gRPC takes, is this machine's."""
+    if address.startswith(("unix:", "unix-abstract:")):
+        return True
+    hosts = re.sub(r"^(dns|ipv4|ipv6):(///)?", "", address).split(",")
+    return all(_is_local_host(re.sub(r"^\[(.*)\](:\d+)?$|^([^:]*):\d+$", r"\1\3", host)) for host in hosts)
 
 
-def _is_loopback(address: str) -> bool:
-    host = address.rpartition(":")[0].strip("[]")
+def _is_local_host(host: str) -> bool:
     try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        number = ipaddress.ip_address(host)
     except ValueError:
-        return False
+        return host.lower().removesuffix(".") == "localhost"
+    return number.is_loopback or number.is_unspecified

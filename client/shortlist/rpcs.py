@@ -1,19 +1,26 @@
 """Every RPC, as the protos describe it, and the interface that carries one."""
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
 
 from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from shortlist.v1 import admin_pb2, data_pb2, recommender_pb2
+
+# A trailer on each of the server's own errors. REFUSED: it did nothing, and is worth asking again.
+OUTCOME, REFUSED, FAILED = "shortlist-outcome", "refused", "failed"
+
+Request = Message | Iterator[Message]
 
 
 class Rpc(NamedTuple):
     service: str
     name: str
     path: str
-    request: Any
-    response: Any
+    request: type[Message]
+    response: type[Message]
     streams: bool  # the request is an iterator of messages
     repeatable: bool  # sending it twice does no more than sending it once
 
@@ -43,7 +50,7 @@ RPCS = {method.name: _rpc(method) for service in SERVICES for method in service.
 class Transport(Protocol):
     """Carries a request to an engine, over the network or not."""
 
-    def send(self, rpc: Rpc, request: Any, timeout: float | None) -> Any:
+    def send(self, rpc: Rpc, request: Request, timeout: float | None) -> Message:
         """Return the response, or raise one of the SDK's exceptions."""
 
     def close(self) -> None: ...
