@@ -28,6 +28,14 @@ def test_health_turns_to_serving_once_a_model_is_warm(start, tmp_path):
         assert client.rank("a").ids == ["y"]
 
 
+def test_a_worker_whose_default_pipeline_cannot_answer_is_not_serving_until_that_is_mended(start, caplog):
+    address, engine = start('[pipelines.default]\ngenerators = ["wmf"]')
+    assert health(address) == "NOT_SERVING"
+    assert "untrained generator 'wmf'" in "".join(map(_Json().format, caplog.records))
+    (engine.workspace.directory / "shortlist.toml").write_text("")
+    eventually(lambda: health(address) == "SERVING")
+
+
 def test_reflection_lists_the_services(address):
     with grpc.insecure_channel(address) as channel:
         services = set(ProtoReflectionDescriptorDatabase(channel).get_services())

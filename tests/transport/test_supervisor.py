@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,11 +14,14 @@ import grpc
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from shortlist import AccessDenied, Client, InvalidArgument
+from shortlist import AccessDenied, Client, DeadlineExceeded, InvalidArgument
 from shortlist.v1 import data_pb2, data_pb2_grpc
+from shortlist_engine.config import Config
 from shortlist_engine.errors import InvalidInput
+from shortlist_engine.transport import supervisor
 from shortlist_engine.transport.port import Port
-from tests.servers import eventually, serve_command, server_process
+from shortlist_engine.transport.worker import HEARTBEAT_SECONDS, WorkerSettings
+from tests.servers import eventually, health, serve_command, server_process
 
 KEY = "secret-0123456789abcdef"
 
@@ -44,8 +48,16 @@ def listens(address):
         return probe.connect_ex((host, int(port))) == 0
 
 
+def runs(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
 def test_two_workers_share_a_port_metrics_and_a_log_and_a_dead_one_is_replaced(directory):
-    (directory / "shortlist.toml").write_text("[server]\nlog_calls = true")
+    (directory / "shortlist.toml").write_text("[server]\nlog_calls = true\nconnection_seconds = 1")
     with (
         server_process(directory, "--workers=2", "--metrics-port=0", SHORTLIST_WRITE_KEYS=KEY) as server,
         Client(server.address, api_key=KEY, channels=32) as client,
@@ -77,11 +89,83 @@ def test_two_workers_share_a_port_metrics_and_a_log_and_a_dead_one_is_replaced(d
         eventually(lambda: len(lines(server, "snapshot loaded")) == 3)
         assert metric(url, "answers_total") == 65
 
+        def reaches_the_new_worker():
+            client.rank("0")
+            return lines(server, "call")[-1]["process"] not in workers
+
+        eventually(reaches_the_new_worker)
+
         port = server.address.split(":")[1]
         second = subprocess.run(
             serve_command(directory, f"--port={port}"), capture_output=True, text=True, timeout=60
         )
         assert second.returncode == 1 and "is in use" in second.stderr
+
+
+HANGING_PLUGIN = """
+import threading
+from shortlist_engine.api import Rule, hookimpl
+
+class Hang(Rule):
+    name = "hang"
+
+    def apply(self, *_):
+        if threading.current_thread().name == "recommender":
+            threading.Event().wait()
+
+@hookimpl
+def shortlist_rules():
+    return [Hang]
+"""
+
+
+def test_a_worker_with_a_hung_call_is_replaced_and_no_other_call_fails(directory, tmp_path):
+    (tmp_path / "hang.py").write_text(HANGING_PLUGIN)
+    (tmp_path / "hang-1.dist-info").mkdir()
+    (tmp_path / "hang-1.dist-info/METADATA").write_text("Name: hang\nVersion: 1")
+    (tmp_path / "hang-1.dist-info/entry_points.txt").write_text("[shortlist]\nhang = hang")
+    (directory / "shortlist.toml").write_text("server.stuck_seconds = 3\npipelines.default.rules = []")
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    with server_process(directory, PYTHONPATH=path) as server, Client(server.address, timeout=60) as client:
+        with pytest.raises(DeadlineExceeded):
+            client.rank("0", rules=["hang"], timeout=1)
+        stuck = eventually(lambda: client.rank("0") and lines(server, "worker stuck"))[0]
+        assert any("hang.py" in line for line in stuck["trace"])
+        eventually(lambda: client.rank("0") and not runs(stuck["process"]))
+        assert lines(server, "replacing a worker")[0]["worker"] == stuck["process"]
+        assert health(server.address) == "SERVING"
+
+
+def test_a_replacement_starts_from_the_last_good_config(tmp_path):
+    config, new = tmp_path / "shortlist.toml", KEY.replace("secret", "another")
+    config.write_text(f'server.keys.admin = ["{KEY}"]')
+    with server_process(tmp_path) as server, Client(server.address, api_key=new, retries=200) as client:
+        config.write_text(f'server.keys.admin = ["{new}"]')
+        worker = eventually(lambda: lines(server, "config loaded"))[0]["process"]
+        config.write_text("[")
+        eventually(lambda: "not valid TOML" in server.log())
+        time.sleep(3 * HEARTBEAT_SECONDS)
+        os.kill(worker, signal.SIGKILL)
+        assert client.status().version
+
+
+def test_a_frozen_worker_is_killed_and_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr(supervisor, "_FROZEN_SECONDS", 0)
+    port, exits = Port("127.0.0.1", 0), []
+    with port.claimed():
+        settings = WorkerSettings(tmp_path, Config(server={"stuck_seconds": 1}), port, False, None)
+        watching = supervisor.Supervisor(settings, 1, exits.append)
+        frozen = watching.workers[0]
+        frozen.wait_until_listening()
+        os.kill(frozen.process.pid, signal.SIGSTOP)
+        eventually(lambda: watching.look() or exits)
+        assert exits == [frozen.process.pid] and watching.workers[0].process.is_alive()
+        watching.workers[0].process.kill()
+
+
+def test_a_count_of_zero_starts_a_worker_for_each_core_of_the_quota(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # a limit that joblib treats as it does a container's
+    assert supervisor._worker_count(0) == 1
 
 
 def test_sigterm_lets_a_call_in_flight_finish(directory, engine):

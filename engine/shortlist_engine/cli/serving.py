@@ -11,7 +11,9 @@ from shortlist_engine.cli.printing import say
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 50051,
-    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes; at most one a core.")] = 1,
+    workers: Annotated[
+        int, typer.Option(min=0, max=256, help="Processes. 0 starts one for each usable core.")
+    ] = 1,
     metrics_port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="Serve Prometheus metrics on this port.")
     ] = None,

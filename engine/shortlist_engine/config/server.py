@@ -34,5 +34,9 @@ class ServerConfig(Settings):
     """A worker lets in so many Recommender calls at once, and more only while the wait is short."""
     wait_ms: float = Field(default=40, ge=0)
     """What counts as a short wait."""
+    stuck_seconds: float = Field(default=15, ge=0.1)
+    """A worker is replaced once a Recommender call has made no progress for this long."""
+    connection_seconds: int | None = Field(default=None, ge=1, le=86_400)
+    """Clients connect anew this often, and so spread out. Default: 10 with several workers, else never."""
     log_calls: bool = False
     """Log a line for every call, and not only for those that fail on the server's side."""

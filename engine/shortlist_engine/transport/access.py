@@ -6,13 +6,17 @@ import ssl
 from pathlib import Path
 
 import grpc
+from grpc import StatusCode
 
+from shortlist.rpcs import Rpc
 from shortlist_engine.config import KeysConfig, TlsConfig
 from shortlist_engine.errors import InvalidInput
+from shortlist_engine.transport.status import Refusal
 
 SCOPES = ("read", "write", "admin")  # each includes those before it
 NEEDED = {"Recommender": "read", "Data": "write", "Admin": "admin"}
 _SHORTEST_KEY = 16
+_NO_KEY = "this call needs a valid API key, in the header `authorization: Bearer KEY`"
 
 
 class Keys:
@@ -34,29 +38,33 @@ class Keys:
     def __bool__(self) -> bool:
         return bool(self._levels)
 
-    def scopes(self, authorization: str) -> tuple[str, ...]:
-        """What the value of an `authorization` header allows."""
+    def authorize(self, authorization: str, rpc: Rpc) -> None:
+        """Refuse a call that the value of its `authorization` header does not allow."""
         scheme, _, key = authorization.partition(" ")
-        level = self._levels.get(_hash(key), -1) if scheme.lower() == "bearer" else -1
-        return SCOPES[: level + 1]
+        level = self._levels.get(_hash(key)) if scheme.lower() == "bearer" else None
+        if level is None:
+            raise Refusal(StatusCode.UNAUTHENTICATED, _NO_KEY)
+        if level < SCOPES.index(scope := NEEDED[rpc.service]):
+            raise Refusal(StatusCode.PERMISSION_DENIED, f"{rpc.name} needs a key with the scope {scope}")
 
 
 def _hash(key: str) -> bytes:
     return hashlib.sha256(key.encode(errors="replace")).digest()
 
 
-def credentials(tls: TlsConfig, directory: Path) -> grpc.ServerCredentials:
+def tls_settings(tls: TlsConfig, directory: Path) -> tuple[grpc.ServerCredentials, ssl.SSLContext]:
+    """The same certificates for gRPC and for HTTP."""
     certificate, key = directory / tls.certificate, directory / tls.key
     pair = key.read_bytes(), certificate.read_bytes()
     authority = (directory / tls.client_authority).read_bytes() if tls.client_authority else None
-    # gRPC would say only that it cannot listen.
     try:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(certificate, key, password="")
         if tls.client_authority:
             context.load_verify_locations(directory / tls.client_authority)
+            context.verify_mode = ssl.CERT_REQUIRED
     except ssl.SSLError as error:
         raise InvalidInput(
             f"server.tls needs certificates, and a key that matches, as PEM with no password: {error}"
         ) from None
-    return grpc.ssl_server_credentials([pair], authority, require_client_auth=authority is not None)
+    return grpc.ssl_server_credentials([pair], authority, require_client_auth=authority is not None), context

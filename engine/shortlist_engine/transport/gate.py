@@ -1,137 +1,142 @@
-"""What every call passes through: the key, the queue, the deadline, and the report of its end."""
+"""What every call passes through, over gRPC or HTTP: the key, the queue, the deadline and the log."""
 
 from __future__ import annotations
 
+import sys
 import time
+import traceback
 import uuid
-from collections.abc import Callable
-from functools import partial
 from logging import ERROR, INFO
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import grpc
-from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
-from shortlist.rpcs import RPCS, Rpc
+from shortlist.rpcs import RPCS
 from shortlist_engine.config import ServerConfig
-from shortlist_engine.errors import InvalidInput, ShortlistError
-from shortlist_engine.transport.access import NEEDED, Keys
+from shortlist_engine.errors import ShortlistError
+from shortlist_engine.pipeline.cancellation import Cancelled, current_check
+from shortlist_engine.transport.access import Keys
+from shortlist_engine.transport.calls import Call
 from shortlist_engine.transport.handlers import Handler
-from shortlist_engine.transport.lanes import Lane, NoLane
 from shortlist_engine.transport.logs import log
-from shortlist_engine.transport.status import status_of
+from shortlist_engine.transport.queues import CallQueue
+from shortlist_engine.transport.status import Refusal, status_of
 
 if TYPE_CHECKING:
     from shortlist_engine.transport.metrics import Metrics
 
 _OVERLOADED = "the server is overloaded, and did not start this call; try again soon"
-_NO_KEY = "this call needs a valid API key, in the header `authorization: Bearer KEY`"
 _SERVERS_FAULTS = {StatusCode.INTERNAL, StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED}
-_NO_LANE = NoLane()
 
 
-class Gate(grpc.GenericRpcHandler):
+class Gate:
+    """A protocol calls `admit` on the headers, and `submit` once the request has arrived. Neither waits."""
+
     def __init__(self, handlers: dict[str, Handler], config: ServerConfig, metrics: Metrics | None) -> None:
-        self._keys = Keys(config.keys)
-        self._log_calls = config.log_calls
+        self.keys = Keys(config.keys)
+        self.config = config
+        self._handlers = handlers
         self._metrics = metrics
-        self._lanes = {
-            "Recommender": Lane("recommender", config.threads, config.queue, config.wait_ms / 1000),
+        wait = config.wait_ms / 1000
+        self._queues = {
+            "Recommender": CallQueue("recommender", self._answer, config.threads, config.queue, wait),
             # Writes that wait together share one sync of the disk.
-            "Data": Lane("data", threads=16, queue=128),
+            "Data": CallQueue("data", self._answer, threads=16, size=128),
             # A stream keeps its thread for as long as the caller likes.
-            "streams": Lane("stream", threads=16, queue=16),
-            "Admin": Lane("admin", threads=4, queue=32),
+            "streams": CallQueue("stream", self._answer, threads=16, size=16),
+            "Admin": CallQueue("admin", self._answer, threads=4, size=32),
         }
-        self._routes: dict[str, tuple[Rpc, Lane, grpc.RpcMethodHandler]] = {}
-        for name, rpc in RPCS.items():
-            lane = self._lanes["streams" if rpc.streams else rpc.service]
-            answer = partial(self._answer, rpc, lane, handlers[name])
-            self._routes[rpc.path] = rpc, lane, _method(answer, lane, rpc.streams)
+        self._queue_of = {
+            name: self._queues["streams" if r.streams else r.service] for name, r in RPCS.items()
+        }
 
-    def service(self, details: Any) -> grpc.RpcMethodHandler | None:
-        """Choose how a new call is answered. This runs on gRPC's one dispatch thread, so it must be brief."""
-        if details.method not in self._routes:
-            return None
-        rpc, lane, answer = self._routes[details.method]
-        if self._keys:
-            scopes = self._keys.scopes(dict(details.invocation_metadata).get("authorization", ""))
-            if not scopes:
-                return self._refusal(rpc, StatusCode.UNAUTHENTICATED, _NO_KEY)
-            if NEEDED[rpc.service] not in scopes:
-                message = f"{rpc.name} needs a key with the scope {NEEDED[rpc.service]}"
-                return self._refusal(rpc, StatusCode.PERMISSION_DENIED, message)
-        if not lane.admits():
-            return self._refusal(rpc, StatusCode.RESOURCE_EXHAUSTED, _OVERLOADED)
-        return answer
+    def admit(self, call: Call) -> bool:
+        """Whether the request is worth reading. If not, the call has been refused."""
+        try:
+            if self.keys:
+                self.keys.authorize(call.headers.get("authorization", ""), call.rpc)
+        except Refusal as refusal:
+            self.refuse(call, refusal.code, refusal.message)
+            return False
+        return self._has_room(call, call.arrived)
 
-    def close(self) -> None:
-        for lane in self._lanes.values():
-            lane.shutdown()
+    def submit(self, call: Call) -> None:
+        call.queued = time.monotonic()
+        if self._has_room(call, call.queued):
+            self._queue_of[call.rpc.name].put(call)
 
-    def _refusal(self, rpc: Rpc, code: StatusCode, message: str) -> grpc.RpcMethodHandler:
-        def refuse(_: Any, context: grpc.ServicerContext) -> None:
-            if self._metrics:
-                self._metrics.count_call(rpc.name, code)
-            if self._log_calls:
-                _log_call(rpc, context, code)
-            context.abort(code, message)
+    def refuse(self, call: Call, code: StatusCode, message: str, retry: bool = False) -> None:
+        if self._metrics:
+            self._metrics.count_call(call.rpc.name, code)
+        if self.config.log_calls:
+            _log_call(call, code)
+        call.fail(code, message, retry)
 
-        # Taken as a stream, the request is never read.
-        return _method(refuse, _NO_LANE, streams=True)
+    def cover_for_slow_calls(self) -> None:
+        for service in ("Recommender", "Admin"):
+            self._queues[service].cover_for_slow_calls()
 
-    def _answer(
-        self, rpc: Rpc, lane: Lane, handle: Handler, payload: Any, context: grpc.ServicerContext
-    ) -> bytes:
-        started = time.perf_counter()
+    def stuck_call(self) -> tuple[str, list[str]] | None:
+        """The name and stack of a Recommender call that has made no progress for too long, if any."""
+        since = time.monotonic() - self.config.stuck_seconds
+        for thread, call in list(self._queues["Recommender"].running.items()):
+            if call.progressed < since and (frame := sys._current_frames().get(thread)):
+                stack = traceback.extract_stack(frame)
+                return call.rpc.name, [f"{each.filename}:{each.lineno} in {each.name}" for each in stack]
+        return None
+
+    def close(self, deadline: float) -> None:
+        """End the threads. Writes that have begun may finish; an answer that nobody waits for need not."""
+        for name, queue in self._queues.items():
+            queue.close()
+            while name != "Recommender" and queue.running and time.monotonic() < deadline:
+                time.sleep(0.01)
+
+    def _has_room(self, call: Call, now: float) -> bool:
+        if full := self._queue_of[call.rpc.name].refuses(now):
+            self.refuse(call, StatusCode.RESOURCE_EXHAUSTED, _OVERLOADED, retry=True)
+        return not full
+
+    def _answer(self, call: Call) -> None:
+        if self._queue_of[call.rpc.name].overdue(call):
+            return self.refuse(call, StatusCode.RESOURCE_EXHAUSTED, _OVERLOADED, retry=True)
         code, message, response = StatusCode.OK, "", b""
         fault: BaseException | None = None
+        current_check.set(call.checkpoint)
         try:
-            if not context.time_remaining():
-                code, message = StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call started"
-            elif lane.overdue():
-                code, message = StatusCode.RESOURCE_EXHAUSTED, _OVERLOADED
-            else:
-                request = map(partial(_parse, rpc), payload) if rpc.streams else _parse(rpc, payload)
-                response = handle(request).SerializeToString()
+            call.checkpoint()
+            response = call.encode(self._handlers[call.rpc.name](call.request()))
         except ShortlistError as error:
             code, message = status_of(error)
             fault = error if code in _SERVERS_FAULTS else None
-        except grpc.RpcError:
-            code, message = StatusCode.CANCELLED, "the caller left the stream"
-        except (Exception, SystemExit) as error:
+        except Cancelled:
+            late = time.monotonic() >= call.deadline
+            code = StatusCode.DEADLINE_EXCEEDED if late else StatusCode.CANCELLED
+            message = "the deadline passed" if late else "the caller left"
+        except BaseException as error:
             code, message, fault = StatusCode.INTERNAL, "internal error", error
-        seconds = time.perf_counter() - started
+        seconds = time.monotonic() - call.started
         if self._metrics:
-            self._metrics.count_call(rpc.name, code, seconds)
-        if fault or self._log_calls:
-            request_id = _log_call(rpc, context, code, seconds, fault)
+            self._metrics.count_call(call.rpc.name, code, seconds)
+        if fault or self.config.log_calls:
+            request_id = _log_call(call, code, seconds, fault)
             message += f"; reference {request_id}" if code is StatusCode.INTERNAL else ""
-        if code is not StatusCode.OK:
-            context.abort(code, message)
-        return response
+        if code is StatusCode.OK:
+            call.succeed(response)
+        else:
+            call.fail(code, message)
 
 
-def _method(behaviour: Callable[..., Any], lane: Any, streams: bool) -> grpc.RpcMethodHandler:
-    behaviour.experimental_thread_pool = lane  # type: ignore[attr-defined]
-    return (grpc.stream_unary_rpc_method_handler if streams else grpc.unary_unary_rpc_method_handler)(
-        behaviour
+def _log_call(call: Call, code: StatusCode, seconds: float = 0, fault: BaseException | None = None) -> str:
+    request_id = call.headers.get("x-request-id", "")[:64] or uuid.uuid4().hex[:16]
+    ms = round(seconds * 1000, 3)
+    log(
+        "call",
+        ERROR if fault else INFO,
+        fault,
+        request_id=request_id,
+        rpc=call.rpc.name,
+        code=code.name,
+        ms=ms,
     )
-
-
-def _parse(rpc: Rpc, payload: bytes) -> Any:
-    # Left to gRPC, this would run on the dispatch thread, and a bad message would be INTERNAL.
-    try:
-        return rpc.request.FromString(payload)
-    except DecodeError:
-        raise InvalidInput(f"this is not a valid {rpc.request.__name__}, or is nested too deeply") from None
-
-
-def _log_call(
-    rpc: Rpc, context: Any, code: StatusCode, seconds: float = 0, fault: BaseException | None = None
-) -> str:
-    request_id = dict(context.invocation_metadata()).get("x-request-id", "")[:64] or uuid.uuid4().hex[:16]
-    fields = {"request_id": request_id, "rpc": rpc.name, "code": code.name, "ms": round(seconds * 1000, 3)}
-    log("call", ERROR if fault else INFO, fault, **fields)
     return request_id

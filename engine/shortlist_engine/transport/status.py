@@ -15,6 +15,13 @@ _CODES: dict[type, StatusCode] = {
 _LONGEST_MESSAGE = 2400
 
 
+class Refusal(Exception):
+    """The server will not take a call, for a reason that the engine does not know, such as a wrong key."""
+
+    def __init__(self, code: StatusCode, message: str) -> None:
+        self.code, self.message = code, message
+
+
 def status_of(error: errors.ShortlistError) -> tuple[StatusCode, str]:
     code = next((_CODES[kind] for kind in type(error).__mro__ if kind in _CODES), StatusCode.INTERNAL)
     return code, str(error).encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore")

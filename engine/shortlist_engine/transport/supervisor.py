@@ -1,4 +1,4 @@
-"""`shortlist serve`: starts the workers, replaces those that die, and drains them at the end."""
+"""`shortlist serve`: starts the workers, replaces those that die or get stuck, and drains them at the end."""
 
 import multiprocessing
 import os
@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from logging import ERROR, WARNING
-from multiprocessing.connection import wait
 
 from shortlist_engine.errors import InvalidInput, ShortlistError
 from shortlist_engine.transport.access import Keys
@@ -16,34 +15,96 @@ from shortlist_engine.transport.logs import log, log_as_json
 from shortlist_engine.transport.port import Port
 from shortlist_engine.transport.server import DRAIN_SECONDS
 from shortlist_engine.transport.trainer import THREAD_VARIABLES
-from shortlist_engine.transport.worker import work
+from shortlist_engine.transport.worker import Heartbeat, WorkerSettings, work
 from shortlist_engine.workspace import Workspace
 
 _SPAWN = multiprocessing.get_context("spawn")  # gRPC does not survive a fork
+_LOOK_SECONDS = 0.25
 _RESTART_SECONDS = 1.0
+_FROZEN_SECONDS = 10  # beyond `stuck_seconds`, since loading a large index can hold the GIL
+# A connection stays with the worker that accepted it. Only new ones can reach a replacement.
+_CONNECTION_SECONDS = 10
 
 
 class Worker:
-    def __init__(self, workspace: Workspace, port: Port, measured: bool) -> None:
-        self._news, sender = _SPAWN.Pipe(duplex=False)
-        arguments = (workspace.directory, workspace.config, str(port), measured, sender)
-        self.process = _SPAWN.Process(target=work, args=arguments)
+    """The supervisor's handle on a worker process."""
+
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._settings = settings
+        self._messages, sender = _SPAWN.Pipe(duplex=False)
+        self.process = _SPAWN.Process(target=work, args=(settings, sender))
         self.process.start()
         sender.close()
+        self.started = time.monotonic()
+        self.heartbeat: Heartbeat | None = None  # the latest
+        self.error: Exception | None = None
+        self.silent_seconds = 0.0
+        self.kill_time: float | None = None
+
+    def read_messages(self) -> None:
+        # Silence is counted in looks, so that a time in which all processes were suspended is none.
+        self.silent_seconds += _LOOK_SECONDS if self.heartbeat else 0
+        with suppress(EOFError):
+            while self._messages.poll():
+                message, self.silent_seconds = self._messages.recv(), 0
+                if isinstance(message, Heartbeat):
+                    self.heartbeat = message
+                    self._settings.config = message.config or self._settings.config
+                else:
+                    self.error = message
 
     def wait_until_listening(self) -> None:
-        try:
-            error = self._news.recv()
-        except EOFError:
-            raise ShortlistError("a worker died as it started; its output above says why") from None
-        if error:
-            raise error
+        self._messages.poll(None)
+        self.read_messages()
+        if not self.heartbeat:
+            raise self.error or ShortlistError("a worker died as it started; its output above says why")
 
-    def last_words(self) -> str | None:
-        """Why a worker that has ended could not start, if it said."""
-        with suppress(EOFError):
-            return str(self._news.recv() or "") or None
-        return None
+    def stop(self) -> None:
+        if self.kill_time is None:
+            self.kill_time = time.monotonic() + DRAIN_SECONDS + 5
+            self.process.terminate()
+        elif time.monotonic() > self.kill_time:
+            self.process.kill()
+
+
+class Supervisor:
+    def __init__(self, settings: WorkerSettings, count: int, on_exit: Callable[[int | None], None]) -> None:
+        self._settings, self._on_exit = settings, on_exit
+        self.workers = [Worker(settings) for _ in range(count)]
+        self._replaced: dict[Worker, int] = {}  # those that still run, and their places among the workers
+
+    def look(self) -> None:
+        for place, worker in enumerate(self.workers):
+            alive, pid = worker.process.is_alive(), worker.process.pid
+            worker.read_messages()
+            if not alive:
+                if time.monotonic() < worker.started + _RESTART_SECONDS:
+                    continue  # one that cannot start must not be tried without a pause
+                cause = str(worker.error) if worker.error else None
+                log("worker died", ERROR, worker=pid, exit_code=worker.process.exitcode, cause=cause)
+            elif worker.silent_seconds > _FROZEN_SECONDS + self._settings.config.server.stuck_seconds:
+                log("replacing a worker", ERROR, worker=pid, cause="it is frozen")
+                worker.process.kill()
+            elif worker.heartbeat and worker.heartbeat.stuck:
+                log("replacing a worker", ERROR, worker=pid, cause="a call is stuck")
+            else:
+                continue
+            self._replaced[worker] = place
+            self.workers[place] = Worker(self._settings)
+        for worker, place in list(self._replaced.items()):
+            if not worker.process.is_alive():
+                del self._replaced[worker]
+                self._on_exit(worker.process.pid)
+            elif self.workers[place].heartbeat:  # until then, it goes on with the calls that it can answer
+                worker.stop()
+
+    def drain(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_IGN)
+        while running := [w for w in (*self.workers, *self._replaced) if w.process.is_alive()]:
+            for worker in running:
+                worker.stop()
+            running[0].process.join(_LOOK_SECONDS)
 
 
 def serve(
@@ -54,32 +115,38 @@ def serve(
     without_keys: bool,
     announce: Callable[[str], None],
 ) -> None:
-    """Serve until SIGTERM or Ctrl-C."""
+    """Serve until SIGTERM or Ctrl-C. A count of 0 starts a worker for each core."""
     log_as_json()
     check_exposure(workspace, port, without_keys)
+    count = _worker_count(count)
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    workers: list[Worker] = []
+    config = workspace.config
+    seconds = config.server.connection_seconds or (_CONNECTION_SECONDS if count > 1 else None)
+    settings = WorkerSettings(workspace.directory, config, port, bool(metrics_port), seconds)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         stack.enter_context(port.claimed())
-        retire = stack.enter_context(_serving_metrics(metrics_port)) if metrics_port else None
-        stack.callback(_drain, workers)
-        workers.extend(Worker(workspace, port, bool(retire)) for _ in range(count))
-        for worker in workers:
+        on_exit = stack.enter_context(_serving_metrics(metrics_port)) if metrics_port else lambda _: None
+        supervisor = Supervisor(settings, count, on_exit)
+        stack.callback(supervisor.drain)
+        for worker in supervisor.workers:
             worker.wait_until_listening()
         announce(f"Listening on {port}")
         if metrics_port:
             announce(f"Metrics at http://{metrics_port}/metrics")
         while True:
-            wait([worker.process.sentinel for worker in workers])
-            for place, dead in enumerate(worker.process for worker in workers):
-                if not dead.is_alive():
-                    cause = workers[place].last_words()
-                    log("worker died", ERROR, worker=dead.pid, exit_code=dead.exitcode, cause=cause)
-                    if retire:
-                        retire(dead.pid)
-                    workers[place] = Worker(workspace, port, bool(retire))
-                    time.sleep(_RESTART_SECONDS)  # one that cannot start must not be tried without a pause
+            time.sleep(_LOOK_SECONDS)
+            supervisor.look()
+
+
+def _worker_count(asked: int) -> int:
+    if asked == 1:
+        return 1
+    from shortlist_engine.kernels.run import cores
+
+    if asked > (usable := cores()):
+        log("more workers than usable cores, which only slows them", WARNING, workers=asked, cores=usable)
+    return asked or usable
 
 
 def check_exposure(workspace: Workspace, port: Port, without_keys: bool) -> None:
@@ -93,17 +160,6 @@ def check_exposure(workspace: Workspace, port: Port, without_keys: bool) -> None
         )
     if not workspace.config.server.tls:
         log("listening beyond loopback with no TLS; set [server.tls] unless a proxy encrypts", WARNING)
-
-
-def _drain(workers: list[Worker]) -> None:
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, signal.SIG_IGN)
-    deadline = time.monotonic() + DRAIN_SECONDS + 5
-    for worker in workers:
-        worker.process.terminate()
-    for worker in workers:
-        worker.process.join(max(0, deadline - time.monotonic()))
-        worker.process.kill()
 
 
 @contextmanager

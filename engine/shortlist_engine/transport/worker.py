@@ -5,43 +5,64 @@ import multiprocessing
 import os
 import signal
 import threading
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from shortlist_engine.config import Config
 from shortlist_engine.errors import ShortlistError
 from shortlist_engine.transport.logs import log_as_json
+from shortlist_engine.transport.port import Port
 from shortlist_engine.transport.server import Server
 from shortlist_engine.workspace import Workspace
 
+HEARTBEAT_SECONDS = 0.5
 
-def work(directory: Path, config: Config, address: str, measured: bool, supervisor: Connection) -> None:
-    """Sends None once it listens, or the error that kept it from starting."""
+
+@dataclass
+class WorkerSettings:
+    directory: Path
+    config: Config
+    port: Port
+    metrics: bool
+    connection_seconds: int | None
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    stuck: bool
+    config: Config | None  # if it has changed: a replacement must not start from an older one
+
+
+def work(settings: WorkerSettings, supervisor: Connection) -> None:
+    """Sends heartbeats once it listens, or the error that kept it from starting."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor too
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
     log_as_json()
     from shortlist_engine.serving.engine import Engine
 
-    with Workspace(directory, config) as workspace:
+    with Workspace(settings.directory, settings.config) as workspace:
         try:
             workspace.store.sequence()  # a store that cannot be opened is told of now
             engine, metrics = Engine(workspace), None
-            if measured:
+            if settings.metrics:
                 from shortlist_engine.transport.metrics import Metrics
 
                 metrics = Metrics(engine)
-            server = Server(engine, metrics, shares_port=True)
+            server = Server(engine, metrics)
             gc.freeze()  # or each full collection would pause calls to walk the libraries' objects
-            server.start(address)
+            server.start(settings.port, settings.connection_seconds)
         except (ShortlistError, OSError) as error:
             supervisor.send(error)
             return
         stopping = threading.Event()
         signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-        supervisor.send(None)
-        # Python runs a handler only when this thread wakes, and the signal may have gone to another.
-        while not stopping.wait(0.1):
-            pass
+        told = settings.config
+        while not stopping.is_set():
+            config = workspace.config
+            supervisor.send(Heartbeat(server.stuck, None if config is told else config))
+            told = config
+            stopping.wait(HEARTBEAT_SECONDS)
         server.stop()
 
 
