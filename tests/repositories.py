@@ -1,4 +1,4 @@
-"""Fixtures for tests of snapshots and backups: a tiny store, with its shelf in each kind of place.
+"""Fixtures for tests of snapshots and backups: a tiny store, with its snapshots in each kind of place.
 
 The S3 one needs the server that `make test-cluster` starts, which takes the keys below.
 """

@@ -84,10 +84,9 @@ def test_a_restore_brings_no_forgotten_user_back(workspace, shortlist, tmp_path)
     workspace.store.forget("private-person")
     trained(workspace)
 
-    assert restore(workspace, tmp_path / "b").holds_forgotten
+    assert shortlist("restore", tmp_path / "b", "--dir", workspace.directory)[0] == 0
     with local_client(Engine(workspace)) as client:
         assert "pan" in client.rank("private-person").ids
-    assert shortlist("restore", tmp_path / "b", "--dir", workspace.directory)[0] == 0
     files = [path for path in workspace.directory.rglob("*") if path.is_file()]
     assert not [path for path in files if b"private-person" in path.read_bytes()]
 

@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -170,3 +172,15 @@ def test_other_files_in_shared_storage_are_left_alone(workspace):
     trained(workspace)
     workspace.snapshots.prune(keep=1)
     assert files.cat_file(f"{root}/2026/accounts.csv") == b"mine"
+
+
+@pytest.mark.parametrize("storage", ["local", "shared"], indirect=True)
+def test_only_the_owner_can_read_snapshots_and_their_cache(workspace, storage, tmp_path):
+    usual = os.umask(0o022)
+    try:
+        trained(workspace)
+    finally:
+        os.umask(usual)
+    folder = workspace.directory / ("cache" if storage else "snapshots")
+    for path in (folder, *folder.rglob("*"), *tmp_path.glob("shared")):
+        assert not stat.S_IMODE(path.stat().st_mode) & 0o077, path

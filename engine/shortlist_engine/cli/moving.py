@@ -7,7 +7,7 @@ import typer
 
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, Directory
 from shortlist_engine.cli.printing import say, tally
-from shortlist_engine.cli.training import train
+from shortlist_engine.cli.training import Shown
 from shortlist_engine.errors import InvalidInput, NotReady
 
 
@@ -20,8 +20,10 @@ def backup(
     from shortlist_engine.workspace import Workspace
 
     with Workspace(directory) as workspace:
-        snapshot = run(workspace, output).snapshot
-    say(f"Wrote the store{f' and snapshot {snapshot}' if snapshot else ''} to {output}.")
+        label = run(workspace, output)
+    say(f"Wrote the store{f' and snapshot {label.snapshot}' if label.snapshot else ''} to {output}.")
+    if label.recipe:
+        say("The active snapshot may hold an erased user, so it is left out. A restore will fit it again.")
 
 
 def restore(
@@ -36,7 +38,7 @@ def restore(
     from shortlist_engine.workspace import Workspace
 
     with Workspace(directory) as workspace:
-        restored = run(workspace, file, replace)
+        restored = run(workspace, file, replace, Shown())
         counts = workspace.store.counts()
     del counts["sequence"]
     say(f"Restored {tally(counts)}.")
@@ -44,10 +46,7 @@ def restore(
         say(f"Wrote {restored.config}. If the original had [storage] settings, they are left out.")
     elif restored.config:
         say(f"The config stays as it is. The backup's differs, and is in {restored.config}.")
-    if restored.holds_forgotten:
-        say("The backup's snapshot may hold forgotten users. Answers leave them out; training replaces it.")
-        train(None, directory)
-    elif restored.snapshot:
+    if restored.snapshot:
         say(f"Snapshot {restored.snapshot} is active.")
     else:
         say("The backup has no snapshot. Run `shortlist train`.")

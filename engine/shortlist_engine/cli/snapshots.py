@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -36,12 +36,12 @@ def list_snapshots(as_json: AsJson = False, directory: Directory = DEFAULT_DIREC
         repository = workspace.snapshots
         ids, manifests, activated = repository.ids(), repository.manifests(), repository.activated()
         serving = repository.first_good(activated)
-    listed = [_describe(manifest, [manifest.id] == activated[:1]) for manifest in reversed(manifests)]
+    listed = [(manifest, [manifest.id] == activated[:1]) for manifest in reversed(manifests)]
     if as_json:
-        show_json(listed)
+        show_json([_describe(*each) for each in listed])
     elif listed:
         header = ("snapshot", "active", "trained (UTC)", "events", "NDCG@20", "components")
-        show_table(header, map(_row, listed), ("events", "NDCG@20"))
+        show_table(header, [_row(*each) for each in listed], ("events", "NDCG@20"))
     elif not ids:
         say("There are no snapshots. Run `shortlist train`.")
     for id in sorted(set(ids) - {manifest.id for manifest in manifests}):
@@ -78,24 +78,24 @@ def prune(
     with opened(directory) as workspace:
         erasure = workspace.store.last_erasure()
         removed = workspace.snapshots.prune(keep or workspace.config.training.keep, before=erasure)
-        outdated = [each.id for each in workspace.snapshots.manifests() if each.sequence < erasure]
+        outdated = [each.id for each in workspace.snapshots.manifests() if each.predates(erasure)]
     say(f"Removed {', '.join(removed)}." if removed else "There was nothing to remove.")
     for id in outdated:
         complain(f"snapshot {id} is in use and may hold a forgotten user; run `shortlist train`", "warning")
 
 
-def _describe(manifest: Manifest, active: bool) -> dict[str, Any]:
-    fields = manifest.model_dump(include={"id", "created", "counts", "validation"})
+def _describe(manifest: Manifest, active: bool) -> dict[str, object]:
+    fields = manifest.model_dump(include={"id", "created", "counts", "validation", "held_back"})
     return fields | {"active": active, "components": list(manifest.components)}
 
 
-def _row(snapshot: dict[str, Any]) -> tuple[str, ...]:
-    score = snapshot["validation"].get("default")
+def _row(manifest: Manifest, active: bool) -> tuple[str, ...]:
+    score = manifest.validation.get("default")
     return (
-        snapshot["id"],
-        "yes" if snapshot["active"] else "",
-        time.strftime("%Y-%m-%d %H:%M", time.gmtime(snapshot["created"])),
-        f"{snapshot['counts']['events']:,}",
+        manifest.id,
+        "yes" if active else "held back" if manifest.held_back else "",
+        time.strftime("%Y-%m-%d %H:%M", time.gmtime(manifest.created)),
+        f"{manifest.counts['events']:,}",
         "" if score is None else f"{score:.4f}",
-        ", ".join(snapshot["components"]),
+        ", ".join(manifest.components),
     )

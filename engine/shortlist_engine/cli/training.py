@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -33,7 +33,7 @@ def train(
     only: Annotated[str | None, typer.Option(metavar="A,B", help="Fit just these components.")] = None,
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
-    """Fit generators and rankers on the stored data. They serve from now on."""
+    """Fit generators and rankers on the stored data. They serve unless they are much worse."""
     from shortlist_engine.offline.training.train import train as run
     from shortlist_engine.registry.plugins import PluginRegistry
 
@@ -45,7 +45,7 @@ def train(
     say()
     show_manifest(manifest)
     if held_back:
-        say(f"Snapshot {manifest.id} is saved but not active: {held_back}.")
+        complain(f"snapshot {manifest.id} is saved but not active: {held_back}", "warning")
     else:
         say(f"Snapshot {manifest.id} is active.")
 
@@ -80,7 +80,7 @@ def show_manifest(manifest: Manifest) -> None:
     )
 
 
-def _pairs(values: Mapping[str, Any]) -> str:
+def _pairs(values: Mapping[str, object]) -> str:
     return ", ".join(f"{name}: {_text(value)}" for name, value in values.items())
 
 

@@ -18,7 +18,7 @@ class TrainingConfig(Settings):
     """A server trains on this schedule, if anything has been written."""
     keep: int = Field(default=5, ge=1)
     """How many snapshots a training leaves."""
-    worst_drop: float = Field(default=0.5, ge=0, le=1)
-    """A snapshot is not activated by itself if it validates below the active one by more than this share."""
+    worst_drop: float = Field(default=0.2, ge=0, le=1)
+    """A snapshot that is worse than the active one by more than this share is held back. 1 allows any."""
     ray: str | None = None
     """The address of a Ray cluster to train and export on."""

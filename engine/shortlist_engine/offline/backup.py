@@ -1,4 +1,4 @@
-"""A data directory in one zip file, and back. See "Backup" in docs/operations.md."""
+"""A data directory in one zip file, and back. See "Backup" in docs/snapshots.md."""
 
 import shutil
 import tempfile
@@ -13,8 +13,11 @@ import tomlkit
 from pydantic import BaseModel
 
 from shortlist_engine import config
-from shortlist_engine.errors import InvalidInput, NotFound, NotReady
-from shortlist_engine.snapshots import Damaged, Snapshot, check_origin
+from shortlist_engine.errors import InvalidInput, NotFound, NotReady, ShortlistError
+from shortlist_engine.offline.training.reporter import Reporter
+from shortlist_engine.offline.training.train import refit, training_lock
+from shortlist_engine.registry.plugins import PluginRegistry
+from shortlist_engine.snapshots import Damaged, Recipe, Snapshot, check_origin
 from shortlist_engine.snapshots.folder import Folder, full_disk, put_in_place
 from shortlist_engine.snapshots.layout import write_snapshot
 from shortlist_engine.workspace import Workspace
@@ -30,11 +33,11 @@ class Label(BaseModel):
     format: int = FORMAT
     store: str  # its identity
     snapshot: str | None
+    recipe: Recipe | None = None  # in place of a snapshot that may hold an erased user
 
 
 class Restored(NamedTuple):
     snapshot: str | None  # the one that is active now
-    holds_forgotten: bool  # whether that snapshot is from before an erasure
     config: Path | None  # where the backup's config was put, unless the same was there
 
 
@@ -49,12 +52,16 @@ def backup(workspace: Workspace, path: Path) -> Label:
     with full_disk("no backup was made"), _scratch(path.parent) as scratch:
         content = scratch / "content"
         # The snapshot is taken first, so that it is never ahead of the store.
+        label = Label(store=store.identity, snapshot=None)
         if snapshot := repository.first_good(repository.activated()):
-            write_snapshot(snapshot, content / _SNAPSHOTS / snapshot.manifest.id)
+            if snapshot.manifest.predates(store.last_erasure()):
+                label.recipe = snapshot.manifest.recipe()
+            else:
+                label.snapshot = snapshot.manifest.id
+                write_snapshot(snapshot, content / _SNAPSHOTS / label.snapshot)
         store.backup(content / _STORE)
         if (workspace.directory / config.FILE).exists():
             shutil.copy(workspace.directory / config.FILE, content)
-        label = Label(store=store.identity, snapshot=snapshot.manifest.id if snapshot else None)
         (draft := scratch / "draft").touch(0o600)
         with zipfile.ZipFile(
             draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
@@ -66,7 +73,9 @@ def backup(workspace: Workspace, path: Path) -> Label:
     return label
 
 
-def restore(workspace: Workspace, path: Path, replace: bool = False) -> Restored:
+def restore(
+    workspace: Workspace, path: Path, replace: bool = False, reporter: Reporter | None = None
+) -> Restored:
     """Everything is checked first. Then one transaction in the store decides between all and nothing.
 
     `replace` allows the backup of another store to take the place of this one's data.
@@ -82,23 +91,33 @@ def restore(workspace: Workspace, path: Path, replace: bool = False) -> Restored
                 f"{path} is the backup of another store; restore it with an empty --dir, "
                 f"or add --replace to give up what {workspace.directory} holds"
             )
-        with store.exclusive("training") as alone:
-            if not alone:
-                raise NotReady("a training is running on this data; restore when it has ended")
+        with training_lock(workspace):
             _switch(workspace, content / _STORE, snapshot)
-        placed = _place_config(content / config.FILE, workspace.directory / config.FILE)
-    outdated = snapshot is not None and snapshot.manifest.sequence < store.last_erasure()
-    return Restored(label.snapshot, outdated, placed)
+            placed = _place_config(content / config.FILE, workspace.directory / config.FILE)
+            outdated = snapshot and snapshot.manifest.predates(store.last_erasure())
+            if recipe := snapshot.manifest.recipe() if snapshot and outdated else label.recipe:
+                return Restored(_refit(workspace, recipe, reporter or Reporter()), placed)
+    return Restored(label.snapshot, placed)
+
+
+def _refit(workspace: Workspace, recipe: Recipe, reporter: Reporter) -> str:
+    try:
+        return refit(workspace, recipe, PluginRegistry(), reporter).id
+    except ShortlistError as error:
+        raise NotReady(
+            f"the store is restored, but its snapshot could not be fitted again ({error}); "
+            "run `shortlist train`"
+        ) from error
 
 
 def _switch(workspace: Workspace, store_file: Path, snapshot: Snapshot | None) -> None:
     """Servers leave a snapshot the moment that the store disowns it, so the backup's is there before."""
     store, repository = workspace.store, workspace.snapshots
     known = repository.ids()
-    newest = max((manifest.sequence for manifest in repository.manifests()), default=0)
+    newest = max((manifest.newest_write for manifest in repository.manifests()), default=0)
     try:
         if snapshot:
-            _put_on_shelf(workspace, snapshot)
+            _stand_by(workspace, snapshot)
         store.restore(store_file, after=newest)
     except InvalidInput:  # after any other failure, the transaction may have gone through
         repository.remove(set(repository.ids()) - set(known))
@@ -112,7 +131,7 @@ def _switch(workspace: Workspace, store_file: Path, snapshot: Snapshot | None) -
             repository.remove([manifest.id])
 
 
-def _put_on_shelf(workspace: Workspace, snapshot: Snapshot) -> None:
+def _stand_by(workspace: Workspace, snapshot: Snapshot) -> None:
     repository, id = workspace.snapshots, snapshot.manifest.id
     try:
         repository.load(id)
@@ -150,7 +169,6 @@ def _place_config(saved: Path, present: Path) -> Path | None:
     if not present.exists() and document.pop("storage", None) is not None:
         saved.write_text(tomlkit.dumps(document), "utf-8")
     target = present.with_suffix(".toml.restored") if present.exists() else present
-    saved.chmod(0o600)
     put_in_place(saved, target)
     return target
 

@@ -1,7 +1,7 @@
 """Snapshots: all that a training made, immutable and memory-mapped."""
 
 from shortlist_engine.snapshots.layout import Damaged
-from shortlist_engine.snapshots.manifest import Defaults, Fitted, Manifest, Snapshot
+from shortlist_engine.snapshots.manifest import Defaults, Fitted, Manifest, Recipe, Snapshot
 from shortlist_engine.snapshots.repository import SnapshotRepository, check_origin, open_repository
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "Defaults",
     "Fitted",
     "Manifest",
+    "Recipe",
     "Snapshot",
     "SnapshotRepository",
     "check_origin",

@@ -1,9 +1,10 @@
-"""Snapshots in a folder on this machine: the shelf of a data directory, or a replica's cache."""
+"""Snapshots in a folder on this machine: a data directory's own, or a replica's cache."""
 
 import errno
 import fcntl
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -64,7 +65,8 @@ class Folder:
     def draft(self, name: str) -> Iterator[Path]:
         """A path to work at. One process works at a time, so any other draft is a dead one's."""
         with full_disk("no snapshot was saved or activated"):
-            self.root.mkdir(parents=True, exist_ok=True)
+            self.root.parent.mkdir(0o700, parents=True, exist_ok=True)
+            self.root.mkdir(0o700, exist_ok=True)
             with _descriptor(self.root) as descriptor:
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
                 self._remove_drafts()
@@ -81,9 +83,17 @@ class Folder:
                 path.unlink()
 
 
+def write_file(path: Path, content: bytes) -> None:
+    """Replace a small file whole. Only its owner can read it."""
+    with tempfile.TemporaryDirectory(prefix=f".{path.name}-", dir=path.parent) as scratch:
+        (draft := Path(scratch, path.name)).write_bytes(content)
+        put_in_place(draft, path)
+
+
 def put_in_place(draft: Path, target: Path) -> None:
-    """Rename a file or a folder, so that a power cut leaves all of it or none."""
+    """Rename a file or a folder, so that a power cut leaves all of it or none. Only its owner can read it."""
     for path in (*draft.rglob("*"), draft):
+        path.chmod(0o700 if path.is_dir() else 0o600)
         _sync(path)
     draft.replace(target)
     _sync(target.parent)

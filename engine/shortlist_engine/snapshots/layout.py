@@ -4,9 +4,8 @@ import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from shortlist_engine.api import Attributes, Catalogue, Column, Dataset, Events, History, Run
+from shortlist_engine.api import Attributes, Catalogue, Column, Dataset, Events, History, Run, State
 from shortlist_engine.data.dataset import Meaning, Recency
 from shortlist_engine.errors import NotReady
 from shortlist_engine.snapshots import state
@@ -68,7 +67,7 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _data_to_state(data: Dataset) -> dict[str, Any]:
+def _data_to_state(data: Dataset) -> State:
     catalogue = data.catalogue
     return {
         **{name: getattr(data, name) for name in _AS_THEY_ARE},
@@ -85,7 +84,7 @@ def _data_to_state(data: Dataset) -> dict[str, Any]:
     }
 
 
-def _data_from_state(saved: dict[str, Any]) -> Dataset:
+def _data_from_state(saved: State) -> Dataset:
     def attributes(side: str) -> Attributes:
         columns = {name: Column(**column) for name, column in saved[f"{side}_attributes"].items()}
         return Attributes(len(saved[f"{side}_ids"]), columns)

@@ -2,27 +2,32 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from pydantic import BaseModel
 
 from shortlist_engine.api import Dataset, State
+from shortlist_engine.config import EventsConfig
 from shortlist_engine.registry.plugins import Role
 
 FORMAT = 1
 ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]+", re.ASCII)
 
 
-class Fitted(BaseModel):
-    """One trained component."""
+class Configured(BaseModel):
+    """A plugin with all its settings."""
 
     role: Role
     plugin: str
+    settings: dict[str, object]
+
+
+class Fitted(Configured):
+    """One trained component."""
+
     package: str
     version: str
-    settings: dict[str, Any]
     chosen: list[str] = []  # the settings that training chose
-    notes: dict[str, Any] = {}
+    notes: dict[str, object] = {}
     seconds: float = 0
 
 
@@ -35,20 +40,50 @@ class Defaults(BaseModel):
     fast: str  # the generator of the `fast` pipeline
 
 
+class Recipe(BaseModel):
+    """What it takes to fit a snapshot again. It holds nothing about any user."""
+
+    created: float
+    sequence: int
+    only: bool
+    events: EventsConfig | None
+    components: dict[str, Configured]
+
+
 class Manifest(BaseModel):
     format: int = FORMAT
     id: str  # ids sort by age
     created: float
     store: str = ""  # the identity of the store that it was trained from
     sequence: int = 0  # it holds that store's writes up to this one
+    read_at: int = 0  # the store's sequence number when it was read; later than `sequence` for a refit
+    only: bool = False  # whether `--only` picked its components
+    events: EventsConfig | None = None  # that section of the config, as it was
+    held_back: str | None = None  # why training did not activate it
     counts: dict[str, int]
     components: dict[str, Fitted]
     left_out: dict[str, str] = {}  # why
     defaults: Defaults
-    choices: dict[str, Any] = {}  # what training settled about the data as a whole
+    choices: dict[str, object] = {}  # what training settled about the data as a whole
     validation: dict[str, float] = {}  # NDCG on held-out events, for "default" and each component
     stages: dict[str, float] = {}  # seconds
     checksums: dict[str, str] = {}  # SHA-256 by file
+
+    @property
+    def newest_write(self) -> int:
+        return max(self.sequence, self.read_at)
+
+    def predates(self, erasure: int) -> bool:
+        """Whether it may hold the user who was erased at this sequence number."""
+        return self.newest_write < erasure
+
+    def recipe(self) -> Recipe:
+        return Recipe.model_validate(self.model_dump())
+
+    def held_back_notice(self) -> str | None:
+        return self.held_back and (
+            f"{self.held_back}; to serve it anyway, run `shortlist snapshots activate {self.id}`"
+        )
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,10 @@
 
 import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import fsspec
 
@@ -15,9 +14,10 @@ from shortlist_engine.snapshots.folder import ACTIVE, Folder, Writer, full_disk
 from shortlist_engine.snapshots.layout import MANIFEST, SEAL, Damaged, damaged, read_manifest
 from shortlist_engine.snapshots.manifest import ID, Manifest, Snapshot
 
-_OPTIONS: dict[str, dict[str, Any]] = {  # by protocol; the config may override them
+_OPTIONS: dict[str, dict[str, object]] = {  # by protocol; the config may override them
     "file": {"auto_mkdir": True},
-    "s3": {"config_kwargs": {"retries": {"max_attempts": 1}}},  # s3fs tries again by itself
+    # botocore retries a 500 or a 503, which s3fs does not.
+    "s3": {"config_kwargs": {"retries": {"mode": "standard", "total_max_attempts": 4}}},
 }
 
 
@@ -25,12 +25,14 @@ class Remote:
     """Object storage cannot rename a folder. So the manifest comes last and goes first, and a folder
     without one is no snapshot."""
 
-    def __init__(self, url: str, options: dict[str, Any], cache: Folder) -> None:
-        options = _OPTIONS.get(url.partition("://")[0], {}) | options | {"use_listings_cache": False}
+    def __init__(self, url: str, options: Mapping[str, object], cache: Folder) -> None:
+        options = {**_OPTIONS.get(url.partition("://")[0], {}), **options, "use_listings_cache": False}
         try:
             self._files, root = fsspec.url_to_fs(url, **options)
         except (ValueError, TypeError) as error:
             raise InvalidInput(f"check `snapshots` and `options` under [storage]: {error}") from None
+        if hasattr(self._files, "retries"):
+            self._files.retries = 2  # s3fs's attempts multiply botocore's, and an outage should be told soon
         self._root, self._cache = root.rstrip("/"), cache
         self._active: bytes | None = None
 
@@ -68,6 +70,9 @@ class Remote:
 
     def add(self, id: str, write: Writer) -> None:
         """The cache gets no copy, so that activating it checks what was really stored."""
+        if "file" in self._files.protocol:
+            with self._reaching():  # An operator who shares it among accounts makes the folder beforehand.
+                Path(self._root).mkdir(0o700, parents=True, exist_ok=True)
         self.tidy()
         with self._cache.draft(id) as draft:
             write(draft)

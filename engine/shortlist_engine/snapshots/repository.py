@@ -43,7 +43,8 @@ def check_origin(manifest: Manifest, store: Store) -> None:
     """A snapshot serves together with the store's later writes, so it must be of that store's past."""
     if manifest.store != store.identity:
         raise NotReady(f"snapshot {manifest.id} was trained from another store; run `shortlist train`")
-    if any(kept < manifest.sequence < resumed for kept, resumed in store.restores()):
+    store.resume_after(manifest.newest_write)  # a store that is behind it has lost writes, as in a restore
+    if any(kept < manifest.newest_write < resumed for kept, resumed in store.restores()):
         raise NotReady(f"snapshot {manifest.id} holds writes that a restore undid; run `shortlist train`")
 
 
@@ -67,6 +68,10 @@ class SnapshotRepository:
             with suppress(NotReady):
                 found.append(self._place.manifest(id))
         return found
+
+    def latest(self) -> Manifest | None:
+        """Of the snapshot with the newest events. A refit of an older one may have been made since."""
+        return max(self.manifests(), key=lambda each: (each.sequence, each.id), default=None)
 
     def activated(self) -> list[str]:
         """The active snapshot, then those that were active before it, latest first."""
@@ -125,7 +130,7 @@ class SnapshotRepository:
         with self._turn():
             self._place.tidy()
             ids, activated = self.ids(), self.activated()
-            recent = {each.id for each in self.manifests() if each.sequence >= before} if before else {*ids}
+            recent = {each.id for each in self.manifests() if not each.predates(before)} if before else {*ids}
             going = set(ids) - (set(ids[::-1][:keep]) & recent) - set(activated[:1])
             if going & set(activated) and (serving := self.first_good(activated)):
                 going.discard(serving.manifest.id)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from shortlist_engine.api import Strings, VectorIndex
 
 
-def checked(value: Any, path: str = "state") -> Any:
+def checked(value: object, path: str = "state") -> Any:
     """A plugin's state as it will come back from disk. Raises ValueError for what cannot be published."""
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {key: checked(part, f"{path}[{key!r}]") for key, part in value.items()}
@@ -39,12 +40,12 @@ def checked(value: Any, path: str = "state") -> Any:
         raise ValueError(f"{path} is not finite") from None
 
 
-def _plain(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+def _plain(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
     """Contiguous and writable, because numba compiles again for any other kind."""
     return np.require(array, dtype, ["C", "W", "E"])
 
 
-def write(value: Any, folder: Path) -> None:
+def write(value: object, folder: Path) -> None:
     folder.mkdir(parents=True)
     names = (folder / str(number) for number in count())
     (folder / "state.json").write_text(json.dumps(_write(value, names)))
@@ -54,7 +55,7 @@ def read(folder: Path) -> Any:
     return _read(json.loads((folder / "state.json").read_bytes()), folder)
 
 
-def _write(value: Any, names: Iterator[Path]) -> list[Any]:
+def _write(value: object, names: Iterator[Path]) -> list[object]:
     """Save the value's files, and return [its type, what `_read` needs]."""
     match value:
         case dict() if all(isinstance(key, str) for key in value):

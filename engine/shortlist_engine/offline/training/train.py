@@ -1,23 +1,26 @@
 """Takes a workspace from its store to an active snapshot."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from shortlist_engine.config import Config
 from shortlist_engine.data.build import build_dataset
-from shortlist_engine.errors import NotFound, NotReady
+from shortlist_engine.errors import NotReady, ShortlistError, Unavailable
+from shortlist_engine.offline.training import guard
 from shortlist_engine.offline.training.fit import fit_snapshot
 from shortlist_engine.offline.training.fitter import Fitter
 from shortlist_engine.offline.training.reporter import Reporter
 from shortlist_engine.pipeline.model import Model
-from shortlist_engine.registry.instances import to_train
+from shortlist_engine.registry.instances import Instance, to_train
 from shortlist_engine.registry.plugins import PluginRegistry
-from shortlist_engine.snapshots import Manifest, Snapshot
+from shortlist_engine.snapshots import Manifest, Recipe, Snapshot
 from shortlist_engine.workspace import Workspace
 
 
 class Trained(NamedTuple):
     manifest: Manifest
-    held_back: str | None  # why it was not activated
+    held_back: str | None  # why it was not activated, and how to activate it
 
 
 def train(
@@ -26,58 +29,89 @@ def train(
     only: Sequence[str] | None = None,
     reporter: Reporter | None = None,
 ) -> Trained:
+    """Fit a snapshot, and activate it unless the guard objects.
+
+    Whichever snapshot then serves, none is left that holds a user who was erased before the training.
+    """
     config, registry, reporter = workspace.config, registry or PluginRegistry(), reporter or Reporter()
-    instances = to_train(config, registry, only)
-    store, repository = workspace.store, workspace.snapshots
-    with store.exclusive("training") as alone:
+    instances, repository = to_train(config, registry, only), workspace.snapshots
+    with training_lock(workspace):
+        erasure, active = workspace.store.last_erasure(), repository.first_good(repository.activated())
+        outdated = active.manifest.recipe() if active and active.manifest.predates(erasure) else None
+        try:
+            # A warm start could carry an erased user over.
+            last = active if config.training.warm and not outdated else None
+            new = _fit(workspace, config, instances, only is not None, reporter, last)
+        except ShortlistError:
+            if outdated:
+                refit(workspace, outdated, registry, reporter)
+            raise
+        manifest = new.manifest
+        if active:
+            with reporter.stage("compare with the active snapshot"):
+                manifest.held_back = guard.objection(new, active, registry, config.training.worst_drop)
+        _publish(workspace, new, registry, reporter)
+        del new
+        if not manifest.held_back:
+            repository.activate(manifest.id)
+        elif outdated:
+            refit(workspace, outdated, registry, reporter)
+        repository.prune(config.training.keep, before=erasure)
+    with suppress(Unavailable):  # a long read is in the way, and the next training tries again
+        workspace.store.scrub()
+    return Trained(manifest, manifest.held_back_notice())
+
+
+def refit(workspace: Workspace, recipe: Recipe, registry: PluginRegistry, reporter: Reporter) -> Manifest:
+    """Make a snapshot again from what the store still has of its events, and serve that in its place.
+
+    A plugin's state may hold anything about a user, so only a new fit is sure to leave an erased one out.
+    The caller holds `training_lock`.
+    """
+    config, erasure = workspace.config, workspace.store.last_erasure()
+    config = config.model_copy(update={"events": recipe.events or config.events})
+    instances = [
+        Instance(name, registry.get(each.role, each.plugin), each.settings, True)
+        for name, each in recipe.components.items()
+    ]
+    with reporter.stage("fit the active snapshot again, without erased users"):
+        snapshot = _fit(workspace, config, instances, recipe.only, Reporter(), until=recipe.sequence)
+        snapshot.manifest.created = recipe.created
+        _publish(workspace, snapshot, registry, Reporter())
+    workspace.snapshots.activate(snapshot.manifest.id)
+    workspace.snapshots.prune(config.training.keep, before=erasure)
+    return snapshot.manifest
+
+
+@contextmanager
+def training_lock(workspace: Workspace) -> Iterator[None]:
+    with workspace.store.exclusive("training") as alone:
         if not alone:
             raise NotReady("another training is running on this data; wait for it to end")
-        with reporter.stage("read the store"):
-            tables = store.read()
-            sequence, data = tables.sequence, build_dataset(tables, config.events)
-            del tables
-        active = next(
-            (m for m in repository.manifests() if m.id == repository.active() and m.store == store.identity),
-            None,
-        )
-        last = _loaded(workspace, active) if config.training.warm else None
-        snapshot = fit_snapshot(
-            data, config, instances, Fitter(config.training, reporter), only is None, last
-        )
-        manifest = snapshot.manifest
-        manifest.store, manifest.sequence = store.identity, sequence
-
-        with reporter.stage("save"):
-            Model.restore(snapshot, registry)  # What cannot be served is not published.
-            repository.publish(snapshot)
-        # A snapshot that holds a forgotten user has to go, however well it did.
-        erasure = store.last_erasure()
-        held_back = (
-            _far_worse(manifest, active, config.training.worst_drop)
-            if active and active.sequence >= erasure
-            else None
-        )
-        if not held_back:
-            repository.activate(manifest.id)
-        repository.prune(config.training.keep, before=erasure)
-    return Trained(manifest, held_back)
+        yield
 
 
-def _loaded(workspace: Workspace, manifest: Manifest | None) -> Snapshot | None:
-    try:
-        return workspace.snapshots.load(manifest.id) if manifest else None
-    except (NotReady, NotFound):
-        return None
+def _fit(
+    workspace: Workspace,
+    config: Config,
+    instances: Sequence[Instance],
+    only: bool,
+    reporter: Reporter,
+    last: Snapshot | None = None,
+    until: int | None = None,
+) -> Snapshot:
+    with reporter.stage("read the store"):
+        tables = workspace.store.read(until)
+        sequence, data = tables.sequence, build_dataset(tables, config.events)
+        del tables
+    snapshot = fit_snapshot(data, config, instances, Fitter(config.training, reporter), not only, last)
+    manifest = snapshot.manifest
+    manifest.store, manifest.only, manifest.events = workspace.store.identity, only, config.events
+    manifest.sequence, manifest.read_at = sequence if until is None else until, sequence
+    return snapshot
 
 
-def _far_worse(new: Manifest, active: Manifest, worst_drop: float) -> str | None:
-    """Scores compare only if both were measured on enough users."""
-    if min(each.choices.get("validation users", 0) for each in (new, active)) < 50:
-        return None
-    score, bar = new.validation["default"], active.validation["default"]
-    if score >= (1 - worst_drop) * bar:
-        return None
-    return (
-        f"it validates at {score:.4f}, against {bar:.4f} for the active snapshot; "
-        f"to serve it anyway, run `shortlist snapshots activate {new.id}`"
-    )
+def _publish(workspace: Workspace, snapshot: Snapshot, registry: PluginRegistry, reporter: Reporter) -> None:
+    with reporter.stage("save"):
+        Model.restore(snapshot, registry)  # What cannot be served is not published.
+        workspace.snapshots.publish(snapshot)
