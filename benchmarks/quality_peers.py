@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,7 +29,7 @@ def popularity(liked: sp.csr_matrix) -> Scorer:
     return lambda users: counts.repeat(len(users), axis=0)
 
 
-def implicit_als(liked: sp.csr_matrix, **settings: Any) -> Scorer:
+def implicit_als(liked: sp.csr_matrix, **settings: object) -> Scorer:
     from implicit.cpu.als import AlternatingLeastSquares
 
     model = AlternatingLeastSquares(**settings, iterations=10, num_threads=1, random_state=0)
@@ -37,7 +37,7 @@ def implicit_als(liked: sp.csr_matrix, **settings: Any) -> Scorer:
     return lambda users: model.user_factors[users] @ model.item_factors.T
 
 
-def irspack_ials(liked: sp.csr_matrix, **settings: Any) -> Scorer:
+def irspack_ials(liked: sp.csr_matrix, **settings: object) -> Scorer:
     from irspack import IALSRecommender
 
     model = IALSRecommender(liked, **settings, train_epochs=10, n_threads=1, random_seed=0)
@@ -45,7 +45,7 @@ def irspack_ials(liked: sp.csr_matrix, **settings: Any) -> Scorer:
         return model.learn().get_score
 
 
-def irspack_rp3beta(liked: sp.csr_matrix, **settings: Any) -> Scorer:
+def irspack_rp3beta(liked: sp.csr_matrix, **settings: object) -> Scorer:
     from irspack import RP3betaRecommender
 
     return RP3betaRecommender(liked, **settings, n_threads=1).learn().get_score
@@ -54,7 +54,7 @@ def irspack_rp3beta(liked: sp.csr_matrix, **settings: Any) -> Scorer:
 class Peer(NamedTuple):
     fit: Callable[..., Scorer]
     # Searched in turn, each over the best settings so far.
-    grids: tuple[dict[str, list[Any]], ...] = ()
+    grids: tuple[dict[str, list[object]], ...] = ()
 
 
 PEERS = {
@@ -86,7 +86,7 @@ PEERS = {
 }
 
 
-def measure(peer: Peer, benchmark: Benchmark) -> dict[str, Any]:
+def measure(peer: Peer, benchmark: Benchmark) -> dict[str, object]:
     started = time.process_time()
     with threadpool_limits(1):
         settings = _tuned(peer, benchmark.validation())
@@ -94,10 +94,10 @@ def measure(peer: Peer, benchmark: Benchmark) -> dict[str, Any]:
     return {**scores, "settings": settings, "cpu_seconds_with_tuning": round(time.process_time() - started)}
 
 
-def _tuned(peer: Peer, task: Benchmark) -> dict[str, Any]:
+def _tuned(peer: Peer, task: Benchmark) -> dict[str, object]:
     users = task.test["user"].unique().sort().shuffle(seed=0).head(_VALIDATION_USERS)
     test = task.test.join(users.to_frame(), on="user", how="semi")
-    best: dict[str, Any] = {}
+    best: dict[str, object] = {}
     best_ndcg = -1.0
     for grid in peer.grids:
         for settings in [best | dict(zip(grid, values, strict=True)) for values in product(*grid.values())]:
@@ -106,7 +106,7 @@ def _tuned(peer: Peer, task: Benchmark) -> dict[str, Any]:
     return best
 
 
-def _scores(peer: Peer, settings: dict[str, Any], task: Benchmark, test: pl.DataFrame) -> dict[str, float]:
+def _scores(peer: Peer, settings: dict[str, object], task: Benchmark, test: pl.DataFrame) -> dict[str, float]:
     user_ids, item_ids = (task.train[column].unique().sort() for column in ("user", "item"))
 
     def matrix(events: pl.DataFrame) -> sp.csr_matrix:

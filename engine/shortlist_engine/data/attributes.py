@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from shortlist_engine.data.records import Kind
+from shortlist_engine.data.records import Kind, Value
 from shortlist_engine.data.strings import Strings
 from shortlist_engine.kernels.arrays import Mask, Rows
 
@@ -40,7 +40,7 @@ class Column:
     def labelled(self) -> bool:
         return self.kind in ("text", "list")
 
-    def can_hold(self, kind: Kind, cells: Sequence[Any]) -> bool:
+    def can_hold(self, kind: Kind, cells: Sequence[Value]) -> bool:
         widths = {len(cell) for cell in cells if cell} if kind == "vector" else ()
         return kind == self.kind and all(width == self.values.shape[1] for width in widths)
 
@@ -49,7 +49,7 @@ class Column:
             return np.diff(self.values.indptr) > 0
         return ~np.isnan(self.values).all(axis=1) if self.kind == "vector" else ~np.isnan(self.values)
 
-    def get(self, row: int) -> Any:
+    def get(self, row: int) -> Value:
         """One row's value as the store holds it, or None."""
         if self.labelled:
             labels = self.labels.take(
@@ -61,14 +61,14 @@ class Column:
             return None
         return bool(value) if self.kind == "boolean" else value.tolist()
 
-    def updated(self, size: int, rows: Rows, cells: Sequence[Any]) -> Column:
+    def updated(self, size: int, rows: Rows, cells: Sequence[Value]) -> Column:
         """A copy of `size` rows, with `cells` at `rows`."""
         if self.labelled:
             return self._relabelled(size, rows, cells)
         known = len(self.values)
         if self.kind == "vector":
             width = max([self.values.shape[1], *(len(cell) for cell in cells if cell)])
-            values: NDArray[Any] = np.full((size, width), np.nan, np.float32)
+            values: NDArray[np.floating] = np.full((size, width), np.nan, np.float32)
             values[:known, : self.values.shape[1]] = self.values
             cells = [cell or [np.nan] * width for cell in cells]
         else:
@@ -76,7 +76,7 @@ class Column:
         values[rows] = np.array(cells, values.dtype)
         return Column(self.kind, values)
 
-    def _relabelled(self, size: int, rows: Rows, cells: Sequence[Any]) -> Column:
+    def _relabelled(self, size: int, rows: Rows, cells: Sequence[Value]) -> Column:
         lists = [[cell] if isinstance(cell, str) else list(dict.fromkeys(cell or ())) for cell in cells]
         flat = [label for cell in lists for label in cell]
         labels = self.labels.extended(flat)
@@ -103,14 +103,14 @@ class Attributes(Mapping[str, Column]):
     def __init__(self, size: int, columns: dict[str, Column]) -> None:
         self.size, self._columns = size, columns
 
-    def row(self, row: int) -> dict[str, Any]:
+    def row(self, row: int) -> dict[str, Value]:
         """The attributes that one row has."""
         return {
             name: value for name, column in self._columns.items() if (value := column.get(row)) is not None
         }
 
     def updated(
-        self, size: int, rows: Rows, records: Sequence[Mapping[str, Any]], kinds: Mapping[str, Kind]
+        self, size: int, rows: Rows, records: Sequence[Mapping[str, Value]], kinds: Mapping[str, Kind]
     ) -> Attributes:
         """A copy of `size` rows, in which `records` replace the given rows."""
         columns = {}

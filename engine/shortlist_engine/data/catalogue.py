@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,12 +31,12 @@ class Catalogue:
         self.popularity = popularity  # (items,) how many users liked it, as of training
         # (items,) seconds from its first event to the data's newest: 0 with no event yet, NaN with no time
         self.ages = ages
-        self._selections: Any = None
+        self._selections: Callable[[str], Mask] | None = None
 
     def __len__(self) -> int:
         return len(self.popularity)
 
-    def select(self, condition: Mapping[str, Any]) -> Mask:
+    def select(self, condition: Mapping[str, object]) -> Mask:
         """The items that pass a filter. The mask is cached, so do not change it."""
         if self._selections is None:
             attributes = self.attributes

@@ -4,7 +4,6 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from shortlist_engine.data.records import RESERVED
 from shortlist_engine.errors import InvalidInput, unknown
 from shortlist_engine.kernels.arrays import Mask
 
-_COMPARISONS: dict[str, Callable[[Any, Any], Mask]] = {
+_COMPARISONS: dict[str, Callable[[np.ndarray, float | str], Mask]] = {
     "lt": operator.lt,
     "le": operator.le,
     "gt": operator.gt,
@@ -23,20 +22,20 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Mask]] = {
 _OPERATORS = [*_COMPARISONS, "eq", "ne", "any", "all", "exists"]
 
 
-def matching(attributes: Attributes, condition: Any) -> Mask:
+def matching(attributes: Attributes, condition: object) -> Mask:
     """The rows that pass a filter."""
     limits.check("the number of terms in the filter", _terms(condition, 1), limits.FILTER_TERMS)
     return _match(attributes, condition)
 
 
-def _terms(node: Any, depth: int) -> int:
+def _terms(node: object, depth: int) -> int:
     limits.check("the depth of the filter", depth, limits.FILTER_DEPTH)
     if isinstance(node, Mapping):
         return 1 + sum(_terms(child, depth + 1) for child in node.values())
     return 1 + sum(_terms(child, depth + 1) for child in node) if isinstance(node, list) else 1
 
 
-def _match(attributes: Attributes, condition: Any) -> Mask:
+def _match(attributes: Attributes, condition: object) -> Mask:
     if not isinstance(condition, Mapping):
         raise InvalidInput('a filter is an object, such as {"price": {"lt": 20}}')
     mask = np.ones(attributes.size, bool)
@@ -65,7 +64,7 @@ def _column(attributes: Attributes, name: str) -> Column:
     raise unknown("attribute in the filter:", name, attributes)
 
 
-def _test(name: str, column: Column, op: str, operand: Any) -> Mask:
+def _test(name: str, column: Column, op: str, operand: object) -> Mask:
     if op not in _OPERATORS:
         raise unknown(f"operator on {name!r} in the filter:", op, _OPERATORS)
     if op == "exists":
@@ -78,7 +77,7 @@ def _test(name: str, column: Column, op: str, operand: Any) -> Mask:
         return _COMPARISONS[op](column.values, _typed(name, column, operand))
     wanted = {_typed(name, column, value) for value in (operand if isinstance(operand, list) else [operand])}
     if column.labelled:
-        codes = column.labels.rows(list(wanted))
+        codes = column.labels.rows([str(label) for label in wanted])
         hits = column.values @ np.bincount(codes[codes >= 0], minlength=len(column.labels)).astype(np.float32)
     else:
         # An item that says nothing of a flag has not set it.
@@ -87,12 +86,17 @@ def _test(name: str, column: Column, op: str, operand: Any) -> Mask:
     return hits == len(wanted) if op == "all" else hits == 0 if op == "ne" else hits > 0
 
 
-def _typed(name: str, column: Column, value: Any) -> Any:
+def _typed(name: str, column: Column, value: object) -> float | str:
     if column.labelled and isinstance(value, str):
         return value
     if column.kind == "boolean" and isinstance(value, bool):
         return float(value)
-    if column.kind == "number" and type(value) in (int, float) and math.isfinite(value):
+    if (
+        column.kind == "number"
+        and isinstance(value, int | float)
+        and not isinstance(value, bool)
+        and math.isfinite(value)
+    ):
         return value
     if column.kind == "date":
         try:

@@ -90,5 +90,7 @@ def _reached(times: Times, users: Rows) -> float:
     np.fmax.at(latest, users, times)
     latest = np.sort(latest[~np.isnan(latest)])[::-1]
     few = min(max(FEW, len(latest) // 100), _CROWD, len(latest) // 10)
-    pace = latest[few] - latest[min(3 * few + 2, len(latest) - 1)]
-    return float(np.max(times, where=times <= latest[few] + 2 * pace, initial=-np.inf))
+    pause = 2 * (latest[few] - latest[min(3 * few + 2, len(latest) - 1)])  # the longest that is no gap
+    while few and latest[few - 1] - latest[few] <= pause:
+        few -= 1
+    return float(np.max(times, where=times <= latest[few] + pause, initial=-np.inf))

@@ -1,7 +1,7 @@
 """The result of an evaluation. It names no user and no item, and the last one is kept for the console."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -67,7 +67,7 @@ class Evaluation(BaseModel):
         cells = [[row.name, row.kind, *(str(row.metrics.get(m, "")) for m in shown)] for row in self.rows]
         return ["name", "kind", *(LABELS[name] for name in shown)], cells
 
-    def to_dicts(self) -> list[dict[str, Any]]:
+    def to_dicts(self) -> list[dict[str, str | float]]:
         """For a data frame: a row's values, without their intervals."""
         return [
             {"name": row.name, "kind": row.kind, **{name: m.value for name, m in row.metrics.items()}}

@@ -1,9 +1,8 @@
 """The search over one component's settings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -25,7 +24,7 @@ class Finding:
     # NDCG with training's own settings and with the search's best, for users whom the search did not see.
     before: float | None = None
     after: float | None = None
-    settings: dict[str, Any] = field(default_factory=dict)  # empty unless they are clearly better
+    settings: dict[str, object] = field(default_factory=dict)  # empty unless they are clearly better
 
     def __str__(self) -> str:
         if not self.trials:
@@ -50,7 +49,7 @@ class Study:
     def run(
         self,
         usual: Fit,
-        refit: Callable[[dict[str, Any]], Fit],
+        refit: Callable[[dict[str, object]], Fit],
         gains: Callable[[Fit, HoldoutQueries], Floats],
     ) -> Finding:
         """`refit` fits with other settings, and `gains` gives each user's NDCG."""
@@ -88,7 +87,7 @@ class Study:
 
 def open_space(instance: Instance) -> dict[str, BaseDistribution]:
     """Where to search, for the settings that the config leaves open."""
-    space: Mapping[str, Any] = instance.plugin.cls.space
+    space = instance.plugin.cls.space
     if unknown := space.keys() - instance.plugin.cls.Config.model_fields.keys():
         raise PluginFailed(
             f"the space of {instance.name} names {min(unknown)!r}, which is not a setting of it"
@@ -96,20 +95,22 @@ def open_space(instance: Instance) -> dict[str, BaseDistribution]:
     return {name: _distribution(values) for name, values in space.items() if name not in instance.given}
 
 
-def _distribution(values: tuple[Any, Any] | list[Any]) -> BaseDistribution:
-    if isinstance(values, list):
-        return CategoricalDistribution([value for value in values if value is not None])  # TOML has no null
-    low, high = values
-    kind = IntDistribution if isinstance(low, int) and isinstance(high, int) else FloatDistribution
-    return kind(low, high, log=0 < 10 * low <= high)
+def _distribution(values: tuple[float, float] | Sequence[object]) -> BaseDistribution:
+    match values:
+        case tuple((int(low), int(high))):
+            return IntDistribution(low, high, log=0 < 10 * low <= high)
+        case tuple((int() | float() as least, int() | float() as most)):
+            return FloatDistribution(least, most, log=0 < 10 * least <= most)
+    # TOML has no null, so that could not be written.
+    return CategoricalDistribution([value for value in values if isinstance(value, str | int | float)])
 
 
-def _rounded(value: Any) -> Any:
+def _rounded(value: object) -> object:
     """Before the fit, so that what is written is what was tried."""
     return float(f"{value:.3g}") if isinstance(value, float) else value
 
 
-def _unless_refused(refit: Callable[[dict[str, Any]], Fit], settings: dict[str, Any]) -> Fit | None:
+def _unless_refused(refit: Callable[[dict[str, object]], Fit], settings: dict[str, object]) -> Fit | None:
     """A corner of the space may clash with the config's settings, or diverge."""
     try:
         return refit(settings)

@@ -2,7 +2,6 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
 
 import tomlkit
 from tomlkit.items import InlineTable, Table
@@ -29,7 +28,7 @@ def write_settings(directory: Path, finding: Finding) -> None:
         file.write(edited.encode())
 
 
-def _edited(text: str, role: str, name: str, settings: dict[str, Any]) -> str:
+def _edited(text: str, role: str, name: str, settings: dict[str, object]) -> str:
     document = tomlkit.parse(text)
     if isinstance(document.get(role), InlineTable):
         document[role].setdefault(name, tomlkit.inline_table())
