@@ -35,7 +35,11 @@ def settle(events: Events, types: Sequence[str], config: EventsConfig) -> Meanin
         scale = rating_scale(Poll.of(events.ratings, events.users), users, config.dislike_below is None)
     middle = (scale.bottom + scale.top) / 2
     meaning = Meaning(
-        weights={n: event_type(n, config.weights, config.types).weight for n in (*types[:99], "impression")}
+        weights={
+            n: event_type(n, config.weights, config.types).weight
+            for n in (*types[:99], "impression")
+            if recognised(n)
+        }
         | config.weights,
         synonyms=config.types,
         usual_weight=1.0,
