@@ -6,6 +6,7 @@ from shortlist_engine.testing import GeneratorConformance, RankerConformance, Ru
 SUITES = {"generator": GeneratorConformance, "ranker": RankerConformance, "rule": RuleConformance}
 PLUGINS = {name: plugin for name, plugin in PluginRegistry().plugins.items() if plugin.package == OWN_PACKAGE}
 CHEAP, DEAR = {"price": {"lt": 20}}, {"price": {"gt": 80}}
+DEFAULTS = {"objective": {"params": {"attribute": "price"}}}
 MODES = {
     "hinge": {"settings": {"loss": "classes_worst", "hidden": 4, "iterations": 10}},
     "pagerank": {"params": {"personalised": True}},
@@ -27,6 +28,6 @@ def add(label, name, **options):
 
 
 for name in PLUGINS:
-    add(f"Test_{name}", name)
+    add(f"Test_{name}", name, **DEFAULTS.get(name, {}))
 for name, options in MODES.items():
     add(f"Test_{name}_in_another_mode", name, **options)

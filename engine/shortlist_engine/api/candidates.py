@@ -21,6 +21,8 @@ class Candidates:
     features: Callable[[], Floats]  # gives (n, features) in the columns of `Examples`; made on first use
     k: int  # how many will be served, counting from the first
     fixed: Mask | None = None  # (n,) those that an earlier rule has fixed in place, if any
+    # For a rule: turns scores into chances of being taken, or gives None if no ranker could tell.
+    probability: Callable[[Floats], Floats | None] = lambda scores: None
 
 
 @dataclass(frozen=True)

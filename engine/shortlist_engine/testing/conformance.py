@@ -181,10 +181,11 @@ class Conformance:
     def test_items_newer_than_the_training_are_scored_and_can_be_in_a_history(self) -> None:
         world, old = self.planted(), next(iter(self.world.items))
         world.items |= {"like-an-old-one": world.items[old], "novel": {"category": "unheard of", "pages": 9}}
+        world.items["undescribed"] = {}
         world.events += [{"user": "user-000", "item": "novel"}, {"user": "newcomer", "item": "undescribed"}]
         with self.harness.restarted() as harness:
             harness.client.upsert_items(
-                {"item": id, **world.items[id]} for id in ("like-an-old-one", "novel")
+                {"item": id, **world.items[id]} for id in ("like-an-old-one", "novel", "undescribed")
             )
             harness.client.record(world.events[-2:])
             for request in (

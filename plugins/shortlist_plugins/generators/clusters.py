@@ -21,6 +21,7 @@ from shortlist_engine.api import (
     sum_rows,
 )
 from shortlist_plugins.shared.decomposition import singular_vectors
+from shortlist_plugins.shared.requirements import needs_events
 
 
 class ClustersConfig(Settings):
@@ -47,7 +48,7 @@ class Clusters(Generator[ClustersConfig, Settings, ClustersState]):
 
     @classmethod
     def unfit(cls, data: Dataset, config: ClustersConfig) -> str | None:
-        return None if data.likes.nnz else "no event shows interest in an item"
+        return needs_events(data)
 
     @classmethod
     def choices(cls, data: Dataset, config: ClustersConfig) -> Choices:

@@ -19,6 +19,7 @@ from shortlist_engine.api import (
     sum_rows,
     top_k,
 )
+from shortlist_plugins.shared.requirements import needs_events
 from shortlist_plugins.shared.similarity import latest
 
 
@@ -53,7 +54,7 @@ class Friends(Generator[FriendsConfig, FriendsParams, FriendsState]):
     @classmethod
     def unfit(cls, data: Dataset, config: FriendsConfig) -> str | None:
         if data.user_links.nnz:
-            return None
+            return needs_events(data)
         return "no user links to another; add some with `shortlist import links`"
 
     @classmethod

@@ -23,6 +23,7 @@ from shortlist_engine.api import (
     sum_rows,
     top_k,
 )
+from shortlist_plugins.shared.requirements import needs_events
 from shortlist_plugins.shared.scratch import Scratch
 from shortlist_plugins.shared.similarity import Similarity, latest, most_similar, neighbour_limit
 
@@ -61,6 +62,10 @@ class ItemKnn(Generator[ItemKnnConfig, Settings, ItemKnnState]):
     def __init__(self, state: ItemKnnState, config: ItemKnnConfig) -> None:
         super().__init__(state, config)
         self._scratch = Scratch(state["similarities"].shape[0], np.int32)
+
+    @classmethod
+    def unfit(cls, data: Dataset, config: ItemKnnConfig) -> str | None:
+        return needs_events(data)
 
     @classmethod
     def choices(cls, data: Dataset, config: ItemKnnConfig) -> Choices:

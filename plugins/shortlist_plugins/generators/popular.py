@@ -1,5 +1,6 @@
 """What most users took lately, or what is newest."""
 
+from functools import cached_property
 from typing import ClassVar, Literal, NotRequired, Self, TypedDict
 
 import numpy as np
@@ -30,6 +31,8 @@ from shortlist_engine.api import (
 
 DAY = 86_400
 _LEAST = 1e-20  # Above zero, so that an old event still beats none.
+_ADDED = 2  # the newness of the first item added since training
+_NEW_DAYS = 30
 
 
 class PopularParams(Settings):
@@ -53,6 +56,7 @@ class Ranking(TypedDict):
 
 class PopularState(TypedDict):
     rankings: dict[str, Ranking]  # by mode
+    decayed: NotRequired[bool]  # whether recent users count for more
     # Only with `within`:
     labels: NotRequired[Strings]
     labelled: NotRequired[sp.csr_array]  # (items, labels)
@@ -73,7 +77,8 @@ class Popular(Generator[PopularConfig, PopularParams, PopularState]):
 
     def __init__(self, state: PopularState, config: PopularConfig) -> None:
         super().__init__(state, config)
-        self._ranked = {mode: _Ranked(**ranking) for mode, ranking in state["rankings"].items()}
+        rankings = state["rankings"]
+        self._ranked = {"popular": _Ranked(**rankings["popular"]), "newest": _Newest(**rankings["newest"])}
 
     @classmethod
     def unfit(cls, data: Dataset, config: PopularConfig) -> str | None:
@@ -84,9 +89,7 @@ class Popular(Generator[PopularConfig, PopularParams, PopularState]):
 
     @classmethod
     def choices(cls, data: Dataset, config: PopularConfig) -> Choices:
-        times = data.events.times[~np.isnan(data.events.times)]
-        # Measured to the median, so that one event dated 1970 changes nothing.
-        days = (data.now - np.median(times)) / DAY if len(times) else 0
+        days = data.time_scale / DAY
         if not days:
             return {}
         return {"half_life_days": [max(round(days / 4), 7), max(round(days / 16), 2), 0]}
@@ -97,14 +100,16 @@ class Popular(Generator[PopularConfig, PopularParams, PopularState]):
         ages = (data.now - data.histories.times[liked]) / DAY
         ages = np.nan_to_num(ages, nan=np.fmax.reduce(ages, initial=0))  # Undated counts as oldest.
         weights = np.maximum(0.5 ** (ages / (config.half_life_days or np.inf)), _LEAST)
-        return _state(np.bincount(data.histories.items[liked], weights, data.n_items), data.catalogue, config)
+        counts = np.bincount(data.histories.items[liked], weights, data.n_items)
+        rankings = {"popular": _ranking(counts), "newest": _ranking(_newness(data.catalogue))}
+        state: PopularState = {"rankings": rankings, "decayed": bool(config.half_life_days and ages.any())}
+        return cls(state, config)._with_members(data.catalogue) if config.within else state
 
     def update(self, change: CatalogueUpdate) -> Self:
-        counts = self._ranked["popular"].values
-        if len(change.catalogue) == len(counts) and not self.config.within:
+        """The rankings already have a place for items added since training. Only `within` needs more."""
+        if not self.config.within or not change.affects([self.config.within]):
             return self
-        counts = np.pad(counts, (0, len(change.catalogue) - len(counts)))
-        return type(self)(_state(counts, change.catalogue, self.config, self.state), self.config)
+        return type(self)(self._with_members(change.catalogue), self.config)
 
     def score(self, query: Query, params: PopularParams) -> Scores:
         if self.config.within:
@@ -118,6 +123,40 @@ class Popular(Generator[PopularConfig, PopularParams, PopularState]):
             return np.zeros((len(items), len(query.items)), np.float32)
         labels, _, parts = self._of_history(query)
         return (parts @ entries(self.state["members"][params.mode], labels, items)).T
+
+    def reason_for(self, query: Query, item: int, params: PopularParams) -> str | None:
+        values = {mode: ranked.at(np.array([item], np.int32))[0] for mode, ranked in self._ranked.items()}
+        if params.mode == "newest":
+            # An item that has never had an event, and was there at the training, is of unknown age.
+            new = values["newest"] >= (self._least_new if values["popular"] else _ADDED)
+            return "New in." if new else None
+        if values["popular"] <= 1 or values["popular"] < self._least_popular:
+            return None
+        return self.reason if self.state.get("decayed") else "Popular with other people."
+
+    @cached_property
+    def _least_popular(self) -> float:
+        """Of the top fifth of the items that anyone likes."""
+        counts = self._ranked["popular"].values
+        return float(np.quantile(counts[counts > 0], 0.8, method="lower"))
+
+    @cached_property
+    def _least_new(self) -> float:
+        """The newness at 30 days, or at a quarter of the data's span, since all is new when a log begins."""
+        newness = self._ranked["newest"].values
+        span = 1 / float(newness[newness > 0].min(initial=1)) - 1
+        return 1 / (1 + min(_NEW_DAYS, span / 4)) if span else np.inf
+
+    def _with_members(self, catalogue: Catalogue) -> PopularState:
+        column, items = (
+            catalogue.attributes[self.config.within or ""],
+            np.arange(len(catalogue), dtype=np.int32),
+        )
+        members = {
+            mode: sp.csr_array(column.values.T.multiply(np.maximum(ranked.at(items), np.float32(_LEAST / 2))))
+            for mode, ranked in self._ranked.items()
+        }
+        return self.state | {"labels": column.labels, "labelled": column.values, "members": members}
 
     def _named(self, query: Query, params: PopularParams) -> tuple[Rows, Floats] | None:
         """The labels that the request names. One that no item has gets a row that is past the end."""
@@ -138,33 +177,17 @@ class Popular(Generator[PopularConfig, PopularParams, PopularState]):
         return labels, parts.sum(axis=0), parts
 
 
-def _state(
-    counts: np.ndarray, catalogue: Catalogue, config: PopularConfig, earlier: PopularState | None = None
-) -> PopularState:
+def _newness(catalogue: Catalogue) -> np.ndarray:
+    """1 / (1 + age in days). Items with no event yet come above 1, the later in the catalogue the higher."""
     newness = np.nan_to_num(1 / (1 + catalogue.ages / DAY))
-    modes = {"popular": counts.astype(np.float32), "newest": newness.astype(np.float32)}
-    state: PopularState = {
-        "rankings": {
-            mode: {"values": values, "order": _order(values, earlier["rankings"][mode] if earlier else None)}
-            for mode, values in modes.items()
-        }
-    }
-    if config.within:
-        column = catalogue.attributes[config.within]
-        state["labels"], state["labelled"] = column.labels, column.values
-        state["members"] = {
-            mode: sp.csr_array(column.values.T.multiply(np.maximum(values, np.float32(_LEAST / 2))))
-            for mode, values in modes.items()
-        }
-    return state
+    unseen = np.flatnonzero((catalogue.ages == 0) & (catalogue.popularity == 0))
+    newness[unseen] += np.arange(1, len(unseen) + 1) / (len(unseen) + 1)
+    return newness
 
 
-def _order(values: Floats, earlier: Ranking | None) -> Rows:
-    """Best first. Items added since an earlier ranking all have one value, so they need no sort."""
-    if earlier is None:
-        return np.argsort(-values, kind="stable").astype(np.int32)
-    place = np.count_nonzero(earlier["values"] >= values[-1])
-    return np.insert(earlier["order"], place, np.arange(len(earlier["order"]), len(values)))
+def _ranking(values: np.ndarray) -> Ranking:
+    scores = values.astype(np.float32)
+    return {"values": scores, "order": np.argsort(-scores, kind="stable").astype(np.int32)}
 
 
 class _Ranked(DenseScores):
@@ -180,6 +203,20 @@ class _Ranked(DenseScores):
             return top_k(eligible.rows, self.at(eligible.rows), eligible.mask, k, self.floor)
         items = _first(self._order, eligible.mask, k)
         return items, self.at(items)
+
+
+class _Newest(_Ranked):
+    """Items added since training come first, the latest at the top."""
+
+    def top(self, k: int, eligible: Eligible) -> tuple[Rows, Floats]:
+        trained = len(self.values)
+        added = np.flatnonzero(eligible.mask[trained:])[::-1][:k].astype(np.int32) + trained
+        items = np.concatenate([added, super().top(k - len(added), eligible.without(added))[0]])
+        return items, self.at(items)
+
+    def at(self, items: Rows) -> Floats:
+        since = items - len(self.values)
+        return np.where(since < 0, super().at(items), _ADDED + since).astype(np.float32)
 
 
 @kernel

@@ -20,6 +20,7 @@ from shortlist_engine.api import (
     VectorIndex,
 )
 from shortlist_plugins.shared.decomposition import singular_vectors
+from shortlist_plugins.shared.requirements import needs_events
 from shortlist_plugins.shared.sampling import sample_queries
 
 
@@ -46,7 +47,7 @@ class SVD(Generator[SVDConfig, Settings, SVDState]):
 
     @classmethod
     def unfit(cls, data: Dataset, config: SVDConfig) -> str | None:
-        return None if data.likes.nnz else "no event shows interest in an item"
+        return needs_events(data)
 
     @classmethod
     def choices(cls, data: Dataset, config: SVDConfig) -> Choices:

@@ -25,7 +25,8 @@ from shortlist_engine.api import (
 from shortlist_plugins.shared.per_catalogue import per_catalogue
 from shortlist_plugins.shared.reordering import boosted, placed, unchanged
 
-_SPARES = 50  # proposed for a pin by filter, since some will not be eligible
+_SPARES = 50  # proposed for a filter, since some will not be eligible
+_MOST_BOOSTED = 1000  # items that boosts add to the candidates
 
 
 class Selection(Settings):
@@ -60,6 +61,12 @@ class Selection(Settings):
         """Of `items`, in their order."""
         rows = catalogue.ids.rows(self.items)
         return rows[rows >= 0]
+
+    def proposals(self, catalogue: Catalogue, count: int) -> Rows:
+        """All of `items`, or the `count` most liked of those that pass the filter."""
+        if self.filter is None:
+            return self.rows(catalogue)
+        return _most_liked(catalogue, json.dumps(self.filter, default=str), count)
 
     def matches(self, candidates: Candidates) -> Mask:
         if self.filter is not None:
@@ -97,7 +104,7 @@ class EditorialParams(Settings):
     pin: list[Pin] = Field(default_factory=list, max_length=100)
     """Items to put at a place, such as [{"items": ["a"], "position": 1}]. They must be eligible."""
     boost: list[Boost] = Field(default_factory=list, max_length=100)
-    """Candidates to lift, such as [{"filter": {"brand": "x"}, "weight": 1}]."""
+    """Items to lift, such as [{"filter": {"brand": "x"}, "weight": 1}]."""
     bury: list[Selection] = Field(default_factory=list, max_length=100)
     """Candidates to put last. Each pin, boost and burial may have a `start` and an `end`."""
 
@@ -109,15 +116,11 @@ class Editorial(Rule[EditorialParams, EditorialParams]):
     leads = True  # or a cap or a rest could drop an item before it is pinned
 
     def propose(self, query: Query, catalogue: Catalogue, params: EditorialParams) -> Rows:
-        now, proposed = time.time(), [NO_ROWS]
-        for pin in params.pin:
-            if pin.running(now) and pin.filter is None:
-                proposed.append(pin.rows(catalogue))
-            elif pin.running(now):
-                proposed.append(
-                    _most_liked(catalogue, json.dumps(pin.filter, default=str), pin.most + _SPARES)
-                )
-        return np.concatenate(proposed)
+        now = time.time()
+        pinned = [pin.proposals(catalogue, pin.most + _SPARES) for pin in params.pin if pin.running(now)]
+        boosts = [boost for boost in params.boost if boost.weight > 0 and boost.running(now)]
+        lifted = [boost.proposals(catalogue, _SPARES) for boost in sorted(boosts, key=lambda b: -b.weight)]
+        return np.concatenate([*pinned, np.concatenate([NO_ROWS, *lifted])[:_MOST_BOOSTED]])
 
     def apply(self, query: Query, candidates: Candidates, params: EditorialParams) -> Ruling:
         now, ruling = time.time(), unchanged(candidates)

@@ -13,7 +13,12 @@ from numpy.typing import NDArray
 from shortlist_engine.api import Attributes, Column, Floats, InvalidInput, Rows, Strings
 
 _RESERVED = ("hidden", "available_from", "available_until")
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")  # Chinese and Japanese have no spaces
+_SYLLABIC = "\u3040-\u9fff"  # Chinese and Japanese have no spaces, and each character is a word
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # nor have Thai, Lao, Burmese and Khmer: take triples
+_MARKS = "\u0300-\u036f\u0900-\u0963\u0966-\u0dff"  # accents and Indic vowel signs, which \\w leaves out
+_WORD = re.compile(f"[{_SYLLABIC}]|(?:[^\\W_{_SYLLABIC}{_UNSPACED}]|[{_MARKS}])+")
+_ASCII_WORD = re.compile("[a-z0-9]+")
+_TRIPLE = re.compile(f"(?=([{_UNSPACED}]{{3}}|(?<![{_UNSPACED}])[{_UNSPACED}]+))")
 _VOCABULARY = 200_000  # of one attribute: its commonest terms
 _KNOTS = 9
 _HUGE = 1e30
@@ -45,10 +50,23 @@ def is_prose(column: Column) -> bool:
     """Whether a column is read word by word, as titles are, and not as categories."""
     if column.kind != "text":
         return False
-    used = np.unique(column.values.indices)
-    sample = column.labels.take(used[:: len(used) // 200 + 1])
-    words = np.mean([len(_words(label)) for label in sample])
-    return bool(words > 6 or (words > 1.5 and len(used) > column.values.nnz / 2))
+    words, distinct = _mean_words(column), np.count_nonzero(np.bincount(column.values.indices))
+    return bool(words > 6 or (words > 1.5 and distinct > column.values.nnz / 2))
+
+
+def _mean_words(column: Column) -> float:
+    used = np.flatnonzero(np.bincount(column.values.indices))
+    return float(
+        np.mean([len(words_of(label)) for label in column.labels.take(used[:: len(used) // 200 + 1])])
+    )
+
+
+def title_attribute(attributes: Attributes) -> str | None:
+    """The prose attribute that best names an item: one with many values, and of those the shortest."""
+    prose = {name: attributes[name] for name in usable(attributes) if is_prose(attributes[name])}
+    most = max((len(column.labels) for column in prose.values()), default=0)
+    varied = [name for name, column in prose.items() if len(column.labels) > most / 2]
+    return min(varied, key=lambda name: _mean_words(prose[name]), default=None)
 
 
 def fit_encoding(attributes: Attributes, names: Collection[str] | None = None) -> Encoding:
@@ -76,7 +94,13 @@ class AttributeEncoder:
         self.columns = {name: slice(bounds[at], bounds[at + 1]) for at, name in enumerate(state)}
         self.prose = [name for name, part in state.items() if part.get("prose")]
         self.categories = [name for name, part in state.items() if part.get("prose") is False]
-        self.vectors = [name for name, part in state.items() if part["kind"] == "vector"]
+        self._vectors = [name for name, part in state.items() if part["kind"] == "vector"]
+
+    @property
+    def vector_columns(self) -> Rows:
+        """The columns of supplied vectors."""
+        spans = (self.columns[name] for name in self._vectors)
+        return np.array([column for span in spans for column in range(span.start, span.stop)], np.int32)
 
     def matrix(self, attributes: Attributes, rows: Rows | None = None) -> sp.csr_array:
         """(rows, width) with sorted indices. A row with no attributes is empty."""
@@ -129,8 +153,10 @@ def unit_rows(matrix: sp.csr_array) -> sp.csr_array:
     return sp.csr_array((data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape)
 
 
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+def words_of(text: str) -> list[str]:
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    return _WORD.findall(text.casefold()) + _TRIPLE.findall(text)
 
 
 def _whole(label: str) -> list[str]:
@@ -144,12 +170,12 @@ class _Terms:
         self.kind, self.weight, self.width = state["kind"], state["weight"], len(state["terms"])
         self.terms: Strings = state["terms"]
         self._rarity: Floats = state["rarity"]
-        self._split = _words if state["prose"] else _whole
+        self._split = words_of if state["prose"] else _whole
 
     @classmethod
     def fit(cls, column: Column) -> ColumnEncoding:
         prose = is_prose(column)
-        counts, terms = cls._counts(column.values, column.labels, _words if prose else _whole)
+        counts, terms = cls._counts(column.values, column.labels, words_of if prose else _whole)
         holders = np.bincount(counts.indices, minlength=len(terms))
         kept = sorted(np.argsort(-holders, kind="stable")[:_VOCABULARY].tolist(), key=terms.__getitem__)
         rarity = np.log1p(column.values.shape[0] / holders[kept]).astype(np.float32)

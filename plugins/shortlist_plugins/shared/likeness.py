@@ -1,12 +1,15 @@
 """How alike items are by their attributes."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
 from shortlist_engine.api import Catalogue, Column, Floats, InvalidInput, Rows, kernel
+from shortlist_plugins.shared.encoding import words_of
 
 _MOST_COLUMNS = 8
+_CHARACTERS = 300  # of a text that are compared
 
 
 def column_of(catalogue: Catalogue, name: str) -> Column:
@@ -54,8 +57,21 @@ def likeness(columns: Sequence[Column], items: Rows) -> Floats:
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-300
             total += vectors @ vectors.T
         else:
-            _add_cosines(total, *labels_of(column, items))
+            _add_cosines(total, *(_words_of_items(column, items) or labels_of(column, items)))
     return total / np.float32(max(len(columns), 1))
+
+
+def _words_of_items(column: Column, items: Rows) -> tuple[Rows, Rows, Rows, int] | None:
+    """As `labels_of`, with words for labels, if the column holds texts such as titles and not categories."""
+    if column.kind != "text" or not len(column.labels):
+        return None
+    if len(column.labels) <= column.values.size / 2 and len(words_of(column.labels[0][:_CHARACTERS])) < 4:
+        return None
+    codes: dict[str, int] = {}
+    texts = (words_of(str(column.get(item) or "")[:_CHARACTERS]) for item in items.tolist())
+    rows = [{codes.setdefault(word, len(codes)) for word in text} for text in texts]
+    bounds, labels = np.cumsum([0, *map(len, rows)], dtype=np.int32), np.fromiter(chain(*rows), np.int32)
+    return bounds, labels, np.arange(len(items), dtype=np.int32), len(codes)
 
 
 @kernel

@@ -8,7 +8,7 @@ from shortlist_engine.api import Eligible, History, Query, Run
 from shortlist_engine.snapshots.state import checked
 from shortlist_engine.testing import GeneratorConformance, dataset
 from shortlist_plugins.generators.content import Content
-from shortlist_plugins.generators.content import search as content_search
+from shortlist_plugins.shared import item_features
 from shortlist_plugins.shared.encoding import AttributeEncoder
 
 RIDGE = Content.Params(mode="ridge", regularization=0.5)
@@ -82,9 +82,9 @@ def test_the_credits_add_up_to_the_score(large, params):
 
 @pytest.mark.parametrize("step", [1, 2, 12, 400])
 def test_a_bounded_search_fills_k_and_finds_most_of_the_best(large, monkeypatch, step):
-    monkeypatch.setattr(content_search, "_EXACT_WORK", 3000)
-    monkeypatch.setattr(content_search, "_SAMPLED", 400)
-    monkeypatch.setattr(content_search, "_FEW", 100)
+    monkeypatch.setattr(item_features, "_EXACT_WORK", 3000)
+    monkeypatch.setattr(item_features, "_SAMPLED", 400)
+    monkeypatch.setattr(item_features, "_FEW", 100)
     model, allowed, found = large[0], np.arange(8000) % step == 0, []
     for first in range(1, 200, 10):
         scores = model.score(liking([first, first + 1, first + 2]), Content.Params())

@@ -76,3 +76,33 @@ def test_few_and_many_eligible_items_give_what_sorting_does(share):
     items, _ = model.generator.score(Query(), model.config).top(10, Eligible(mask))
     order = np.argsort(-data.catalogue.popularity, kind="stable")
     assert items.tolist() == order[mask[order]][:10].tolist()
+
+
+@pytest.mark.parametrize("trained_with", [0, 2, 4])
+def test_of_four_new_items_the_newest_comes_first(trained_with):
+    events, new = [{"user": "u", "item": "A", "time": 1e9}], ["N1", "N2", "N3", "N4"]
+    model = Fitted(Popular, dataset(events, items={id: {} for id in ["A", *new[:trained_with]]}))
+    model.ids = model.ids.extended(new)
+    assert list(model.scores(Query(), mode="newest")) == [*new[::-1], "A"]
+
+
+def test_a_reason_is_given_only_where_it_is_true():
+    events = [(f"u{n}", "hit", 20_000 + n) for n in range(100)] + [("u1", "new", 20_098)]
+    events += [(f"u{n}", f"old{n}", 20_000 + n) for n in range(9)]
+    model = Fitted(Popular, timed(*events))
+
+    def reasons(**params):
+        params, ids = Popular.Params(**params), [*model.ids, "added"]
+        said = {id: model.generator.reason_for(Query(), row, params) for row, id in enumerate(ids)}
+        return {id: reason for id, reason in said.items() if reason}
+
+    assert reasons() == {"hit": "Popular right now."}
+    assert reasons(mode="newest") == {"new": "New in.", "added": "New in."}
+
+
+def test_an_event_in_the_far_future_moves_nothing():
+    events = [(f"u{n}", f"i{n % 7}", 20_000 + n / 3) for n in range(300)]
+    clean, stray = timed(*events), timed(*events, ("x", "i0", 47_000))
+    assert Popular.choices(clean, Popular.Config()) == Popular.choices(stray, Popular.Config())
+    before, after = (Fitted(Popular, data).scores(Query()) for data in (clean, stray))
+    assert after == approx(before, abs=1.01)

@@ -67,3 +67,12 @@ def test_likeness_is_the_mean_cosine_of_the_attributes_that_items_share():
     columns = comparable_columns(dataset("u:A", items=items).catalogue, None)
     alike = likeness(columns, np.arange(3, dtype=np.int32))
     assert [alike[0, 1], alike[2, 0], alike[1, 2]] == pytest.approx([(0.5**0.5 + 0.6) / 2, 0.5**0.5 / 2, 0])
+
+
+def test_like_titles_are_spread_out(served):
+    titles = ["Red alarm clock", "Green alarm clock", "Pink alarm clock", "Tea towel", "Garden gnome"]
+    events = [(f"u{user}", id) for place, id in enumerate("ABCDE") for user in range(20 - place)]
+    items = {id: {"title": title} for id, title in zip("ABCDE", titles, strict=True)}
+    client = served(events, only=["popular"], items=items)
+    slate = client.rank(rules=["diversity"], params={"diversity": {"attributes": ["title"], "weight": 3}})
+    assert "".join(item.id for item in slate) == "ADBEC"

@@ -39,6 +39,17 @@ def test_a_pin_brings_in_an_item_that_no_generator_proposed(served, which):
     assert (first.id, first.sources) == ("299", ["editorial"])
 
 
+@pytest.mark.parametrize("which", [{"items": ["299"]}, {"filter": {"number": 299}}])
+def test_a_boost_brings_in_an_item_that_no_generator_proposed(served, which):
+    items = {f"{n:03}": {"number": n} for n in range(300)}
+    client = served([("u", id) for id in list(items)[:200]], only=["popular"], items=items)
+    for weight, enters in ((100, True), (-100, False)):
+        slate = client.rank(
+            k=3, rules=["editorial"], params={"editorial": {"boost": [{**which, "weight": weight}]}}
+        )
+        assert (slate[0].id == "299") == enters
+
+
 def test_dates_start_and_end_a_pin_as_the_clock_passes(order):
     assert order(k=1, editorial={"pin": [{"items": ["L"], "start": "2999-01-01"}]}) == "A"
     assert (

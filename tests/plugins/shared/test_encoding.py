@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shortlist_engine.api import Attributes, InvalidInput
-from shortlist_plugins.shared.encoding import AttributeEncoder, fit_encoding
+from shortlist_plugins.shared.encoding import AttributeEncoder, fit_encoding, words_of
 
 KINDS = {"title": "text", "tags": "list", "price": "number", "new": "boolean", "image": "vector"}
 RECORDS = st.fixed_dictionaries(
@@ -64,3 +64,8 @@ def test_a_value_of_the_wrong_type_is_left_out():
 def test_an_unknown_attribute_is_refused_with_the_valid_ones():
     with pytest.raises(InvalidInput, match=r"'prize'.*valid: price"):
         fit_encoding(columns([{"price": 1}]), ["prize"])
+
+
+def test_words_keep_their_vowel_signs_and_scripts_with_no_spaces_are_split():
+    assert words_of("लाल किताब, Café_Noir") == ["लाल", "किताब", "café", "noir"]
+    assert words_of("红茶 กระทะ") == ["红", "茶", "กระ", "ระท", "ะทะ"]

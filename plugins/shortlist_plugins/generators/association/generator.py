@@ -23,6 +23,7 @@ from shortlist_engine.api import (
     sum_rows,
 )
 from shortlist_plugins.generators.association.basket_rules import BasketRules, RulesState, Thresholds
+from shortlist_plugins.shared.requirements import needs_events
 from shortlist_plugins.shared.similarity import Similarity, latest, most_similar, neighbour_limit
 from shortlist_plugins.shared.successors import SequenceWindow, successors
 
@@ -84,6 +85,10 @@ class Association(Generator[AssociationConfig, AssociationParams, AssociationSta
     @cached_property
     def _rules(self) -> BasketRules:
         return BasketRules(self.state["rules"])
+
+    @classmethod
+    def unfit(cls, data: Dataset, config: AssociationConfig) -> str | None:
+        return needs_events(data)
 
     @classmethod
     def choices(cls, data: Dataset, config: AssociationConfig) -> Choices:

@@ -21,8 +21,8 @@ from shortlist_engine.api import (
     Settings,
 )
 from shortlist_plugins.generators.content.guesses import Guesses, fit_guesses, with_guesses
-from shortlist_plugins.generators.content.search import ItemFeatures, ItemFeaturesState
 from shortlist_plugins.shared.encoding import AttributeEncoder, Encoding, fit_encoding, usable
+from shortlist_plugins.shared.item_features import ItemFeatures, ItemFeaturesState
 
 _RIDGE_HISTORY = 100  # the latest likes, and as many dislikes; the cost grows with the cube
 
@@ -82,10 +82,9 @@ class Content(Generator[ContentConfig, ContentParams, ContentState]):
         guesses = fit_guesses(matrix, features) if config.guess else {}
         matrix = with_guesses(matrix, features, guesses)
 
-        dense = np.zeros(features.width, bool)
-        for name in features.vectors:
-            dense[features.columns[name]] = True
-        sample = data.sequences[np.random.default_rng(run.seed).permutation(data.n_users)[:512]]
+        dense = features.vector_columns
+        histories = data.sequences if data.sequences.nnz else sp.eye_array(data.n_items, format="csr")
+        sample = histories[np.random.default_rng(run.seed).permutation(histories.shape[0])[:512]]
         items = ItemFeatures.fit(matrix, dense, data.catalogue.popularity, sample, config.index, run)
         run.notes["features"] = features.width
         return {"features": described, "guesses": guesses, "items": items}

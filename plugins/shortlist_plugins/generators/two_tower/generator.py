@@ -26,6 +26,7 @@ from shortlist_plugins.generators.two_tower.settings import TwoTowerConfig, TwoT
 from shortlist_plugins.generators.two_tower.state import TwoTowerState
 from shortlist_plugins.generators.two_tower.supplied import SuppliedTowers
 from shortlist_plugins.generators.two_tower.trained import TrainedTowers
+from shortlist_plugins.shared.requirements import needs_events
 from shortlist_plugins.shared.sampling import sample_queries
 
 _ITEMS_AT_ONCE = 256
@@ -49,7 +50,7 @@ class TwoTower(Generator[TwoTowerConfig, TwoTowerParams, TwoTowerState]):
 
     @classmethod
     def unfit(cls, data: Dataset, config: TwoTowerConfig) -> str | None:
-        return None if data.sequences.nnz else "no event shows interest in an item"
+        return needs_events(data)
 
     @classmethod
     def choices(cls, data: Dataset, config: TwoTowerConfig) -> Choices:
@@ -61,7 +62,7 @@ class TwoTower(Generator[TwoTowerConfig, TwoTowerParams, TwoTowerState]):
         if config.blend:
             _head_weights(heads, config.blend)  # so that a wrong name is refused before the work
         state, vectors = _kind(config).fit(data, config, run)
-        weights = np.array([max(data.meaning.weights.get(name, 1), 0) for name in heads], np.float32)
+        weights = np.array([max(data.meaning.of(name).weight, 0) for name in heads], np.float32)
         state["blend"] = weights / (weights.sum() or 1)
         if len(heads) > 1:
             run.notes["heads"] = ", ".join(heads)

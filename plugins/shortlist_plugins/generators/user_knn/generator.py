@@ -25,6 +25,7 @@ from shortlist_engine.api import (
 )
 from shortlist_plugins.generators.user_knn.attributes import AttributeNeighbours, AttributesState
 from shortlist_plugins.generators.user_knn.search import NeighbourSearch
+from shortlist_plugins.shared.requirements import needs_events
 from shortlist_plugins.shared.similarity import IndexState, Kind, Similarity, indexed, latest
 from shortlist_plugins.shared.successors import SequenceWindow, Votes, among, placed
 
@@ -102,6 +103,10 @@ class UserKnn(Generator[UserKnnConfig, UserKnnParams, UserKnnState]):
             AttributeNeighbours(state["lookalikes"]),
         )
         self._likes, self._curve = state["likes"], config.curve()
+
+    @classmethod
+    def unfit(cls, data: Dataset, config: UserKnnConfig) -> str | None:
+        return needs_events(data)
 
     @classmethod
     def choices(cls, data: Dataset, config: UserKnnConfig) -> Choices:

@@ -34,6 +34,7 @@ from shortlist_plugins.shared.least_squares import (
     influence,
     whitening,
 )
+from shortlist_plugins.shared.requirements import needs_events
 from shortlist_plugins.shared.sampling import sample_queries
 
 _WARM_SWEEPS = 3
@@ -104,7 +105,7 @@ class WMF(Generator[WMFConfig, Settings, WMFState]):
 
     @classmethod
     def unfit(cls, data: Dataset, config: WMFConfig) -> str | None:
-        return None if data.likes.nnz else "no event shows interest in an item"
+        return needs_events(data)
 
     @classmethod
     def choices(cls, data: Dataset, config: WMFConfig) -> Choices:

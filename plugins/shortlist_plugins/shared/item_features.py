@@ -52,7 +52,7 @@ class ItemFeatures:
     @staticmethod
     def fit(
         matrix: sp.csr_array,
-        dense: Mask,
+        dense: Rows,
         popularity: Floats,
         sample: sp.csr_array,
         settings: IndexSettings,
@@ -60,23 +60,27 @@ class ItemFeatures:
     ) -> ItemFeaturesState:
         """`sample` is (users, items): some histories, on which to tune the index."""
         entries = matrix.tocoo()
-        listed = np.flatnonzero(~dense[entries.col])
+        listed = np.flatnonzero(~np.isin(entries.col, dense))
         items, columns, values = entries.row[listed], entries.col[listed], entries.data[listed]
         # A profile that has a feature is expected to have some of every common one too.
         typical = matrix @ ((popularity + 1) @ matrix / (popularity + 1).sum())
         order = np.lexsort((-(0.2 * values + typical[items]), columns))
-        bounds = np.append(0, np.bincount(columns, minlength=len(dense)).cumsum())
+        bounds = np.append(0, np.bincount(columns, minlength=matrix.shape[1]).cumsum())
         vectors = matrix[:, dense].toarray()
         return {
             "matrix": matrix,
             "lists": sp.csr_array((values[order], items[order], bounds.astype(np.int32)), matrix.shape[::-1]),
-            "dense": np.flatnonzero(dense).astype(np.int32),
-            "index": VectorIndex.build(vectors, sample @ vectors, settings, run) if dense.any() else None,
+            "dense": dense,
+            "index": VectorIndex.build(vectors, sample @ vectors, settings, run) if len(dense) else None,
         }
 
     def scores(self, items: Rows, shares: Floats) -> Scores:
         """Of the profile Σ share · the item's features."""
         return _ProfileScores(self, _profile(*_entries(self.stack, items), shares, self.matrix.shape[1]))
+
+    def rows(self, items: Rows) -> sp.csr_array:
+        """(items, features)"""
+        return sp.csr_array(_entries(self.stack, items)[::-1], (len(items), self.matrix.shape[1]))
 
     def cosines(self, items: Rows, others: Rows) -> Floats:
         """(items, others)"""
