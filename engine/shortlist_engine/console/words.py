@@ -15,6 +15,8 @@ WORDS = {
     "two_tower": "What they did lately",
     "association": "What comes next, or in the same order",
     "content": "Its likeness to their items",
+    "substitutes": "How well it stands in for these items",
+    "complements": "How often it shares an order with these items",
     "rating_mf": "The rating that they would give",
     "friends": "What their friends take",
     "popular": "Its popularity",
@@ -30,6 +32,7 @@ WORDS = {
     "freshness": "Your rule for new items",
     "exploration": "Your rule for trying items out",
     "fatigue": "Your rule against repeated showings",
+    "objective": "Your rule for value, such as revenue",
     "editorial": "Your pins and boosts",
 }
 _THE_SAME_FOR_EVERY_ITEM = {"history_length"}
