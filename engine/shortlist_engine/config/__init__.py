@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from shortlist_engine.config.events import EventsConfig
+from shortlist_engine.config.experiments import ExperimentsConfig, ResultsConfig
 from shortlist_engine.config.pipelines import PipelineConfig
 from shortlist_engine.config.server import KeysConfig, ServerConfig, TlsConfig
 from shortlist_engine.config.settings import Settings, parse
@@ -41,6 +42,8 @@ class Config(Settings):
     rankers: dict[str, dict[str, object]] = Field(default_factory=dict)
     rules: dict[str, dict[str, object]] = Field(default_factory=dict)
     pipelines: dict[str, PipelineConfig] = Field(default_factory=dict)
+    experiments: ExperimentsConfig = Field(default_factory=dict)
+    results: ResultsConfig = ResultsConfig()
 
 
 def load_config(directory: Path) -> Config:
