@@ -1,10 +1,10 @@
-"""Runs a command beside PostgreSQL, an S3 server and a Ray cluster of two nodes, all on loopback.
+"""Runs a command beside PostgreSQL, MariaDB, an S3 server and a Ray cluster of two nodes, all on loopback.
 
     python scripts/cluster.py pytest tests/cluster
 
-The command finds them in SHORTLIST_TEST_POSTGRES, SHORTLIST_TEST_S3 and SHORTLIST_TEST_RAY, and can stop and
-start the database with SHORTLIST_TEST_PG_CTL. Given the rights, all of it runs in a network namespace that
-has only loopback.
+The command finds them in SHORTLIST_TEST_POSTGRES, SHORTLIST_TEST_MARIADB, SHORTLIST_TEST_S3 and
+SHORTLIST_TEST_RAY, and can stop and start PostgreSQL with SHORTLIST_TEST_PG_CTL. Given the rights, all of it
+runs in a network namespace that has only loopback.
 """
 
 import json
@@ -30,6 +30,7 @@ NOBODY = 65534
 def main(command: list[str]) -> int:
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
     pg_ctl, weed = program("pg_ctl", "postgresql", *debian[-1:]), program("weed", "seaweedfs")
+    mariadbd = program("mariadbd", "mariadb", Path("/usr/sbin"))
     if [name for _, name in socket.if_nameindex()] != ["lo"] and "SHORTLIST_ISOLATED" not in os.environ:
         if (
             shutil.which("unshare")
@@ -45,7 +46,8 @@ def main(command: list[str]) -> int:
         for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_", "PG"))]:
             del os.environ[name]
         os.environ.update(HOME=str(home), AWS_EC2_METADATA_DISABLED="true", no_proxy=HOST)
-        for part in (postgres(pg_ctl, home / "postgres"), s3(weed, home / "s3"), ray_cluster(home)):
+        databases = postgres(pg_ctl, home / "postgres"), mariadb(mariadbd, home / "mariadb")
+        for part in (*databases, s3(weed, home / "s3"), ray_cluster(home)):
             os.environ.update(stack.enter_context(part))
         with subprocess.Popen(command) as process:
             try:
@@ -97,6 +99,21 @@ def postgres(pg_ctl: Path, folder: Path) -> Iterator[dict[str, str]]:
 
 
 @contextmanager
+def mariadb(mariadbd: Path, folder: Path) -> Iterator[dict[str, str]]:
+    folder.mkdir()
+    base, [port] = mariadbd.parents[1], free_ports(1)
+    common = ["--no-defaults", f"--basedir={base}", f"--datadir={folder}/data", "--innodb-log-file-size=4M"]
+    common += ["--skip-name-resolve", *["--user=root"] * (os.geteuid() == 0)]
+    install = shutil.which("mariadb-install-db", path=f"{base}/bin:{base}/scripts") or "mariadb-install-db"
+    subprocess.run(
+        [install, *common, "--auth-root-authentication-method=normal"], check=True, capture_output=True
+    )
+    own = [f"--bind-address={HOST}", f"--port={port}", f"--socket={folder}/socket"]
+    with server([str(mariadbd), *common, *own], folder, port):
+        yield {"SHORTLIST_TEST_MARIADB": f"mysql://root@{HOST}:{port}/test"}
+
+
+@contextmanager
 def s3(weed: Path, folder: Path) -> Iterator[dict[str, str]]:
     folder.mkdir()
     keys = [{"accessKey": "test", "secretKey": "test-secret"}]
@@ -119,17 +136,24 @@ def s3(weed: Path, folder: Path) -> Iterator[dict[str, str]]:
         "s3.port.iceberg": 0,
     }
     command = [str(weed), "server", *(f"-{name}={value}" for name, value in settings.items())]
+    with server(command, folder, ports["s3.port"]):
+        yield {"SHORTLIST_TEST_S3": f"http://{HOST}:{ports['s3.port']}"}
+
+
+@contextmanager
+def server(command: list[str], folder: Path, port: int) -> Iterator[None]:
+    """Run a program, and wait until it listens."""
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process,
     ):
         try:
             deadline = time.monotonic() + 120
-            while not listening(ports["s3.port"]):
+            while not listening(port):
                 if process.poll() is not None or time.monotonic() > deadline:
-                    sys.exit(f"SeaweedFS did not start:\n{(folder / 'log').read_text()[-2000:]}")
+                    sys.exit(f"{command[0]} did not start:\n{(folder / 'log').read_text()[-2000:]}")
                 time.sleep(0.2)
-            yield {"SHORTLIST_TEST_S3": f"http://{HOST}:{ports['s3.port']}"}
+            yield
         finally:
             process.kill()
 

@@ -44,14 +44,14 @@ def test_an_export_into_a_pipe_holds_only_its_rows(run, tmp_path):
         "data",
     ]
     piped = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert piped.splitlines()[1:] == ["u,a,,,,,,,"]
+    assert piped.splitlines()[1:] == ["u,a,,,,,,,,"]
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("import events absent.csv", "absent.csv: No such file"),
-        ("import events .", "Is a directory"),
+        ("import events . --part b.csv", "found no file to read among: a.csv"),
         ("import items a.csv", "line 3"),
         ("import events a.csv --map user", "NAME=VALUE"),
         ("import events a.csv --baskets --sequences", "not both"),

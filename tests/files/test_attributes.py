@@ -71,7 +71,7 @@ def test_a_later_file_keeps_the_stored_kinds(store, saved):
     import_attributes(store, "item", saved("item,tags,zip\na,x|y,02134\n"))
     import_attributes(store, "item", saved("item,tags,zip\nb,x,90210\n"))
     assert store.get("item", "b") == {"b": {"tags": ["x"], "zip": "90210"}}
-    with pytest.raises(InvalidInput, match="already has the kind text"):
+    with pytest.raises(InvalidInput, match="has the kind text"):
         import_attributes(store, "item", saved("item,zip\nb,1\n"), ImportOptions(kinds={"zip": "number"}))
 
 

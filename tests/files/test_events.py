@@ -29,7 +29,10 @@ def test_the_earliest_fault_is_the_one_named(events):
 
 def test_overlapping_files_do_not_double_and_repeated_lines_are_kept(store, saved):
     import_events(store, saved("user,item\nu,a\nu,a\nu,b\n"))
-    report = import_events(store, saved("Item;User\r\na;u\r\na;u\r\nc;u\r\n"))
+    later = saved("Item;User\r\na;u\r\na;u\r\nc;u\r\n")
+    with pytest.raises(InvalidInput, match="--overlap repeat"):
+        import_events(store, later)
+    report = import_events(store, later, ImportOptions(overlap="repeat"))
     assert (report.stored, report.duplicates) == (1, 2)
     assert store.export_events()["item"].to_list() == ["a", "a", "b", "c"]
 
@@ -78,7 +81,7 @@ def test_a_space_in_a_csv_basket_is_part_of_the_name(events):
 
 def test_a_basket_file_that_has_grown_adds_only_its_new_baskets(store, saved):
     assert import_events(store, saved("a,b\nc\n"), BASKETS).stored == 3
-    assert import_events(store, saved("a,b\r\nc\r\n", "copy.csv"), BASKETS).stored == 0
+    assert import_events(store, saved("a,b\r\nc\r\n"), BASKETS).stored == 0
     assert import_events(store, saved("a,b\nc\nd\na,b\n"), BASKETS).stored == 3
     assert store.counts()["users"] == 4
 
@@ -102,3 +105,19 @@ def test_a_column_of_ids_saved_as_floats_is_made_whole(events):
 def test_an_amount_past_the_stores_bound_is_a_bad_row(events):
     with pytest.raises(InvalidInput, match="line 4: value '1e20' is beyond"):
         events("user,item,value\n\nu,a,1\nu,b,1e20\n")
+
+
+def test_tuesdays_basket_is_not_dropped_for_equalling_mondays(store, saved):
+    import_events(store, saved("eggs,ham\nmilk,bread\n", "monday.csv"), BASKETS)
+    tuesday = saved("milk,bread\ntea,jam\n", "tuesday.csv")
+    with pytest.raises(InvalidInput, match="--overlap new"):
+        import_events(store, tuesday, BASKETS)
+    assert import_events(store, tuesday, ImportOptions(lines="baskets", overlap="new")).stored == 4
+    assert store.counts()["users"] == 4
+
+
+def test_files_whose_event_column_is_always_1_take_their_type_from_the_flag(store, saved):
+    for type_ in ("view", "cart", "purchase"):
+        path = saved("visitorid\titemid\tevent\n1\t5\t1\n2\t6\t1\n", f"{type_}.tsv")
+        assert import_events(store, path, ImportOptions(type=type_)).stored == 2
+    assert store.export_events()["type"].n_unique() == 3

@@ -75,7 +75,7 @@ def test_valid_utf8_is_never_misread(tmp_path, parts):
         (b",,\n,,\n", {}, "holds no rows"),
         (gzip.compress(CSV.encode())[:-6], {}, "cut short"),
         (FORMS["parquet"][:-20], {}, "cut short"),
-        (b"PK\x03\x04 and so on", {}, "save it as CSV"),
+        (b"PK\x03\x04 and so on", {}, "not a zip file"),
         (bytes(range(256)), {}, "--encoding"),
         (FORMS["latin-1"], {"encoding": "utf-8"}, "--encoding"),
         (CSV, {"encoding": "klingon"}, "unknown encoding"),

@@ -1,41 +1,46 @@
 """`shortlist import`."""
 
 import gc
+from collections.abc import Callable
 from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TypedDict, Unpack
 
 import typer
+from typer.models import OptionInfo
 
 from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, Directory, names
-from shortlist_engine.cli.printing import say, show_table
+from shortlist_engine.cli.printing import say, show_progress, show_table
 from shortlist_engine.errors import InvalidInput, counted
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from shortlist_engine.files import ImportOptions, Report
     from shortlist_engine.store import Side
 
 app = typer.Typer(
-    help="Read events, items, users or links from a file. CSV, TSV, Parquet or JSON, gzipped or not.",
+    help="Read events, items, users or links from a file, a folder, object storage or a database.",
     no_args_is_help=True,
 )
 
 
-def _flag(name: str, help: str, metavar: str | None = None) -> Any:
+def _flag(name: str, help: str, metavar: str | None = None) -> OptionInfo:
     return typer.Option(name, help=help, metavar=metavar, show_default=False)
 
 
-def _import(
-    what: str,
-    own: dict[str, Any],
-    /,
+def _shared_flags(
     *,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to read.")],
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A file or folder, or the URL of one or of a database.")
+    ],
     columns: Annotated[
         str | None, _flag("--columns", "Name the columns in order; _ skips one.", "A,B,...")
     ] = None,
     map: Annotated[list[str] | None, _flag("--map", "Such as user=CustomerID.", "NAME=COLUMN")] = None,
+    part: Annotated[str | None, _flag("--part", "A sheet, or files of a folder or archive.", "NAME")] = None,
+    query: Annotated[str | None, _flag("--query", "The SELECT to run on a database.", "SQL")] = None,
     header_line: Annotated[int | None, _flag("--header-line", "The header's line; 0 for none.", "N")] = None,
     separator: Annotated[str | None, _flag("--separator", "Such as ';', '::', tab or space.", "TEXT")] = None,
     encoding: Annotated[str | None, _flag("--encoding", "Such as latin-1 or shift_jis.", "NAME")] = None,
@@ -47,47 +52,64 @@ def _import(
     dry_run: Annotated[bool, _flag("--dry-run", "Show how the file is understood; store nothing.")] = False,
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
-    """What every import does. Its keyword parameters are the flags that they all take."""
-    shared = {
-        "columns": names(columns) if columns else None,
-        "map": _pairs("--map", map),
-        "header_line": header_line,
-        "separator": separator,
-        "encoding": encoding,
-        "decimal": decimal,
-        "dates": dates,
-        "skip_bad_rows": skip_bad_rows,
-        "dry_run": dry_run,
-    }
+    """Its signature holds the flags that every import takes."""
+
+
+class _Shared(TypedDict):
+    """Those of them that are not passed on to `ImportOptions` as they stand."""
+
+    source: str
+    directory: Path
+    columns: str | None
+    map: list[str] | None
+
+
+_Since = Annotated[str | None, _flag("--since", "Read only the query's rows that are new by this.", "COLUMN")]
+
+
+def _with_shared_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer reads a command's flags off its signature, so spell out there what `**shared` stands for."""
+    parameters = [*signature(command).parameters.values(), *signature(_shared_flags).parameters.values()]
+    vars(command)["__signature__"] = Signature([p for p in parameters if p.kind == p.KEYWORD_ONLY])
+    return command
+
+
+def _import(what: str, shared: _Shared, **own: object) -> None:
     # An import makes many objects and no cycles. Searching them for cycles would take a tenth of its time.
     gc.disable()
     try:
-        _load(what, file, shared | own, directory)
+        given = {name: value for name, value in shared.items() if name not in ("source", "directory")}
+        given["columns"] = names(shared["columns"]) if shared["columns"] else None
+        given["map"] = _pairs("--map", shared["map"])
+        _load(what, shared["source"], given | own, shared["directory"])
     finally:
         gc.enable()
 
 
-def _load(what: str, file: Path, given: dict[str, Any], directory: Path) -> None:
+def _load(what: str, source: str, given: dict[str, object], directory: Path) -> None:
     from shortlist_engine import files
     from shortlist_engine.config import parse
 
-    options = parse(files.ImportOptions, given, "import")
+    options, read = parse(files.ImportOptions, given, "import"), 0
+
+    def watch(events: "pl.DataFrame") -> None:
+        nonlocal read
+        read += len(events)
+        show_progress(f"Read {counted(read, 'events')}. They are stored once all are read.")
+        gc.collect(0)
+
     with opened(directory, create=not options.dry_run) as workspace:
         if what == "events":
-            report = files.import_events(workspace.store, file, options)
+            try:
+                report = files.import_events(workspace.store, source, options, watch)
+            finally:
+                show_progress("")
         elif what == "links":
-            report = files.import_links(workspace.store, file, options)
+            report = files.import_links(workspace.store, source, options)
         else:
             side: Side = "user" if what == "users" else "item"
-            report = files.import_attributes(workspace.store, side, file, options)
+            report = files.import_attributes(workspace.store, side, source, options)
     _show(report, options)
-
-
-def _with_shared_flags(command: Any) -> Any:
-    """Typer reads a command's flags off its signature, so spell out there what `**shared` stands for."""
-    parameters = [*signature(command).parameters.values(), *signature(_import).parameters.values()]
-    command.__signature__ = Signature([p for p in parameters if p.kind == p.KEYWORD_ONLY])
-    return command
 
 
 @app.command()
@@ -97,28 +119,61 @@ def events(
     baskets: Annotated[bool, _flag("--baskets", "Each line lists the items of one basket.")] = False,
     sequences: Annotated[bool, _flag("--sequences", "Each line is a user, then their items.")] = False,
     type: Annotated[str | None, _flag("--type", "The type of events that have none.", "NAME")] = None,
-    **shared: Any,
+    user: Annotated[str | None, _flag("--user", "The user of all, in one person's history.", "ID")] = None,
+    anonymous: Annotated[
+        str | None, _flag("--anonymous", "The user ids that stand for nobody; _ for none.", "A,B,...")
+    ] = None,
+    overlap: Annotated[
+        str, _flag("--overlap", "What rows with no time are, if they equal stored ones.", "new|repeat")
+    ] = "ask",
+    since: _Since = None,
+    **shared: Unpack[_Shared],
 ) -> None:
-    """Import what users did. Takes user, item and optionally type, rating, value, time and group."""
+    """Import what users did. Takes user, item and optionally type, rating, value, price, time and group."""
     if baskets and sequences:
         raise InvalidInput("pass either --baskets or --sequences, not both")
     lines = "baskets" if baskets else "sequences" if sequences else None
-    _import("events", {"lines": lines, "type": type}, **shared)
+    nobody = names(anonymous) if anonymous else None
+    _import(
+        "events", shared, lines=lines, type=type, user=user, anonymous=nobody, overlap=overlap, since=since
+    )
 
 
-@app.command("users", help="Import users: a user column, and any attributes.")
-@app.command("items", help="Import items: an item column, and any attributes.")
+_Kinds = Annotated[
+    list[str] | None, _flag("--kinds", "One of number, text, list, date, boolean, vector.", "NAME=KIND")
+]
+_Patch = Annotated[bool, _flag("--patch", "Keep stored attributes that the file does not give.")]
+
+
+@app.command()
 @_with_shared_flags
-def attributes(
+def items(
     *,
-    context: typer.Context,
-    kinds: Annotated[
-        list[str] | None, _flag("--kinds", "One of number, text, list, date, boolean, vector.", "NAME=KIND")
+    kinds: _Kinds = None,
+    patch: _Patch = False,
+    complete: Annotated[
+        bool, _flag("--complete", "This is the whole catalogue: hide what it lacks.")
+    ] = False,
+    force: Annotated[bool, _flag("--force", "With --complete, accept a much shorter feed.")] = False,
+    from_orders: Annotated[
+        bool | None,
+        _flag("--from-orders/--not-from-orders", "Take each item's usual values from order lines."),
     ] = None,
-    patch: Annotated[bool, _flag("--patch", "Keep stored attributes that the file does not give.")] = False,
-    **shared: Any,
+    since: _Since = None,
+    **shared: Unpack[_Shared],
 ) -> None:
-    _import(str(context.info_name), {"kinds": _pairs("--kinds", kinds), "patch": patch}, **shared)
+    """Import items: an item column, and any attributes."""
+    feed = {"complete": complete, "force": force, "from_orders": from_orders}
+    _import("items", shared, kinds=_pairs("--kinds", kinds), patch=patch, since=since, **feed)
+
+
+@app.command()
+@_with_shared_flags
+def users(
+    *, kinds: _Kinds = None, patch: _Patch = False, since: _Since = None, **shared: Unpack[_Shared]
+) -> None:
+    """Import users: a user column, and any attributes."""
+    _import("users", shared, kinds=_pairs("--kinds", kinds), patch=patch, since=since)
 
 
 @app.command()
@@ -129,10 +184,10 @@ def links(
         Literal["users", "items"] | None, _flag("--between", "Users, unless the header speaks of items.")
     ] = None,
     both_ways: Annotated[bool, _flag("--both-ways", "Also store each link reversed.")] = False,
-    **shared: Any,
+    **shared: Unpack[_Shared],
 ) -> None:
     """Import links between users or between items. The columns are source, target, and weight if any."""
-    _import("links", {"between": between and between.removesuffix("s"), "both_ways": both_ways}, **shared)
+    _import("links", shared, between=between and between.removesuffix("s"), both_ways=both_ways)
 
 
 def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
@@ -166,3 +221,5 @@ def _show(report: "Report", options: "ImportOptions") -> None:
     others = {"already stored": report.duplicates, "left out for forgotten users": report.forgotten}
     rest = "".join(f"; {count:,} {what}" for what, count in others.items() if count)
     say(f"Stored {counted(report.stored, report.noun)}{rest}.")
+    if report.import_id:
+        say(f"To take them out again: shortlist undo-import {report.import_id}")

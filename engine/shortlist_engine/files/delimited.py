@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import polars as pl
 
 from shortlist_engine import limits
-from shortlist_engine.errors import InvalidInput, counted
+from shortlist_engine.errors import counted
 from shortlist_engine.files import records
 from shortlist_engine.files.headers import UNUSED, Layout, is_unnamed, squeezed, unnamed
 from shortlist_engine.files.options import ImportOptions
@@ -31,16 +32,29 @@ class _Shape(NamedTuple):
     merit: tuple[float, ...]
 
 
-def read_table(text: str, layout: Layout, options: ImportOptions, report: Report) -> Table:
-    shape = _best_shape(text, layout, options)
-    names = _names(shape, options, report)
-    report.separator = shape.separator
-    rows = rows_below(_laid_out(records.split(text, shape.separator), len(names)), shape.header_line, report)
+def delimited_tables(
+    top: str, blocks: Iterable[tuple[int, str]], layout: Layout, options: ImportOptions, report: Report
+) -> Iterator[Table]:
+    shape = _best_shape(top[:SAMPLE_CHARACTERS], layout, options)
+    names, report.separator = _names(shape, options, report), shape.separator
+    for before, text in blocks:
+        rows = rows_below(records.split(text, shape.separator, before), shape.header_line, report)
+        if len(rows) * len(names) > 2 * len(text) + 1e6:  # before they are padded to that width
+            raise report.error(f"most rows have fewer than {len(names)} cells")
+        table = _table(_laid_out(rows.lazy(), len(names)).collect(), names, shape, options, report)
+        if any(sign in text for sign in ('="', '\\""', "'")) and not table.exported:
+            table.frame = table.frame.with_columns(records.unescaped(pl.all()))
+        yield table
+
+
+def _table(
+    rows: pl.DataFrame, names: list[str], shape: _Shape, options: ImportOptions, report: Report
+) -> Table:
     frame = pl.DataFrame({name: rows[str(i)] for i, name in enumerate(names)})
     # Exports that were joined end to end repeat their header.
     again = [pl.col(name).eq_missing(cell or None) for name, cell in zip(names, shape.header, strict=False)]
     if again and (repeats := frame.select(pl.all_horizontal(again)).to_series()).any() and len(again) > 1:
-        report.notes.append(f"Passed over {counted(int(repeats.sum()), 'repeats')} of the header.")
+        report.note("Passed over {} of the header.", repeats.sum(), "repeats")
         frame, rows = frame.filter(~repeats), rows.filter(~repeats)
 
     # A spreadsheet pads its export with columns that hold nothing.
@@ -65,15 +79,12 @@ def _laid_out(rows: pl.LazyFrame, width: int) -> pl.LazyFrame:
 
 
 def rows_below(split: pl.LazyFrame, header_line: int, report: Report) -> pl.DataFrame:
-    report.format = "delimited text"
     rows = split.collect(engine="streaming")
     if rows["unclosed"].any():  # that hides where the row ends, so it cannot even be skipped
         line = rows.filter("unclosed")["line"][0]
-        raise InvalidInput(
-            f"{report.source}: line {line}: a quote opens a cell and is not closed; close it, or remove it"
-        )
-    if above := int((rows["line"] < header_line).sum()):
-        report.notes.append(f"Passed over {counted(above, 'lines')} above the header on line {header_line}.")
+        raise report.error(f"line {line}: a quote opens a cell and is not closed; close it, or remove it")
+    above = (rows["line"] < header_line).sum()
+    report.note(f"Passed over {{}} above the header on line {header_line}.", above, "lines")
     return rows.slice(int((rows["line"] <= header_line).sum()))
 
 
@@ -84,9 +95,8 @@ def top_rows(top: str, separator: str, options: ImportOptions) -> dict[int, list
     return {line: [cell or "" for cell in cells] for line, cells in rows.iter_rows()}
 
 
-def _best_shape(text: str, layout: Layout, options: ImportOptions) -> _Shape:
+def _best_shape(top: str, layout: Layout, options: ImportOptions) -> _Shape:
     separators = [options.separator] if options.separator else SEPARATORS
-    top = text[:SAMPLE_CHARACTERS]
     shapes = [_shape(top, mark, layout, options) for mark in separators if mark in top or mark == ","]
     return max(shapes or [_shape(top, separators[0], layout, options)], key=lambda shape: shape.merit)
 
@@ -138,9 +148,9 @@ def _heads(row: list[str], layout: Layout, options: ImportOptions) -> bool:
     # Only the cells above ids are telling: an attribute's value may be any word.
     return any(
         layout.matches(role, [name], {})
-        and (squeezed(cell) == squeezed(name) or any(layout.matches(r, [cell], {}) for r in layout.spellings))
+        and (squeezed(cell) == squeezed(name) or any(layout.matches(r, [cell], {}) for r in layout.roles))
         for cell, name in zip(names, given, strict=True)
-        for role in layout.spellings.keys() - {"type"}
+        for role in set(layout.roles) - {"type"}
     )
 
 
@@ -153,15 +163,13 @@ def _only_words(rows: dict[int, list[str]], line: int) -> bool:
 def _names(shape: _Shape, options: ImportOptions, report: Report) -> list[str]:
     given = options.columns or shape.header
     if not shape.width:
-        raise InvalidInput(f"{report.source} holds no rows")
+        raise report.error("the file holds no rows")
     limits.check(f"{report.source}: the number of columns", shape.width, limits.ATTRIBUTES + 1)
     if len(given) > shape.width:
-        raise InvalidInput(
-            f"{report.source}: --columns names {len(given)} columns, but the rows have {shape.width};"
-            " name fewer, or pass --separator"
-        )
+        mend = "name fewer, or pass --separator"
+        raise report.error(f"--columns names {len(given)} columns, but the rows have {shape.width}; {mend}")
     if options.columns:
-        report.notes.append(
+        report.note(
             f"Took line {shape.header_line} as a header. If it is data, pass --header-line 0."
             if shape.header_line
             else "Took the first line as data. If it is a header, pass --header-line 1."

@@ -1,101 +1,150 @@
 """Events, from a table or from lists of items."""
 
 import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
 
 import polars as pl
 
-from shortlist_engine.data.validation import NUMBER_FIELDS
-from shortlist_engine.errors import counted
-from shortlist_engine.files.headers import EVENTS, squeezed
-from shortlist_engine.files.json_text import arrays_in
-from shortlist_engine.files.numbers import read_amounts
+from shortlist_engine.data.validation import bound
+from shortlist_engine.errors import quoted
+from shortlist_engine.files.guests import users
+from shortlist_engine.files.headers import EVENTS, UNUSED, Roles, spells
+from shortlist_engine.files.numbers import numbers_in, present, read_amounts
 from shortlist_engine.files.options import DEFAULTS, ImportOptions
 from shortlist_engine.files.report import Report
-from shortlist_engine.files.sources import Source, open_table
+from shortlist_engine.files.roles import fits
+from shortlist_engine.files.sources import Source, new_report, read_blocks
 from shortlist_engine.files.table import Table, as_text
 from shortlist_engine.files.times import clock_only, read_times
 from shortlist_engine.store.frames import EVENT_SCHEMA
 
+EXPORT = "an export of Shortlist's"
+
 
 def read_events(source: Source, options: ImportOptions = DEFAULTS) -> tuple[pl.DataFrame, Report]:
     """A frame with `Event`'s columns, in the source's order."""
-    table = open_table(source, EVENTS, options)
-    if options.lines and table.frame.width == 1 and table.frame.dtypes[0] == pl.List:
-        table.frame = _labelled_lists(table)
-    roles = EVENTS.assign(table)
-    if options.lines != "baskets" or "group" not in roles:
-        EVENTS.require(table, roles, "user")
-    _spread_lists(table, roles["item"])
-
-    columns = {role: _read(table, role, roles) for role in EVENT_SCHEMA if role in roles}
-    absent = [pl.lit(None, dtype).alias(role) for role, dtype in EVENT_SCHEMA.items() if role not in columns]
-    events = pl.DataFrame(columns).with_columns(absent).select(*EVENT_SCHEMA)
-    table.reject(events["user"].is_null() & events["group"].is_null(), "the user is empty")
-    events = _with_guests(table.sound(events), table.report)
-    if "type" not in roles:
-        events = _with_returns(events, table.report)
-    events = events.with_columns(pl.col("type").fill_null(pl.lit(options.type, pl.String)))
-    return events, table.report
+    report = new_report(source, options)
+    return pl.concat([pl.DataFrame(schema=EVENT_SCHEMA), *event_blocks(source, options, report)]), report
 
 
-def _labelled_lists(table: Table) -> pl.DataFrame:
+def event_blocks(
+    source: Source, options: ImportOptions, report: Report, salt: str = ""
+) -> Iterator[pl.DataFrame]:
+    """The same in blocks. A `salt` gives baskets other names than equal ones that are stored."""
+    baskets: Counter[str] = Counter()
+
+    def read(table: Table) -> pl.DataFrame:
+        if options.lines and table.frame.width == 1 and table.frame.dtypes[0] == pl.List:
+            table.frame = _labelled_lists(table, baskets, salt)
+        return _events(table)
+
+    return read_blocks(source, EVENTS, options, report, read)
+
+
+def _labelled_lists(table: Table, seen: Counter[str], salt: str) -> pl.DataFrame:
     lists = table.frame.to_series()
     if table.options.lines == "sequences":
-        if (lists.list.len() < 2).all():
+        if (lists.list.len() < 2).all() and not table.report.read:
             raise table.error("no line holds both a user and an item; pass the right --separator")
         return pl.DataFrame({"user": lists.list.first(), "item": lists.list.slice(1).list.drop_nulls()})
     # Named by content and occurrence, so that a file which has grown adds only its new baskets.
-    lists = lists.cast(pl.List(pl.String)).list.drop_nulls()
-    contents = lists.list.join("\0").fill_null("")
-    digests = pl.Series("digest", [hashlib.sha256(t.encode()).hexdigest()[:16] for t in contents], pl.String)
-    occurrence = pl.col("digest").cum_count().over("digest")
-    groups = digests.to_frame().select(pl.format("basket-{}-{}", "digest", occurrence)).to_series()
-    return pl.DataFrame({"user": groups, "group": groups, "item": lists})
+    lists, names = lists.cast(pl.List(pl.String)).list.drop_nulls(), []
+    for content in lists.list.join("\0").fill_null(""):
+        seen[digest := hashlib.sha256((salt + content).encode()).hexdigest()[:16]] += 1
+        names.append(f"basket-{digest}-{seen[digest]}")
+    return pl.DataFrame({"user": names, "group": names, "item": lists})
 
 
-def _spread_lists(table: Table, column: str) -> None:
-    """A row with a list of items is an event for each."""
-    cells = table.frame[column]
-    # Where only some of a file's objects hold a list, the lists arrive as text.
-    if table.report.format.startswith("JSON") and (lists := arrays_in(cells)) is not None:
-        table.frame = table.frame.with_columns(lists.fill_null(cells.reshape((-1, 1)).arr.to_list()))
-    if table.frame[column].dtype == pl.List:
-        table.explode(column)
+def _events(table: Table) -> pl.DataFrame:
+    roles = EVENTS.assign(table, partial(fits, table))
+    if table.exported:
+        table.report.format = EXPORT
+    if table.frame[item := roles["item"]].dtype == pl.List:  # an event for each member
+        spread = table.frame[item].to_frame("member").with_row_index().explode("member", keep_nulls=False)
+        table.frame = table.frame.drop(item)
+        table.keep(spread["index"])
+        table.frame = table.frame.with_columns(spread["member"].alias(item))
+    _pass_over_itemless(table, roles)
+    if table.options.map.get("group") in UNUSED:
+        roles.pop("session", None)
+
+    columns = {role: _read(table, role, roles[role]) for role in roles if role not in ("price", "total")}
+    columns["price"] = read_prices(table, roles, columns["item"], columns.get("value"))
+    fields = EVENT_SCHEMA | {"guest": pl.String, "session": pl.String}
+    absent = (pl.lit(None, dtype).alias(name) for name, dtype in fields.items() if name not in columns)
+    events = pl.DataFrame(columns).with_columns(absent).with_columns(pl.coalesce("group", "session"))
+    events = table.sound(events.with_columns(user=users(table, roles, events)).select(*EVENT_SCHEMA))
+    if "type" not in roles and (returned := events["value"] < 0).any():  # an item that was sent back
+        table.report.note("Gave the type 'return' to {} with a negative value.", returned.sum(), "events")
+        events = events.with_columns(type=pl.when(returned).then(pl.lit("return")))
+    if "event_id" in roles and not table.exported:
+        # The items of one message share its id, and all but the first would be taken for repeats.
+        first = pl.col("item") == pl.col("item").first().over("event_id")
+        own = pl.when(first).then("event_id").otherwise(pl.format("{}:{}", "event_id", "item"))
+        events = events.with_columns(own)
+    return events.with_columns(pl.col("type").fill_null(pl.lit(table.options.type, pl.String)))
 
 
-def _read(table: Table, role: str, roles: dict[str, str]) -> pl.Series:
-    column = roles[role]
+def _read(table: Table, role: str, column: str) -> pl.Series:
     if role == "time":
         _join_day_and_clock(table, column)
         return table.used(column, role, read_times(table, column), times=True)
-    if role in NUMBER_FIELDS:
+    if role in ("rating", "value"):
         return table.used(column, role, read_amounts(table, column))
-    if role in ("user", "item"):
+    if role in ("user", "item", "guest"):
         return table.used(column, role, table.ids(column, required=role == "item"))
-    return table.used(column, role, table.text(column))
+    cells = table.text(column)
+    if role in ("group", "session") and not table.exported:  # or all rows with no order would be one order
+        cells = cells.replace(["NULL", "null", "\\N", "(not set)"], None)
+    return table.used(column, role, cells)
 
 
 def _join_day_and_clock(table: Table, column: str) -> None:
     """A shop's export may give the date and the time of day a column each."""
-    days = [name for name in table.frame.columns if name != column and squeezed(name).endswith("date")]
+    days = [name for name in table.frame.columns if name != column and spells(name, "*date")]
     if len(days) == 1 and clock_only(table.frame[column].head(1000)):
         day = table.used(days[0], "the day of the time", table.text(days[0]))
         clock = as_text(table.frame[column])
         table.frame = table.frame.with_columns((day + " " + clock).fill_null(day).alias(column))
 
 
-def _with_guests(events: pl.DataFrame, report: Report) -> pl.DataFrame:
-    """A basket with no customer still shows what is bought together."""
-    if guests := events["user"].null_count():
-        report.notes.append(f"Found no user for {counted(guests, 'events')}: each such group is one guest.")
-        return events.with_columns(pl.col("user").fill_null("guest-" + pl.col("group")))
-    return events
+def _pass_over_itemless(table: Table, roles: Roles) -> None:
+    """A tracker's export also holds page views and sign-ups."""
+    if "type" in roles and not table.frame[roles["item"]].dtype.is_nested():
+        items, types = as_text(table.frame[roles["item"]]), as_text(table.frame[roles["type"]]).fill_null("")
+        unset = items == "(not set)"
+        if (absent := items.is_null() | unset).any():
+            never = set(types.filter(absent).unique()) - set(types.filter(~absent).unique())
+            itemless = types.is_in([name for name in never if not spells(name, "{about_an_item}")])
+            table.drop(itemless | unset, "Passed over {} of events that have no item.")
 
 
-def _with_returns(events: pl.DataFrame, report: Report) -> pl.DataFrame:
-    """In a file of orders, a negative quantity is an item sent back."""
-    returned = events["value"] < 0
-    if count := int(returned.sum()):
-        report.notes.append(f"Gave the type 'return' to {counted(count, 'events')} with a negative value.")
-        return events.with_columns(type=pl.when(returned).then(pl.lit("return")))
-    return events
+def read_prices(table: Table, roles: Roles, items: pl.Series, quantities: pl.Series | None) -> pl.Series:
+    """The price of one unit. An event is good without one, so a cell that is no price makes no bad row."""
+    role = "price" if "price" in roles and table.options.map.get("total", "") in UNUSED else "total"
+    if not (column := roles.get(role)):
+        return pl.repeat(None, len(items), dtype=pl.Float64, eager=True)
+    prices = numbers_in(table, column)
+    if table.exported:
+        return table.used(column, "price", prices)
+    if quantities is not None:
+        lines = pl.DataFrame({"item": items, "price": prices, "each": prices / quantities})
+        certain = "price" in table.options.map
+        if role == "total" or (not certain and table.decide(f"{column} has totals", _are_totals, lines)):
+            mend = "If it is the price of one unit, pass --map price=COLUMN."
+            table.report.note(f"Took {quoted(column)} for each line's total. {mend}")
+            prices = lines["each"].fill_null(prices).round(6)
+        prices = prices.zip_with((quantities >= 0).fill_null(True), prices.abs())
+    prices = prices.set(~prices.is_between(0, bound("price")[0]).fill_null(False), None)
+    if prices.null_count() > table.frame[column].null_count():
+        lost = prices.null_count() - present(table.frame[column]).null_count()
+        table.report.note(f"Found no price in {{}} of {quoted(column)}.", lost, "cells")
+    return table.used(column, "price", prices)
+
+
+def _are_totals(lines: pl.DataFrame) -> bool:
+    """An item has few unit prices, whatever the quantity."""
+    lines = lines.filter(pl.col("each").is_finite()).with_columns(pl.col("price", "each").abs().round(2))
+    return lines.n_unique(["item", "each"]) < lines.n_unique(["item", "price"])

@@ -1,26 +1,39 @@
-"""Which column holds what, by the names that people give them."""
+"""Which column holds what, by the names in data/vocabulary/columns.toml."""
 
 import re
-from collections.abc import Sequence
+import tomllib
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from importlib.resources import files
 
-from shortlist_engine.data.records import Side
-from shortlist_engine.errors import quoted, unknown
+from shortlist_engine.errors import InvalidInput, quoted, unknown
 from shortlist_engine.files.table import Table
 
 UNUSED = ("_", "")
+VOCABULARY = tomllib.loads((files("shortlist_engine.data") / "vocabulary/columns.toml").read_text("utf-8"))
+_COLUMNS_SHOWN = 100
+_EXTRAS = ("price", "total")  # a doubt about these stops no import
 
-_ID = "(id|uuid|key|code|no|nr|number)"
-_USER = "(user|customer|cust|client|visitor|member|account|shopper|buyer|reviewer|viewer|player|person)"
-_ITEM = "(item|product|stock|article|movie|film|book|song|track|artist|video|game|business|content|recipe)"
-_GROUP = "(group|basket|session|order|invoice|cart|transaction|receipt)"
-USERS = (f"{_USER}{_ID}|uid", f"{_USER}(name)?")
-ITEMS = (f"{_ITEM}{_ID}|iid|(item|product)?sku(id)?|asin|isbn", f"{_ITEM}|(item|product)(s|name)")
+Roles = dict[str, str]  # role → column
 
 
+@cache
+def pattern(names: str) -> str:
+    """The regular expression for a string of the vocabulary."""
+    either = "|".join(names.replace("*", ".*").split())
+    return "(?:" + re.sub(r"\{(\w+)\}", lambda word: pattern(VOCABULARY["words"][word[1]]), either) + ")"
+
+
+@lru_cache(1 << 12)
 def squeezed(name: str) -> str:
     """`Customer ID`, `customer_id` and `customerId` are one name. A unit, as in `time (UTC)`, is dropped."""
-    return re.sub(r"\(.*\)|[\W_]", "", name.lower())
+    return re.sub(r"^g:|:(token|float)(_seq)?$|\(.*\)|[\W_]", "", re.sub(r"(?<=.)#$", "no", name.lower()))
+
+
+@lru_cache(1 << 14)
+def spells(name: str, names: str) -> bool:
+    return bool(re.fullmatch(pattern(names), squeezed(name)))
 
 
 def unnamed(position: int) -> str:
@@ -34,107 +47,133 @@ def is_unnamed(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Layout:
-    """The roles that columns can play. A role's own name is its best spelling, then its patterns in turn."""
+    """The roles that the columns of one kind of file can play."""
 
-    spellings: dict[str, tuple[str, ...]]
+    name: str  # of its part of the vocabulary
     required: tuple[str, ...]
     example: str  # of --columns
 
-    def matches(self, role: str, names: Sequence[str], mapping: dict[str, str]) -> list[str]:
+    @property
+    def roles(self) -> list[str]:
+        return list(VOCABULARY[self.name])
+
+    def candidates(self, role: str, names: Sequence[str]) -> list[list[str]]:
+        """The names that spell a role, in groups from the best spelling down. Wrapped fields come last."""
+        spellings = VOCABULARY[self.name][role].get("names", [])
+        spellings = spellings if role in spellings else [squeezed(role), *spellings]
+        groups = [[name for name in names if spells(name, spelling)] for spelling in spellings]
+        groups += [[name for name in names if spells(_unwrapped(name), spelling)] for spelling in spellings]
+        return [group for group in groups if group]
+
+    def possible(self, role: str, names: Iterable[str], key: str = "maybe") -> list[str]:
+        """The names that the role's `maybe` or `hint` lists."""
+        entry = VOCABULARY[self.name][role]
+        listed = (name for name in names if key in entry and spells(_unwrapped(name), entry[key]))
+        return [name for name in listed if not (is_unnamed(name) or spells(name, entry.get("never", "")))]
+
+    @cached_property
+    def _known(self) -> str:
+        entries = VOCABULARY[self.name]
+        maybe = [entry.get("maybe", "") for role, entry in entries.items() if role not in ("item", "time")]
+        return " ".join(
+            [*map(squeezed, entries), *maybe, *(" ".join(e.get("names", ())) for e in entries.values())]
+        )
+
+    def knows(self, name: str) -> bool:
+        """Whether a name suggests any role."""
+        return spells(_unwrapped(name), self._known)
+
+    def matches(self, role: str, names: Sequence[str], mapping: Roles) -> list[str]:
         """The names that spell a role best."""
         if role in mapping:
-            wanted = mapping[role]
-            return [n for n in names if n == wanted] or [n for n in names if squeezed(n) == squeezed(wanted)]
-        for pattern in (squeezed(role), *self.spellings[role]):
-            if found := [name for name in names if re.fullmatch(pattern, squeezed(name))]:
-                return found
-        return []
+            return _called(mapping[role], names)
+        return next(iter(self.candidates(role, names)), [])
 
-    def named(self, names: Sequence[str], mapping: dict[str, str]) -> int:
+    def named(self, names: Sequence[str], mapping: Roles) -> int:
         """How many roles these names speak of; 0 if they lack the first required one."""
         if not self.matches(self.required[0], names, mapping):
             return 0
-        return sum(bool(self.matches(role, names, mapping)) for role in self.spellings)
+        return len({name for role in self.roles for name in self.matches(role, names, mapping)[:1]})
 
-    def assign(self, table: Table, *, renames: bool = False) -> dict[str, str]:
-        """Role → column. With `renames`, --map may also give names that are not roles."""
-        mapping, roles = table.options.map, {}
-        free = table.frame.columns
-        for role in dict.fromkeys([*mapping, *self.spellings]):
-            if role not in self.spellings and not renames:
-                raise unknown("--map name", role, self.spellings)
-            if mapping.get(role) in UNUSED:
-                continue
-            found = self.matches(role, free, mapping)
-            if len(found) > 1:
+    def mapping(self, table: Table) -> Roles:
+        """What --map says, and then what the vocabulary says of an export with these columns."""
+        names, mapping = table.frame.columns, dict(table.options.map)
+        taken = {name for wanted in mapping.values() for name in _called(wanted, names)}
+        for export in VOCABULARY["exports"]:
+            if self.name in export and all(_called(name, names) for name in export["has"]):
+                table.report.note(f"Read it as {export['name']}.")
+                for role, wanted in export[self.name].items():
+                    if wanted in UNUSED or set(_called(wanted, names)) - taken:
+                        mapping.setdefault(role, wanted)
+        return mapping
+
+    def assign(self, table: Table, fits: Callable[[str, str, Roles], bool] = lambda *_: True) -> Roles:
+        """Role → column. `fits(role, column, roles so far)` says whether a column's values suit a role."""
+        mapping, free, roles = self.mapping(table), table.frame.columns, Roles()
+        if self.name in ("events", "links") and (strangers := mapping.keys() - self.roles):
+            raise unknown("--map name", min(strangers), self.roles)
+
+        def give(role: str, found: list[str]) -> None:
+            if any(not table.frame[found[0]].equals(table.frame[other]) for other in found[1:]):
                 choices = " or ".join(f"--map {quoted(f'{role}={name}')}" for name in found)
+                if role in _EXTRAS:
+                    return table.report.note(f"More than one column could be the {role}; pass {choices}.")
                 raise table.error(f"more than one column could be the {role}; pass {choices}")
             if found:
-                roles[role] = found[0]
+                roles[role] = table.report.choices[role] = found[0]
                 free.remove(found[0])
-            elif role in mapping:
-                raise table.error(f"--map names {quoted(mapping[role])}, which is not among {_listed(table)}")
+
+        def fitting(role: str, names: list[str]) -> list[str]:
+            filled = (name for name in names if table.frame[name].count())
+            return [n for n in filled if table.decide(f"{n} is the {role}", fits, role, n, roles)]
+
+        for role, wanted in mapping.items():
+            if wanted not in UNUSED and not _called(wanted, free):
+                raise table.error(f"--map names {quoted(wanted)}, which is not among {_listed(table)}")
+            give(role, [] if wanted in UNUSED else _called(wanted, free))
+        for role in (open_roles := [role for role in self.roles if role not in mapping]):
+            earlier = table.report.choices.get(role)  # in the blocks before this one
+            groups = [[earlier]] if earlier in free else self.candidates(role, free)
+            give(role, next(filter(None, (fitting(role, group) for group in groups)), []))
+        for role in [role for role in reversed(open_roles) if role not in roles]:
+            # If no column fits, the best name stands, so that its cells are pointed out as bad.
+            named = self.matches(role, free, {})
+            named = [n for n in named if role not in ("type", *_EXTRAS) or not table.frame[n].count()]
+            give(role, fitting(role, self.possible(role, free)) or named)
         for role in self.required:
-            self.require(table, roles, role)
+            if role not in roles:
+                raise self.missing(table, role)
+        for role in sorted(set(open_roles) - roles.keys()):
+            for name in self.possible(role, free, "hint")[:1]:
+                table.report.note(f"Found no {role}. If that is {quoted(name)}, pass --map {role}=COLUMN.")
         return roles
 
-    def require(self, table: Table, roles: dict[str, str], role: str) -> None:
-        if role not in roles:
-            raise table.error(
-                f"found no {role} among {_listed(table)}. Name it with --map {role}=COLUMN or,"
-                f" if there is no header, name all with --columns {self.example}"
-            )
+    def missing(self, table: Table, role: str, more: str = "") -> InvalidInput:
+        return table.error(
+            f"found no {role} among {_listed(table)}. Name it with --map {role}=COLUMN or,"
+            f" if there is no header, name all with --columns {self.example}{more}"
+        )
+
+
+def _unwrapped(name: str) -> str:
+    wrapper, dot, rest = name.partition(".")
+    return _unwrapped(rest) if dot and spells(wrapper, "{wrappers}") else name
+
+
+def _called(wanted: str, names: Sequence[str]) -> list[str]:
+    return [wanted] if wanted in names else [name for name in names if squeezed(name) == squeezed(wanted)]
 
 
 def _listed(table: Table) -> str:
-    names = table.frame.columns
-    return f"the columns {', '.join(map(quoted, names[:12])) or '(none)'}{', ...' if len(names) > 12 else ''}"
+    shown = ", ".join(map(quoted, table.frame.columns[:_COLUMNS_SHOWN])) or "(none)"
+    return f"the columns {shown}{', ...' * (table.frame.width > _COLUMNS_SHOWN)}"
 
 
-EVENTS = Layout(
-    {
-        "item": ITEMS,
-        "user": USERS,
-        "type": ("(event|action|interaction|behaviou?r|feedback)(type|name)?",),
-        "rating": (f"({_ITEM}|{_USER}|star)ratings?|ratings|stars|overall",),
-        "value": ("quantity|qty|eventvalue", "weight|count|plays|playcount|listens"),
-        "time": (
-            "(event|unix|unixreview)?(timestamp|datetime|time)(ms|utc)?|ts",
-            f"({_GROUP}|event|purchase|review|rating)?(date|time|datetime|timestamp)",
-            "(created|occurred|rated|purchased|ordered)(at|on)?",
-        ),
-        "group": (f"{_GROUP}{_ID}", _GROUP),
-        "event_id": (),
-        "recommendation_id": (),
-        "price": (),
-    },
-    required=("item",),
-    example="user,item,rating,time (or see --baskets and --sequences)",
-)
-
-ATTRIBUTES: dict[Side, Layout] = {
-    "item": Layout({"item": ("itemid", f"id|{ITEMS[0]}", ITEMS[1])}, ("item",), "item,title,genres"),
-    "user": Layout({"user": ("userid", f"id|{USERS[0]}", USERS[1])}, ("user",), "user,age,country"),
+_NO_USERS = "with group for user if each session is one; or see --baskets and --sequences"
+EVENTS = Layout("events", ("item",), f"user,item,rating,time ({_NO_USERS})")
+LINKS = Layout("links", ("source", "target"), "source,target,weight")
+ORDER_LINES = Layout("lines", (), "")
+ATTRIBUTES = {
+    "item": Layout("item", ("item",), "item,title,genres"),
+    "user": Layout("user", ("user",), "user,age,country"),
 }
-
-_EITHER = f"({_USER}|{_ITEM}|node)?(id)?"
-LINKS = Layout(
-    {
-        "source": (
-            f"(source|src|from|follower|trustor){_EITHER}|({_USER}|{_ITEM}|node)(id)?[1a](id)?",
-            *USERS,
-            *ITEMS,
-        ),
-        "target": (
-            f"(target|dst|to|friend|follows|followee|followed|following|trustee|related|similar|other){_EITHER}"
-            f"|({_USER}|{_ITEM}|node)(id)?[2b](id)?",
-        ),
-        "weight": ("strength|value|score",),
-    },
-    required=("source", "target"),
-    example="source,target,weight",
-)
-
-
-def speaks_of_items(name: str) -> bool:
-    return bool(re.search(f"{_ITEM}|sku|asin|isbn", squeezed(name)))

@@ -1,42 +1,79 @@
-"""A source is read and checked whole, and then stored in one write: all of it or nothing."""
+"""Stores what a source holds: all of it or nothing."""
 
 from __future__ import annotations
 
-from itertools import repeat
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, repeat
 from typing import TYPE_CHECKING
 
+import polars as pl
+
 from shortlist_engine.data.records import Link, Side
-from shortlist_engine.files.attributes import read_attributes
-from shortlist_engine.files.events import read_events
+from shortlist_engine.files.attributes import HIDDEN_BECAUSE, Described, describe
+from shortlist_engine.files.events import EXPORT, event_blocks
 from shortlist_engine.files.links import read_links
 from shortlist_engine.files.options import DEFAULTS, ImportOptions
 from shortlist_engine.files.report import Report
+from shortlist_engine.files.sources import Source, new_report
 
 if TYPE_CHECKING:
-    from shortlist_engine.files.sources import Source
     from shortlist_engine.store import Store
 
 
-def import_events(store: Store, source: Source, options: ImportOptions = DEFAULTS) -> Report:
-    events, report = read_events(source, options)
-    if not options.dry_run:
-        written = store.import_events(events)
-        report.stored, report.duplicates = written.stored, written.duplicates
-        report.forgotten = written.forgotten
-    return report
+def import_events(
+    store: Store,
+    source: Source,
+    options: ImportOptions = DEFAULTS,
+    watch: Callable[[pl.DataFrame], None] = lambda _: None,
+) -> Report:
+    """`watch` is called with each block of events as it is read."""
+    report = _resumed(store, source, options)
+
+    def watched(blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        for events in blocks:
+            if (
+                options.since
+                and len(events)
+                and not events.select("time", "event_id").count().sum_horizontal().item()
+            ):
+                raise report.error(
+                    "--since needs a time or an event_id, to tell a new row from one read before"
+                )
+            watch(events)
+            yield events
+
+    salt = f"{store.sequence()}\0" if options.overlap == "new" else ""
+    blocks = watched(event_blocks(source, options, report, salt))
+    if options.dry_run:
+        sum(map(len, blocks))
+        return report
+    first = list(islice(blocks, 1))
+    overlap = "repeat" if options.overlap == "ask" and report.format == EXPORT else options.overlap
+    written = store.import_events(chain(first, blocks), _name(report, options), overlap)
+    report.stored, report.duplicates, report.forgotten = written.stored, written.duplicates, written.forgotten
+    report.import_id = written.import_id
+    return _marked(store, report)
 
 
 def import_attributes(store: Store, side: Side, source: Source, options: ImportOptions = DEFAULTS) -> Report:
     """Import items or users."""
-    (ids, attributes, kinds), report = read_attributes(side, source, options, store.kinds(side))
-    if not options.dry_run:
-        cells = attributes.iter_rows(named=True) if kinds else repeat({}, len(ids))
-        filled = ({name: value for name, value in row.items() if value is not None} for row in cells)
-        write = store.patch if options.patch else store.upsert
-        gone = store.forgotten(ids) if side == "user" else set()
-        rows = (row for row in zip(ids, filled, strict=True) if row[0] not in gone)
-        report.stored, report.forgotten = write(side, rows, kinds), len(gone)
-    return report
+    report = _resumed(store, source, options)
+    report.noun = f"{side}s"
+    if options.complete and (side == "user" or options.since or options.skip_bad_rows):
+        raise report.error("--complete is for a whole catalogue of items, with no --since or --skip-bad-rows")
+    described = describe(side, source, options, store.kinds(side), report)
+    if options.dry_run:
+        return report
+    gone = store.forgotten(described.ids) if side == "user" else set()
+    rows = (row for row in _rows(store, side, described) if row[0] not in gone)
+    patch = options.patch or "order lines" in report.choices
+    if options.complete:
+        report.stored, hidden = store.replace_catalogue(rows, described.kinds, patch, options.force)
+        report.note("Hid {} that the feed lacks.", hidden, "items")
+    else:
+        report.stored = (store.patch if patch else store.upsert)(side, rows, described.kinds)
+    report.forgotten = len(gone)
+    return _marked(store, report)
 
 
 def import_links(store: Store, source: Source, options: ImportOptions = DEFAULTS) -> Report:
@@ -45,4 +82,45 @@ def import_links(store: Store, source: Source, options: ImportOptions = DEFAULTS
         gone = store.forgotten({*links["source"], *links["target"]}) if side == "user" else set()
         kept = [Link(*row) for row in links.iter_rows() if gone.isdisjoint(row[:2])]
         report.stored, report.forgotten = store.add_links(side, kept), len(links) - len(kept)
+    return report
+
+
+def _rows(store: Store, side: Side, described: Described) -> Iterable[tuple[str, dict[str, object]]]:
+    """`hidden` is written only if the source has that column, or its stock hides or hid the item."""
+    ids, attributes, kinds = described
+    stock = side == "item" and HIDDEN_BECAUSE in kinds
+    before = (
+        {id_: HIDDEN_BECAUSE in old for id_, old in store.get(side, ids).items() if old.get("hidden")}
+        if stock
+        else {}
+    )
+
+    def values(id_: str, row: dict[str, object]) -> tuple[str, dict[str, object]]:
+        filled = {name: value for name, value in row.items() if value is not None or name == "hidden"}
+        if stock and (row.get("hidden") or (before.get(id_) is False and "hidden" not in row)):
+            filled.pop(HIDDEN_BECAUSE, None)  # hidden by hand, whatever the stock
+        elif stock and (row[HIDDEN_BECAUSE] or before.get(id_)):
+            filled |= {"hidden": bool(row[HIDDEN_BECAUSE]), HIDDEN_BECAUSE: row[HIDDEN_BECAUSE]}
+        return id_, filled
+
+    return map(values, ids, attributes.iter_rows(named=True) if kinds else repeat({}))
+
+
+def _name(report: Report, options: ImportOptions) -> str:
+    return report.source if options.query else report.source.rstrip("/").rpartition("/")[2]
+
+
+def _resumed(store: Store, source: Source, options: ImportOptions) -> Report:
+    report = new_report(source, options)
+    if options.since and not options.query:
+        raise report.error("--since goes with --query")
+    if options.since and (watermark := store.watermark(report.source)):
+        report.choices["watermark"] = watermark
+        report.note(f"Went on from where {options.since} was {watermark}.")
+    return report
+
+
+def _marked(store: Store, report: Report) -> Report:
+    if watermark := report.choices.get("new watermark"):
+        store.set_watermark(report.source, watermark)
     return report

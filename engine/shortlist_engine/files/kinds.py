@@ -1,12 +1,10 @@
 """The kind of an attribute, inferred from its column, and the column's cells read as that kind."""
 
-import re
-
 import polars as pl
 
 from shortlist_engine import limits
 from shortlist_engine.data.records import Kind
-from shortlist_engine.files.json_text import arrays_in
+from shortlist_engine.files.headers import spells
 from shortlist_engine.files.numbers import present, read_numbers, readable
 from shortlist_engine.files.table import Table, as_text
 from shortlist_engine.files.times import dated, read_times
@@ -16,10 +14,9 @@ _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 _TRUTHS = {**_WORDS, "1": True, "y": True, "t": True, "0": False, "n": False, "f": False}
 # A number would lose the zeros of 007, the end of a long code, or the plus of a phone number.
 _CODE = r"^(?:0\d+|\d{16,}|\+\d{7,})$"
-_CODE_NAME = re.compile(r"(id|no|number|code|zip|sku|isbn|size|model)$", re.IGNORECASE)  # 38, 40, XL
 _VERSION = r"^(?:\d\.\d\d?|\d\d\.\d)\.\d\d?$"  # 1.10.12 is no date
-_PROSE = re.compile(r"(title|name|description|summary)$", re.IGNORECASE)
-_DATE_NAME = re.compile(r"(date|timestamp|released|(publish|creat|updat|add)ed_?(at|on)?)$", re.IGNORECASE)
+_MEMBER = r'\s*(?:"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*)\s*'
+_ARRAY = rf"^\[(?:{_MEMBER}(?:,{_MEMBER})*)?\]$"
 _SAMPLE = 2000
 
 
@@ -31,14 +28,14 @@ def inferred(table: Table, column: str) -> Kind | None:
     cells = table.frame[column].drop_nulls()
     kind = _kind(cells)
     # More digits than a year has: a count of days or seconds, or 20240131.
-    if kind == "number" and _DATE_NAME.search(column) and as_text(cells).str.contains(r"^\d{5}").all():
+    if kind == "number" and spells(column, "{date}") and as_text(cells).str.contains(r"^\d{5}").all():
         return "date"
     return kind
 
 
 def _kind(cells: pl.Series) -> Kind | None:
     dtype = cells.dtype
-    if cells.is_empty() or dtype in (pl.Object, pl.Binary, pl.Duration):
+    if cells.is_empty() or dtype in (pl.Binary, pl.Duration, pl.Map):
         return None
     if isinstance(dtype, pl.List):
         numeric = dtype.inner.is_float() and (cells.list.len() >= SHORTEST_VECTOR).any()
@@ -52,9 +49,15 @@ def _kind(cells: pl.Series) -> Kind | None:
 
 def decode_arrays(table: Table, column: str) -> None:
     """Make lists of a column whose text holds JSON arrays, as a database's export does."""
-    if _PROSE.search(column) or (arrays := arrays_in(table.frame[column])) is None:
+    cells = table.frame[column]
+    if (
+        spells(column, "{prose}")
+        or cells.dtype != pl.String
+        or not (likely := cells.str.contains(_ARRAY)).any()
+    ):
         return
-    lists = arrays.fill_null(_members(table, column))
+    arrays = cells.set(~likely.fill_null(False), None).str.json_path_match("$")
+    lists = arrays.str.json_decode(pl.List(pl.String)).fill_null(_members(table, column))
     members = lists.explode().drop_nulls()
     numeric = not members.cast(pl.Float64, strict=False).has_nulls()
     floats = numeric and members.str.contains(".", literal=True).any()
@@ -84,16 +87,18 @@ def _of_text(cells: pl.Series) -> Kind | None:
     if cells.is_empty():
         return None
     values = present(cells).drop_nulls()
-    if _PROSE.search(cells.name) or values.is_empty():
+    if spells(cells.name, "{prose}") or values.is_empty():
         return "text"
     # In a column of unique text, a rare bar is part of the text.
     bars = cells.str.contains("|", literal=True)
     if bars.any() and (_share(bars) >= 0.05 or cells.n_unique() < len(cells) / 2):
         return "list"
+    if _list_marks(cells) != "|":
+        return "list"
     sample = values.gather_every(len(values) // _SAMPLE + 1)
     if sample.str.to_lowercase().is_in(list(_WORDS)).all():
         return "boolean"
-    coded = _CODE_NAME.search(cells.name)
+    coded = spells(cells.name, "{code}")
     numeric = (
         values.str.contains(r"^[\d.,]+$").all() and readable(sample).all()
         if coded
@@ -108,14 +113,23 @@ def _share(mask: pl.Series) -> float:
     return int(mask.sum()) / len(mask)
 
 
-def _members(table: Table, column: str, pattern: str = r"[^|]+") -> pl.Series:
+def _list_marks(cells: pl.Series) -> str:
+    """What stands between a list's members: bars or, under a name such as `tags`, commas."""
+    if cells.name.endswith("_seq"):  # RecBole's
+        return r"|\s"
+    plural = spells(cells.name, "{plural}") and not cells.str.contains("|", literal=True).any()
+    return next((mark for mark in ";," if plural and cells.str.contains(mark).any()), "|")
+
+
+def _members(table: Table, column: str, marks: str = "") -> pl.Series:
     cells = table.frame[column]
     if isinstance(cells.dtype, pl.List) and not cells.dtype.inner.is_nested():
         lists = cells.cast(pl.List(pl.String))
         if cells.dtype.inner.is_float():
             lists = lists.list.eval(pl.element().str.strip_suffix(".0"))
     else:
-        lists = table.text(column, limits.TEXT_LENGTH).str.extract_all(pattern)
+        text = table.text(column, limits.TEXT_LENGTH)
+        lists = text.str.extract_all(f"[^{marks or _list_marks(text)}]+")
         lists = lists.list.eval(pl.element().str.strip_chars())
     return lists.list.filter(pl.element() != "")
 
@@ -124,9 +138,7 @@ def _vectors(table: Table, column: str) -> pl.Series:
     """From a list of numbers, or from text such as `0.1|0.2`."""
     cells = table.frame[column]
     typed = isinstance(cells.dtype, pl.List) and cells.dtype.inner.is_numeric()
-    vectors = (cells if typed else _members(table, column, r"[^|\s]+")).cast(
-        pl.List(pl.Float64), strict=False
-    )
+    vectors = (cells if typed else _members(table, column, r"|\s")).cast(pl.List(pl.Float64), strict=False)
     finite = vectors.list.eval(pl.element().is_finite().fill_null(False)).list.all()
     table.reject(~finite, "is not a list of finite numbers", cells)
     lengths = vectors.list.len()

@@ -5,7 +5,7 @@ So this uses its string kernels, with the quoting of RFC 4180. A quote inside a 
 `"Weird Al" Yankovic`, is just a character.
 """
 
-from collections.abc import Iterator
+import re
 
 import polars as pl
 
@@ -14,26 +14,28 @@ from shortlist_engine.files import formulas
 _INSIDE = '(?:[^"]|"")*'
 _QUOTED = f'"{_INSIDE}"'
 _RECORD = pl.col("record")
-_PIECE_CHARACTERS = 1 << 21
 
 
-def lines(text: str) -> pl.DataFrame:
-    """`line`, counting from 1, and `record`, its text without the line end."""
+def lines(text: str, before: int = 0) -> pl.DataFrame:
+    """`line`, counting on from `before`, and `record`, its text without the line end."""
     # Behind an empty line, no text can pass for the start of a compressed file, which Polars would unpack.
-    parts = [pl.read_lines(f"\n{piece}".encode(), name="record").slice(1) for piece in _pieces(text)]
-    return pl.concat(parts).with_row_index("line", 1)
+    return pl.read_lines(f"\n{text}".encode(), name="record").slice(1).with_row_index("line", before + 1)
 
 
-def _pieces(text: str) -> Iterator[str]:
-    """Whole lines, some at a time, so that the text is never copied whole."""
-    start = 0
-    while end := text.find("\n", start + _PIECE_CHARACTERS) + 1:
-        yield text[start:end]
-        start = end
-    yield text[start:]
+def _without_backslashes(text: str, separator: str) -> str:
+    """Spark and MySQL write a quote inside quotes as `\\"`. Where that shows, it is doubled instead."""
+    mark = re.escape(separator)
+    opening = rf'(?m)(?:^|(?<={mark}))"'
+    if '\\"' in text and re.search(
+        rf'{opening}[^"\n]*+(?<=\\)"(?:(?!{mark})[^"\r\n]|"(?:{mark}|\r?$))', text
+    ):
+        escape = re.compile(r'\\(["\\])')
+        cell = rf'{opening}(?:[^"\\]++|\\.)*+"(?={mark}|\r?$)'
+        return re.sub(cell, lambda found: escape.sub(lambda e: e[1].replace('"', '""'), found[0]), text)
+    return text
 
 
-def split(text: str, separator: str) -> pl.LazyFrame:
+def split(text: str, separator: str, before: int = 0) -> pl.LazyFrame:
     """For each record that is not blank: `line`, `cells` as written (see `cleaned`), and `unclosed`.
 
     That says whether a quote opens a cell and is never closed.
@@ -50,8 +52,8 @@ def split(text: str, separator: str) -> pl.LazyFrame:
     cell = pl.element().str
     broken = cell.contains(rf'^ *"{_INSIDE}$|[\r\n]') & ~cell.contains(rf"^ *{_QUOTED} *$")
     unclosed = pl.when("tangled").then(pl.col("cells").list.eval(broken).list.any()).otherwise(False)
-    records = _records(text, mark).lazy().filter(~blank)
-    return records.with_columns(cells=cells).select("line", "cells", unclosed=unclosed)
+    records = _records(_without_backslashes(text, separator), mark).lazy().filter(~blank)
+    return records.with_columns(cells=cells).select(pl.col("line") + before, "cells", unclosed=unclosed)
 
 
 def _records(text: str, mark: str) -> pl.DataFrame:
@@ -98,3 +100,9 @@ def cleaned_lists(rows: pl.LazyFrame) -> pl.LazyFrame:
     """What `split` gave, with every one of its cells cleaned."""
     cells = cleaned(rows.explode("cells"), "cells")
     return cells.group_by("line", maintain_order=True).agg("cells", pl.col("unclosed").first())
+
+
+def unescaped(cell: pl.Expr) -> pl.Expr:
+    """Without what keeps zeros in a spreadsheet (`="007"`, `'007`), or a backslash before every quote."""
+    bare = cell.str.replace(r"""^(?:="([^"]*)"|'(\d{3,}))$""", "${1}${2}").replace("", None)
+    return pl.when(bare.str.contains(r'(?:^|[^\\])"')).then(bare).otherwise(bare.str.replace_all(r'\\"', '"'))

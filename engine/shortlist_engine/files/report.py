@@ -1,10 +1,13 @@
 """How a source was understood, and what came of it."""
 
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, SupportsInt
+
+from shortlist_engine.errors import InvalidInput, counted
 
 
-class Reading(NamedTuple):
+class ColumnUse(NamedTuple):
     column: str
     meaning: str
     example: str  # the first value, as it was understood
@@ -16,9 +19,8 @@ class Report:
     format: str = ""
     encoding: str | None = None
     separator: str | None = None
-    columns: list[Reading] = field(default_factory=list)
+    columns: list[ColumnUse] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # what is wrong with the first few skipped rows
     skipped: int = 0
     noun: str = "events"  # what the counts below count
@@ -26,3 +28,21 @@ class Report:
     stored: int = 0
     duplicates: int = 0  # stored before
     forgotten: int = 0  # left out because their user was forgotten
+    import_id: int | None = None  # for `shortlist undo-import`
+    part: str = ""  # the file of a folder or archive that is being read
+    # A source is read in blocks. What one has settled, such as a column's decimal mark, holds for the rest.
+    choices: dict[str, str] = field(default_factory=dict, repr=False)
+    _notes: Counter[tuple[str, str]] = field(default_factory=Counter, repr=False)
+
+    @property
+    def notes(self) -> list[str]:
+        notes = self._notes.items()
+        return [text.replace("{}", counted(n, noun), 1) if noun else text for (text, noun), n in notes]
+
+    def note(self, text: str, count: SupportsInt = 1, noun: str = "") -> None:
+        """Add a remark, once. With a `noun`, its `{}` stands for the count over all blocks."""
+        if count:
+            self._notes[text, noun] += int(count)
+
+    def error(self, message: str) -> InvalidInput:
+        return InvalidInput(": ".join(filter(None, (self.source, self.part, message))))

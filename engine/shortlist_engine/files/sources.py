@@ -1,24 +1,33 @@
-"""Opens a file or a frame as a table. A file's format is told by its content, not by its name."""
+"""Opens a file, a folder, a query or a frame as tables. A format is told by content, not by name."""
 
 from __future__ import annotations
 
-import gzip
-import io
+import lzma
 import re
+import subprocess
+import sys
+import tempfile
 import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from zipfile import BadZipFile
 
-import chardet
 import polars as pl
 
 from shortlist_engine import limits
-from shortlist_engine.errors import InvalidInput
-from shortlist_engine.files.delimited import read_table
-from shortlist_engine.files.headers import UNUSED, Layout, unnamed
-from shortlist_engine.files.json_text import read_json
-from shortlist_engine.files.lists import read_lists
+from shortlist_engine.errors import InvalidInput, NotReady
+from shortlist_engine.files import workbooks
+from shortlist_engine.files.containers import PIECE_BYTES, Part, blocks, decoded, parts, zstd
+from shortlist_engine.files.databases import DATABASE, label, query_rows
+from shortlist_engine.files.delimited import delimited_tables
+from shortlist_engine.files.headers import EVENTS, UNUSED, Layout, is_unnamed, unnamed
+from shortlist_engine.files.lists import list_tables
+from shortlist_engine.files.objects import Flattener, json_tables, xml_entries
 from shortlist_engine.files.options import ImportOptions
 from shortlist_engine.files.report import Report
 from shortlist_engine.files.table import Table
@@ -27,64 +36,171 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Source: TypeAlias = "str | PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
+T = TypeVar("T")
 
-# Given more to choose from, a detector takes a lone `café` for Thai or Cyrillic. Windows-1252 covers Latin-1.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*(["{\[\]]|\d+\s*,))')
-_EXCEL_HINT = re.compile(r"sep=([^\r\n\"])(?=[\r\n])")
+_JSON = re.compile(r'(?:\s*(?:#|//).*\n)*+\s*(\{\s*["}]|\[\s*(["{\[\]]|\d+\s*,))')
+_XML = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|rss|feed|products|items)\b|\xff\xfe<\0\?\0")
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, BadZipFile, RuntimeError, UnicodeError)
+_BLOCK_ROWS = 250_000
 
 
-def open_table(source: Source, layout: Layout, options: ImportOptions) -> Table:
+def new_report(source: Source, options: ImportOptions) -> Report:
+    return Report(label(str(source), options) if isinstance(source, str | PathLike) else "the frame")
+
+
+def read_blocks(
+    source: Source, layout: Layout, options: ImportOptions, report: Report, read: Callable[[Table], T]
+) -> Iterator[T]:
+    """What `read` makes of each block. If one leaves a doubt, the rest of the source may settle it."""
+
+    def look_ahead(choice: str) -> None:
+        for table in open_tables(source, layout, options, Report(report.source, choices=report.choices)):
+            with suppress(InvalidInput):
+                read(table)
+            if choice in report.choices:
+                return
+
+    for table in open_tables(source, layout, options, report):
+        if isinstance(source, str | PathLike) and not Path(source).is_fifo():
+            table.look_ahead = look_ahead
+        yield read(table)
+
+
+def open_tables(source: Source, layout: Layout, options: ImportOptions, report: Report) -> Iterator[Table]:
+    """The source's rows in blocks of a few megabytes."""
     if not isinstance(source, str | PathLike):
-        return _renamed(Table(_frame(source), options, Report("the frame", "data frame")))
-    report = Report(str(source))
-    try:
-        content = _content(Path(source), options, report)
-        if isinstance(content, pl.DataFrame):
-            return _renamed(Table(content, options, report))
-        if _JSON.match(content):
-            return _renamed(read_json(content, options, report))
-    except (gzip.BadGzipFile, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
-        cause = str(error).partition("\n")[0][:200]
-        raise InvalidInput(f"{source} is damaged, cut short or inconsistent: {cause}") from None
-    if hint := _EXCEL_HINT.match(content):
-        options = options.model_copy(update={"separator": options.separator or hint[1]})
-        content = content[hint.end() :]
-    return (read_lists if options.lines else read_table)(content, layout, options, report)
+        report.format = "data frame"
+        yield from _frame_tables([_frame(source)], layout, options, report)
+    elif options.query or DATABASE.match(str(source)):
+        report.format = "SQL"
+        yield from Flattener(layout, options, report, "row").tables(query_rows(str(source), options, report))
+    else:
+        first: set[str] = set()
+        try:
+            for part in parts(str(source), options, report):
+                for table in _part_tables(part, layout, options, report):
+                    names = {name for name in table.frame.columns if not is_unnamed(name)}
+                    first = first or names
+                    if not (names <= first or first <= names):
+                        raise report.error(
+                            "its columns are not those of the files before it; choose with --part"
+                        )
+                    table.frame = table.frame.with_columns(
+                        pl.lit(value).alias(key) for key, value in part.partition.items() if key not in names
+                    )
+                    yield table
+        except ImportError as error:
+            raise NotReady(f"{report.source}: {error}") from None
+        except (
+            *_DAMAGE,
+            OSError,
+            ValueError,
+            pl.exceptions.PolarsError,
+            pl.exceptions.PanicException,
+        ) as error:
+            if isinstance(error, OSError) and error.errno and "://" not in str(source):
+                raise
+            cause = str(error).partition("\n")[0][:200]
+            raise report.error(f"it is damaged, cut short or cannot be reached: {cause}") from None
 
 
-def _content(path: Path, options: ImportOptions, report: Report) -> str | pl.DataFrame:
-    data = path.read_bytes()
-    if data.startswith(b"\x1f\x8b"):
-        with gzip.open(io.BytesIO(data)) as stream:
-            data = stream.read(limits.FILE_BYTES + 1)
-    if data.startswith(b"PAR1\x15") or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
+def _part_tables(part: Part, layout: Layout, options: ImportOptions, report: Report) -> Iterator[Table]:
+    head = next(part.pieces, b"")
+    pieces = chain([head], part.pieces)
+    if head.startswith(b"SQLite format 3\0"):
+        raise report.error("this is a database; pass --query 'SELECT ...'")
+    if head[257:262] == b"ustar":
+        raise report.error("this is a tar archive; unpack it, and import the folder")
+    if head.startswith(b"PAR1\x15") or (head.startswith(b"PAR1") and head.endswith(b"PAR1")):
         report.format = "Parquet"
-        return pl.read_parquet(io.BytesIO(data))
-    if data.startswith(_WORKBOOKS):
-        raise InvalidInput(f"{path} is a workbook or a zip archive; save it as CSV, or unpack it")
-    if len(data) > limits.FILE_BYTES:
-        raise InvalidInput(f"{path} holds over {limits.FILE_BYTES:,} bytes of text; import it in parts")
+        with _on_disk(part, pieces) as path:
+            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            height, step = (
+                scan.select(pl.len()).collect().item(),
+                8 * _BLOCK_ROWS // len(scan.collect_schema()),
+            )
+            most = max(path.stat().st_size * limits.UNPACKED_RATIO // 10, 4 * _BLOCK_ROWS)
+            limits.check(f"{report.source}: for a file of this size, the number of rows", height, most)
+            frames = (scan.slice(start, step).collect() for start in range(0, max(height, 1), step))
+            yield from _frame_tables(frames, layout, options, report)
+    elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        with _on_disk(part, pieces) as path:
+            settled = options.model_copy(update={"separator": ",", "encoding": "utf-8"})
+            yield from _text_tables(_sheet(path, options, report), layout, settled, report)
+        report.format, report.encoding, report.separator = "workbook", None, None
+    elif _XML.match(head):
+        report.format = "XML"
+        yield from Flattener(layout, options, report, "entry").tables(xml_entries(pieces, report))
+    else:
+        yield from _text_tables(pieces, layout, options, report)
 
-    report.encoding = options.encoding or _encoding(data)
-    try:
-        text = data.decode(report.encoding).removeprefix("\ufeff")
-    except (LookupError, UnicodeError) as error:
-        raise InvalidInput(f"{path} cannot be read as text ({error}); pass the right --encoding") from None
-    if not text or text.isspace():
-        raise InvalidInput(f"{path} is empty")
-    return text
+
+def _text_tables(
+    data: Iterable[bytes], layout: Layout, options: ImportOptions, report: Report
+) -> Iterator[Table]:
+    pieces = decoded(data, options, report)
+    head = next(pieces).removeprefix("\ufeff")
+    if not head or head.isspace():
+        raise report.error("the file is empty")
+    if _JSON.match(head):
+        yield from map(_renamed, json_tables(chain([head], pieces), layout, options, report))
+        return
+    if hint := re.match(r'sep=([^\r\n"])(?=[\r\n])', head):
+        options = options.model_copy(update={"separator": options.separator or hint[1]})
+        head = head[hint.end() :]
+    report.format, read = "delimited text", list_tables if options.lines else delimited_tables
+    yield from read(head, blocks(chain([head], pieces), report), layout, options, report)
 
 
-def _encoding(data: bytes) -> str:
-    guess = chardet.detect(
-        data, max_bytes=limits.FILE_BYTES, include_encodings=_ENCODINGS, prefer_superset=False
-    )
-    return (guess["encoding"] or "utf-8").lower()
+@contextmanager
+def _on_disk(part: Part, pieces: Iterable[bytes]) -> Iterator[Path]:
+    with tempfile.NamedTemporaryFile() as copy:
+        copy.writelines(() if part.path else pieces)
+        copy.flush()
+        yield part.path or Path(copy.name)
 
 
-def _frame(source: Any) -> pl.DataFrame:
+def _sheet(path: Path, options: ImportOptions, report: Report) -> Iterator[bytes]:
+    command = [sys.executable, "-P", workbooks.__file__, str(path), options.part or ""]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout and process.stderr
+        yield from iter(partial(process.stdout.read, PIECE_BYTES), b"")
+        cause = process.stderr.read().decode(errors="replace").strip()
+    if process.returncode:
+        raise report.error(cause if cause.startswith("it ") else "the sheet is too large; save it as CSV")
+
+
+def _frame_tables(
+    frames: Iterable[pl.DataFrame], layout: Layout, options: ImportOptions, report: Report
+) -> Iterator[Table]:
+    flattener, start = Flattener(layout, options, report, "row"), 1
+    for frame in frames:
+        while nested := [name for name, dtype in frame.schema.items() if dtype == pl.Struct]:
+            frame = frame.unnest(nested, separator=".")
+        frame = pl.DataFrame([_plain(cells) for cells in frame])
+        places = pl.int_range(start, start := start + len(frame), eager=True)
+        # A list of objects may be an order's items, which the reader of JSON knows how to spread.
+        objects = {
+            name for name, t in frame.schema.items() if isinstance(t, pl.List) and t.inner == pl.Struct
+        }
+        lines = {name for name in objects if flattener.lists_items(name, frame[name].explode().struct.fields)}
+        if layout is EVENTS and lines:
+            yield from flattener.tables(
+                zip(places, frame.drop(objects - lines).iter_rows(named=True), strict=True)
+            )
+        else:
+            yield _renamed(Table(frame, options, report, places, "row"))
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    if isinstance(cells.dtype, pl.BaseExtension):  # such as a UUID
+        return _plain(cells.ext.storage())
+    if cells.dtype == pl.Object:
+        return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells], pl.String)
+    return cells.arr.to_list() if cells.dtype == pl.Array else cells
+
+
+def _frame(source: pl.DataFrame | pl.LazyFrame | pd.DataFrame) -> pl.DataFrame:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return source.lazy().collect()
     if not hasattr(source, "reset_index"):
@@ -94,7 +210,7 @@ def _frame(source: Any) -> pl.DataFrame:
     return pl.DataFrame({str(name): _column(cells) for name, cells in frame.items()})
 
 
-def _column(cells: Any) -> pl.Series:
+def _column(cells: pd.Series) -> pl.Series:
     if getattr(cells.dtype, "tz", None):
         cells = cells.dt.tz_convert(None)
     if cells.dtype.kind == "M":
@@ -105,19 +221,12 @@ def _column(cells: Any) -> pl.Series:
 
 
 def _renamed(table: Table) -> Table:
-    """Apply --columns to a source that has names of its own, and lift the fields of nested objects."""
-    frame, given = table.frame, table.options.columns or []
-    if len(given) > frame.width:
-        raise table.error(f"--columns names {len(given)} columns, but there are {frame.width}")
-    if given:
-        given = given + ["_"] * (frame.width - len(given))
-        frame = pl.DataFrame(
-            {unnamed(i + 1) if name in UNUSED else name: frame[:, i] for i, name in enumerate(given)}
+    """Apply --columns to a source that has names of its own."""
+    if given := table.options.columns:
+        if len(given) > table.frame.width:
+            raise table.error(f"--columns names {len(given)} columns, but there are {table.frame.width}")
+        names = enumerate(given + ["_"] * (table.frame.width - len(given)))
+        table.frame = pl.DataFrame(
+            {unnamed(i + 1) if name in UNUSED else name: table.frame[:, i] for i, name in names}
         )
-    while nested := [name for name, dtype in frame.schema.items() if dtype == pl.Struct]:
-        frame = frame.unnest(nested, separator=".")
-    arrays = {
-        name: pl.List(dtype.inner) for name, dtype in frame.schema.items() if isinstance(dtype, pl.Array)
-    }
-    table.frame = frame.cast(arrays)  # type: ignore[arg-type]
     return table

@@ -1,7 +1,8 @@
-"""A source's rows while they are being read, with the place of each and what is wrong with it."""
+"""A block of a source's rows while it is being read, with the place of each and what is wrong with it."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
+from uuid import UUID
 
 import polars as pl
 
@@ -9,9 +10,10 @@ from shortlist_engine import limits
 from shortlist_engine.data.records import Event
 from shortlist_engine.errors import InvalidInput, counted, quoted
 from shortlist_engine.files.options import ImportOptions
-from shortlist_engine.files.report import Reading, Report
+from shortlist_engine.files.report import ColumnUse, Report
 
 _FAULTS_SHOWN = 5
+_ROUNDED = r"^\d(?:[.,]\d+)?[Ee]\+\d\d$"
 
 
 class Table:
@@ -22,40 +24,69 @@ class Table:
         frame: pl.DataFrame,
         options: ImportOptions,
         report: Report,
-        places: pl.Series | None = None,
+        places: pl.Series,
         unit: str = "line",
     ) -> None:
-        self.frame, self.options, self.report = frame, options, report
-        self._places = pl.int_range(1, len(frame) + 1, eager=True) if places is None else places
-        self._unit = "row" if places is None else unit
+        self.frame, self.options, self.report, self.error = frame, options, report, report.error
+        self.look_ahead: Callable[[str], None] = lambda _: None  # reads on until a choice is settled
+        self._places, self._unit, self._part = places, unit + " ", report.part
         self._bad = pl.repeat(False, len(frame), eager=True)
         self._faults: list[tuple[int, str]] = []
 
+    @staticmethod
+    def joined(tables: list["Table"]) -> "Table":
+        """One table of all blocks. A column that holds lists in one of them does so in all."""
+        if len(tables) == 1:
+            return tables[0]
+        lists = {name for table in tables for name, dtype in table.frame.schema.items() if dtype == pl.List}
+        text = pl.selectors.by_name(lists, require_all=False) & ~pl.selectors.list()
+        frames = [table.frame.with_columns(text.cast(pl.String).str.split("\0")) for table in tables]
+        places = [(t._part and t._part + ": ") + t._unit + t._places.cast(pl.String) for t in tables]
+        first = tables[0]
+        whole = Table(
+            pl.concat(frames, how="diagonal_relaxed"), first.options, first.report, pl.concat(places)
+        )
+        whole._unit, whole._bad = "", pl.concat(table._bad for table in tables)
+        whole._faults = [(-1, fault) for table in tables for _, fault in table._faults]
+        return whole
+
+    @property
+    def exported(self) -> bool:
+        """Whether Shortlist wrote it, so that every cell is meant as it stands."""
+        return {*Event._fields} - {"price"} <= {*self.frame.columns} <= {*Event._fields}
+
+    def decide(self, question: str, answer: Callable[..., object], *arguments: object) -> bool:
+        """Ask in the first block where it comes up, and keep to that in the others."""
+        if question not in self.report.choices:
+            self.report.choices[question] = "yes" if answer(*arguments) else "no"
+        return self.report.choices[question] == "yes"
+
     def reject(self, bad: pl.Series, why: str, cells: pl.Series | None = None) -> None:
         """Mark rows as bad. The message leads with the column and the cell, if `cells` is given."""
-        bad = bad.fill_null(False)
-        for row in (bad & ~self._bad).arg_true().head(_FAULTS_SHOWN):
-            self._faults.append((row, self._fault(row, why, cells)))
-        self._bad |= bad
+        if bad.any():
+            bad = bad.fill_null(False)
+            for row in (bad & ~self._bad).arg_true().head(_FAULTS_SHOWN):
+                self._faults.append((row, self._fault(row, why, cells)))
+            self._bad |= bad
 
     def refusal(self, bad: pl.Series, why: str, cells: pl.Series) -> InvalidInput:
         """The error for a doubt that skipping rows would not settle."""
         return self.error(self._fault(bad.arg_true()[0], why, cells))
 
-    def error(self, message: str) -> InvalidInput:
-        return InvalidInput(f"{self.report.source}: {message}")
+    def keep(self, rows: pl.Series) -> None:
+        """Keep these rows, given by number. One may be given several times."""
+        self.frame, self._places, self._bad = self.frame[rows], self._places[rows], self._bad[rows]
 
-    def explode(self, column: str) -> None:
-        """Give each member of a list column a row of its own."""
-        rows = pl.int_range(len(self.frame), eager=True)
-        spread = pl.DataFrame({"row": rows, "member": self.frame[column]}).explode("member", keep_nulls=False)
-        self.frame = self.frame.drop(column)[spread["row"]].with_columns(spread["member"].alias(column))
-        self._places, self._bad = self._places.gather(spread["row"]), self._bad.gather(spread["row"])
+    def drop(self, rows: pl.Series, note: str) -> None:
+        """Pass over rows that are no data. A bad row stays, to be reported."""
+        if count := (rows := rows.fill_null(False) & ~self._bad).sum():
+            self.report.note(note, int(count), "rows")
+            self.keep((~rows).arg_true())
 
     def text(self, column: str, limit: int = limits.ID_LENGTH) -> pl.Series:
         """A column as text, with null for an empty cell."""
         cells = self.frame[column]
-        if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+        if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Duration):
             raise self.error(f"{quoted(column)} holds {cells.dtype}, where text or numbers are needed")
         if cells.dtype.is_float():
             self.reject(cells.fill_nan(None).abs() >= 2**53, "is a float too large to be exact", cells)
@@ -70,46 +101,59 @@ class Table:
         cells = self.text(column)
         if required:
             self.reject(cells.is_null(), f"{quoted(column)} is empty")
-        exported = self.frame.columns == list(Event._fields)  # by Shortlist, so every id is meant
-        floats = cells.count() and cells.str.ends_with(".0").all() and cells.str.contains(r"^\d+\.0$").all()
-        if floats and not exported:
-            self.report.notes.append(f"Dropped the .0 that ends every id in {quoted(column)}.")
-            return cells.str.strip_suffix(".0")
+        if self.exported or not cells.count():
+            return cells
+        why = "is an id that a spreadsheet has rounded; export it again with that column as text"
+        self.reject(cells.str.contains(_ROUNDED), why, cells)
+        if self.decide(f"{column} has floats", lambda: cells.str.contains(r"^\d+\.0+$").all()):
+            self.report.note(f"Dropped the .0 that ends every id in {quoted(column)}.")
+            return cells.str.replace(r"^(\d+)\.0+$", "${1}")
         return cells
 
     def used(self, column: str, meaning: str, values: pl.Series, *, times: bool = False) -> pl.Series:
         """Tell the report how a column was understood, and hand its values on."""
-        example: Any = next(iter(values.filter(values.is_not_null() & ~self._bad).head(1).to_list()), "")
-        if times and example != "":
-            example = f"{datetime.fromtimestamp(example, UTC):%Y-%m-%d %H:%M:%S} UTC"
-        elif isinstance(example, float):
-            example = f"{example:.15g}"
-        self.report.columns.append(Reading(column, meaning, str(example)[:60]))
+        if not any(use[:2] == (column, meaning) for use in self.report.columns):
+            example = next(iter(values.filter(values.is_not_null() & ~self._bad).head(1).to_list()), "")
+            if isinstance(example, float) and times:
+                example = f"{datetime.fromtimestamp(example, UTC):%Y-%m-%d %H:%M:%S} UTC"
+            shown = f"{example:.15g}" if isinstance(example, float) else str(example)
+            self.report.columns.append(ColumnUse(column, meaning, shown[:60]))
         return values
 
     def sound(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows that passed every check. Raises if any did not, unless bad rows are to be skipped."""
-        report, used = self.report, {reading.column for reading in self.report.columns}
-        report.unused = [column for column in self.frame.columns if column not in used]
-        report.faults = [fault for _, fault in sorted(self._faults)[:_FAULTS_SHOWN]]
-        report.skipped = int(self._bad.sum())
-        if report.skipped and self._bad.all():
-            raise self.error(f"{report.faults[0]}. No row could be read, so nothing was stored")
-        if report.skipped and not self.options.skip_bad_rows:
-            raise self.error(
-                f"{report.faults[0]}. Nothing was stored: mend {counted(report.skipped, 'bad rows')},"
-                " or pass --skip-bad-rows"
-            )
-        report.read = len(rows) - report.skipped
-        return rows.filter(~self._bad) if report.skipped else rows
+        report, used = self.report, {use.column for use in self.report.columns}
+        report.unused = [
+            name for name in dict.fromkeys(report.unused + self.frame.columns) if name not in used
+        ]
+        faults, bad = [fault for _, fault in sorted(self._faults, key=lambda f: f[0])], int(self._bad.sum())
+        if bad and bad == len(rows) and not (report.read and self.options.skip_bad_rows):
+            raise self.error(f"{faults[0]}. No row could be read, so nothing was stored")
+        if bad and not self.options.skip_bad_rows:
+            mend = f"mend the {counted(bad, 'bad rows')} found, or pass --skip-bad-rows"
+            raise self.error(f"{faults[0]}. Nothing was stored: {mend}")
+        report.faults += [(report.part and report.part + ": ") + fault for fault in faults]
+        del report.faults[_FAULTS_SHOWN:]
+        report.skipped, report.read = report.skipped + bad, report.read + len(rows) - bad
+        return rows.filter(~self._bad) if bad else rows
 
     def _fault(self, row: int, why: str, cells: pl.Series | None) -> str:
         subject = "" if cells is None else f"{cells.name} {quoted(cells[row : row + 1].to_list()[0])} "
-        return f"{self._unit} {self._places[row]}: {subject}{why}"
+        return f"{self._unit}{self._places[row]}: {subject}{why}"
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    if cells.dtype.is_float():
-        # pandas turns a column of whole ids into floats as soon as one is missing.
-        cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if cells.dtype == pl.Binary:
+        distinct = cells.drop_nulls().unique()
+        return cells.replace_strict(distinct, pl.Series(list(map(bytes_text, distinct)), dtype=pl.String))
+    if cells.dtype.is_float() or cells.dtype.is_decimal():
+        # pandas turns whole ids into floats as soon as one is missing, and BigQuery gives them nine decimals.
+        numbers = cells.fill_nan(None) if cells.dtype.is_float() else cells
+        cells = numbers.cast(pl.String).str.replace(r"\.0+$", "")
     return cells.cast(pl.String).replace("", None)
+
+
+def bytes_text(value: bytes) -> str:
+    """Bytes that hold text as that text, 16 others as a UUID, and the rest in hexadecimal."""
+    text = value.decode(errors="surrogateescape")
+    return text if text.isprintable() else str(UUID(bytes=value)) if len(value) == 16 else value.hex()

@@ -13,7 +13,8 @@ _EXCEL_DAYS = (32_874, 54_789)  # 1990 to 2050
 _COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:T?([0-2]\d)([0-5]\d)([0-5]\d)?(Z)?)?$"
 _CLOCK = (
     r"(?i)^(?<hour>\d{1,2}):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?\s*(?:(?<half>[ap])\.?m\.?)?"
-    r"\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<hours>[01]?\d):?(?<minutes>[0-5]\d)?)?$"
+    r"\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<hours>[01]?\d):?(?<minutes>[0-5]\d)?"
+    r"(?: \(?[a-z]{3,5}\)?| [+-]\d+)?(?: m=\S+)?)?$"  # Go adds the zone's name, and its own clock
 )
 _BEFORE_CLOCK = r"(?i)(?:t|,?\s+(?:at\s+)?)\d{1,2}:\d\d.*$"
 
@@ -27,7 +28,8 @@ def read_times(table: Table, column: str, mend: str = "") -> pl.Series:
         seconds = _from_numbers(table, cells.cast(pl.Float64), cells)
     else:
         text = table.text(column)
-        if table.options.dates not in ("seconds", "milliseconds") and text.str.contains(_COMPACT).all():
+        counted = table.options.dates in ("seconds", "milliseconds") or not text.count()
+        if not counted and table.decide(f"{column} is compact", lambda: text.str.contains(_COMPACT).all()):
             text = text.str.replace(_COMPACT, "${1}-${2}-${3} ${4}:${5}:${6}").str.strip_chars_end(": ")
         seconds = _from_text(table, text, mend)
     table.reject(~seconds.is_between(_EARLIEST, _LATEST), "is not a time between the years 1 and 9999", cells)
@@ -64,7 +66,7 @@ def _from_numbers(table: Table, numbers: pl.Series, cells: pl.Series) -> pl.Seri
         return ((numbers - _EXCEL_1970) * _DAY).round(3)
     if unit in ("seconds", "milliseconds"):
         return numbers if unit == "seconds" else numbers / 1000
-    if numbers.count() and numbers.is_between(*_EXCEL_DAYS).all():
+    if numbers.count() and table.decide(f"{cells.name} may be days", numbers.is_between(*_EXCEL_DAYS).all):
         why = "could be a spreadsheet's count of days; pass --dates excel or --dates seconds"
         raise table.refusal(numbers.is_not_null(), why, cells)
     # 1e11 is the year 5138 in seconds, and 1973 in milliseconds. So it goes on to micro- and nanoseconds.
@@ -95,15 +97,22 @@ def _starts(day: str) -> list[bool]:
 def _day_starts(table: Table, days: pl.Series, cells: pl.Series) -> pl.Series:
     """One order of day, month and year holds for a whole column: the one that reads more of it."""
     distinct = days.drop_nulls().unique()
+    choice = f"{cells.name}'s order of dates"
+    given = table.options.dates if table.options.dates in ORDERS else table.report.choices.get(choice)
     readings = {
         order: pl.Series([day_start(day, order) for day in distinct], dtype=pl.Float64)
-        for order in ([table.options.dates] if table.options.dates in ORDERS else ORDERS)
+        for order in ([given] if given else ORDERS)
     }
     fewest = min(starts.null_count() for starts in readings.values())
     best = {order: starts for order, starts in readings.items() if starts.null_count() == fewest}
     chosen, *others = best.values()
+    if not others:
+        table.report.choices[choice] = next(iter(best))
     for other in others:
         if (doubt := chosen.ne_missing(other)).any():
+            table.look_ahead(choice)
+            if choice in table.report.choices:
+                return _day_starts(table, days, cells)
             why = f"could be read more than one way; pass {' or '.join(f'--dates {order}' for order in best)}"
             raise table.refusal(_days(cells).is_in(distinct.filter(doubt).implode()), why, cells)
     return days.replace_strict(distinct, chosen, default=None, return_dtype=pl.Float64)
