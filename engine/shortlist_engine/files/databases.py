@@ -41,8 +41,8 @@ def query_rows(location: str, options: ImportOptions, report: Report) -> Iterato
     secrets = [login.partition(":")[2], *_PASSWORD.findall(rest)]
     if extra == "sqlite":  # read-only, so that a mistyped path creates nothing
         rest = f"/file:{quote(quote(rest[1:]))}?mode=ro&uri=true"
-    elif at:
-        rest = f"{quote(unquote(login), safe=':')}@{rest[len(login) + 1 :]}"
+    else:  # any other @ is part of a password
+        rest = quote(unquote(login), safe=":") + at + rest[len(login + at) :].replace("@", "%40")
     query, since = options.query.strip().rstrip(";").replace(":", r"\:"), options.since
     statement: sql.Executable = sql.text(query)
     if since and (newest := json.loads(report.choices.get("watermark", "null"))) is not None:
