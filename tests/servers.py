@@ -1,12 +1,14 @@
 """Fixtures for tests that need a server: a small trained shop, served from a thread or a process."""
 
+import http.client
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 
 import grpc
@@ -14,13 +16,16 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from shortlist import Client
+from shortlist.rpcs import RPCS
 from shortlist_engine.offline.training.train import train
 from shortlist_engine.serving.engine import Engine
 from shortlist_engine.testing.data import fill
 from shortlist_engine.transport import local_client, serve_in_thread
+from shortlist_engine.transport.port import Port
+from shortlist_engine.transport.server import Server
 from shortlist_engine.workspace import Workspace
 
-__all__ = ["address", "any_client", "client", "directory", "engine", "start"]
+__all__ = ["address", "any_client", "client", "directory", "engine", "start", "start_http"]
 
 COMPONENTS = ["item_knn", "user_knn", "rating_mf", "popular"]
 
@@ -86,6 +91,45 @@ def start(directory):
             (directory / "shortlist.toml").write_text(config)
             engine = Engine(stack.enter_context(Workspace(directory)))
             return stack.enter_context(serve_in_thread(engine)), engine
+
+        yield start
+
+
+class HttpServer:
+    """A running server with both protocols."""
+
+    def __init__(self, engine, port, http_port):
+        self.engine, self.address, self.http = engine, str(port), http_port
+
+    def request(self, method, path, body=None, headers=None):
+        """The response, with its `body` read."""
+        with closing(http.client.HTTPConnection(str(self.http), timeout=60)) as connection:
+            connection.request(method, path, body, headers or {})
+            response = connection.getresponse()
+            response.body = response.read()
+        return response
+
+    def call(self, rpc, request, key=None, **headers):
+        """The status and the JSON of the answer."""
+        headers = {"content-type": "application/json"} | {k.replace("_", "-"): v for k, v in headers.items()}
+        headers |= {"authorization": f"Bearer {key}"} if key else {}
+        body = json.dumps(request) if isinstance(request, dict) else request
+        response = self.request("POST", RPCS[rpc].path, body, headers)
+        return response.status, json.loads(response.body)
+
+
+@pytest.fixture
+def start_http(directory):
+    """Like `start`, with HTTP too. Returns an `HttpServer`."""
+    with ExitStack() as stack:
+
+        def start(config="", directory=directory):
+            (directory / "shortlist.toml").write_text(config)
+            engine = Engine(stack.enter_context(Workspace(directory)))
+            server, ports = Server(engine), (Port("127.0.0.1", 0), Port("127.0.0.1", 0))
+            server.start(*ports)
+            stack.callback(server.stop)
+            return HttpServer(engine, *ports)
 
         yield start
 

@@ -1,5 +1,8 @@
 import shutil
+import ssl
 import subprocess
+from contextlib import closing
+from http.client import HTTPException, HTTPSConnection
 
 import grpc
 import pytest
@@ -109,3 +112,19 @@ def test_mutual_tls_takes_a_known_client_certificate(start, pem):
 def test_a_key_that_does_not_match_its_certificate_is_named(start, pem):
     with pytest.raises(InvalidInput, match="a key that matches"):
         start(TLS.replace("server.key", "friend.key"))
+
+
+def test_http_has_the_same_tls_and_takes_the_same_client_certificates(start_http, pem):
+    server = start_http(TLS + 'client_authority = "friend.crt"')
+
+    def status(name):
+        context = ssl.create_default_context(cafile=pem("server")[0])
+        context.load_cert_chain(*pem(name))
+        with closing(HTTPSConnection(str(server.http), context=context, timeout=30)) as connection:
+            connection.request("GET", "/readyz")
+            return connection.getresponse().status
+
+    assert status("friend") == 200
+    for refused in (lambda: status("stranger"), lambda: server.call("Rank", {})):
+        with pytest.raises((OSError, HTTPException)):
+            refused()

@@ -44,7 +44,7 @@ def test_requests_whose_bodies_come_late_take_no_thread_and_no_place_in_the_queu
         assert health(address) == "SERVING" and client.rank("0")
         bodies[0].put(REQUEST.SerializeToString())
         assert pb.RankResponse.FromString(late[0].result()).items
-        monkeypatch.setattr(grpc_api, "_BODY_SECONDS", 0)
+        monkeypatch.setattr(grpc_api, "BODY_SECONDS", 0)
         assert {call.details() for call in late[1:]} == {"the request took too long to arrive"}
         for body in bodies:
             body.put(None)

@@ -153,7 +153,7 @@ def test_a_frozen_worker_is_killed_and_replaced(tmp_path, monkeypatch):
     monkeypatch.setattr(supervisor, "_FROZEN_SECONDS", 0)
     port, exits = Port("127.0.0.1", 0), []
     with port.claimed():
-        settings = WorkerSettings(tmp_path, Config(server={"stuck_seconds": 1}), port, False, None)
+        settings = WorkerSettings(tmp_path, Config(server={"stuck_seconds": 1}), port)
         watching = supervisor.Supervisor(settings, 1, exits.append)
         frozen = watching.workers[0]
         frozen.wait_until_listening()

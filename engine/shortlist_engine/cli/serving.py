@@ -11,6 +11,9 @@ from shortlist_engine.cli.printing import say
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 50051,
+    http_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Serve the same API over HTTP on this port.")
+    ] = None,
     workers: Annotated[
         int, typer.Option(min=0, max=256, help="Processes. 0 starts one for each usable core.")
     ] = 1,
@@ -25,10 +28,11 @@ def serve(
     ] = False,
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
-    """Serve the gRPC API until stopped."""
+    """Serve the API until stopped."""
     from shortlist_engine.transport import supervisor
     from shortlist_engine.transport.port import Port
     from shortlist_engine.workspace import Workspace
 
     metrics = None if metrics_port is None else Port(metrics_host, metrics_port)
-    supervisor.serve(Workspace(directory), Port(host, port), workers, metrics, without_keys, say)
+    http = None if http_port is None else Port(host, http_port, "--http-port")
+    supervisor.serve(Workspace(directory), Port(host, port), http, workers, metrics, without_keys, say)

@@ -1,8 +1,9 @@
 """The [server] section."""
 
+import re
 from pathlib import Path
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, field_validator
 
 from shortlist_engine.config.settings import Settings
 
@@ -25,9 +26,23 @@ class TlsConfig(Settings):
     """If set, a client must show a certificate that this authority signed."""
 
 
+class TokensConfig(Settings):
+    public_attributes: list[str] = Field(default_factory=list)
+    """The item attributes that a browser token may read, filter on and search."""
+    pipelines: list[str] | None = None
+    """The pipelines that it may ask for. Default: all."""
+    rate: float = Field(default=10, gt=0)
+    """Calls a second that each worker takes from one user's tokens. Each event and each row counts as one."""
+    burst: int = Field(default=100, ge=1)
+    """How many of them may come at once."""
+
+
 class ServerConfig(Settings):
     keys: KeysConfig = KeysConfig()
     tls: TlsConfig | None = None
+    tokens: TokensConfig = TokensConfig()
+    allowed_origins: list[str] = Field(default_factory=list)
+    """The sites whose pages may call the HTTP API, such as "https://shop.example"."""
     threads: int = Field(default=2, ge=1, le=64)
     """Threads in each worker that answer Recommender calls."""
     queue: int = Field(default=64, ge=1, le=1000)
@@ -40,3 +55,13 @@ class ServerConfig(Settings):
     """Clients connect anew this often, and so spread out. Default: 10 with several workers, else never."""
     log_calls: bool = False
     """Log a line for every call, and not only for those that fail on the server's side."""
+
+    @field_validator("allowed_origins")
+    @classmethod
+    def _as_browsers_send_them(cls, origins: list[str]) -> list[str]:
+        for origin in origins:
+            if not re.fullmatch(r"[a-z][\w+.-]*://[\w.:\[\]-]+/?", origin, re.ASCII | re.IGNORECASE):
+                raise ValueError(
+                    f"{origin[:80]!r} must be like 'https://shop.example', with no path and no *"
+                )
+        return [re.sub(r"^(https:.*):443$|^(http:.*):80$", r"\1\2", o.lower().rstrip("/")) for o in origins]

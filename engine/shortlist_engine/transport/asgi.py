@@ -70,7 +70,7 @@ class AsgiServer:
 
 
 class _LimitedHeaders(HttpToolsProtocol):
-    """Closes a connection whose headers are endless or never come. uvicorn limits neither."""
+    """Closes a connection whose headers, or whose refused body, never end. uvicorn limits neither."""
 
     _header_bytes: int | None = 0  # None while a body is being read
     _header_timer: asyncio.TimerHandle | None = None
@@ -82,11 +82,9 @@ class _LimitedHeaders(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         self._header_bytes = None if self._header_bytes is None else self._header_bytes + len(data)
         super().data_received(data)
-        if not self._header_bytes:
-            return
-        if self._header_bytes > _HEADER_BYTES:
+        if self._header_bytes and self._header_bytes > _HEADER_BYTES:
             self.send_400_response("The headers are too long.")
-        elif not self._header_timer:
+        elif (self._header_bytes or (self.cycle and self.cycle.response_complete)) and not self._header_timer:
             self._header_timer = self.loop.call_later(_HEADER_SECONDS, self.transport.close)
 
     def on_headers_complete(self) -> None:

@@ -10,8 +10,11 @@ from grpc import StatusCode
 from shortlist.rpcs import Rpc
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.pipeline.cancellation import Cancelled
+from shortlist_engine.transport.status import Refusal
 
 REQUEST_BYTES = 32 << 20
+BODY_SECONDS = 60  # for a request to arrive
+SLOW_SENDER = "the request took too long to arrive"
 _BRIEF_SECONDS = 0.02  # for a call this young, asking whether the caller has left costs more than it saves
 
 
@@ -22,6 +25,8 @@ class Call(ABC):
         self.rpc = rpc
         self.headers = headers
         self.body = b""
+        self.largest_body = REQUEST_BYTES
+        self.token_user: str | None = None  # if a browser token, and not a key, allowed the call
         self.arrived = self.queued = self.started = self.progressed = time.monotonic()
         self.deadline = self.arrived + timeout
 
@@ -29,6 +34,10 @@ class Call(ABC):
         now = self.progressed = time.monotonic()
         if now >= self.deadline or (now - self.arrived > _BRIEF_SECONDS and self.caller_left()):
             raise Cancelled
+
+    def too_large(self) -> Refusal:
+        message = f"the request is over the limit of {self.largest_body:,} bytes"
+        return Refusal(StatusCode.RESOURCE_EXHAUSTED, message)
 
     def request(self) -> Message | Iterator[Message]:
         return self.parse(self.body)

@@ -9,12 +9,13 @@ import uuid
 from logging import ERROR, INFO
 from typing import TYPE_CHECKING
 
+from google.protobuf.message import Message
 from grpc import StatusCode
 
 from shortlist.rpcs import RPCS
-from shortlist_engine.config import ServerConfig
 from shortlist_engine.errors import ShortlistError
 from shortlist_engine.pipeline.cancellation import Cancelled, current_check
+from shortlist_engine.transport import tokens
 from shortlist_engine.transport.access import Keys
 from shortlist_engine.transport.calls import Call
 from shortlist_engine.transport.handlers import Handler
@@ -23,6 +24,7 @@ from shortlist_engine.transport.queues import CallQueue
 from shortlist_engine.transport.status import Refusal, status_of
 
 if TYPE_CHECKING:
+    from shortlist_engine.serving.engine import Engine
     from shortlist_engine.transport.metrics import Metrics
 
 _OVERLOADED = "the server is overloaded, and did not start this call; try again soon"
@@ -32,10 +34,12 @@ _SERVERS_FAULTS = {StatusCode.INTERNAL, StatusCode.UNAVAILABLE, StatusCode.RESOU
 class Gate:
     """A protocol calls `admit` on the headers, and `submit` once the request has arrived. Neither waits."""
 
-    def __init__(self, handlers: dict[str, Handler], config: ServerConfig, metrics: Metrics | None) -> None:
+    def __init__(self, engine: Engine, handlers: dict[str, Handler], metrics: Metrics | None) -> None:
+        config = engine.workspace.config.server
         self.keys = Keys(config.keys)
         self.config = config
         self._handlers = handlers
+        self._tokens = tokens.TokenPolicy(engine)
         self._metrics = metrics
         wait = config.wait_ms / 1000
         self._queues = {
@@ -53,10 +57,11 @@ class Gate:
     def admit(self, call: Call) -> bool:
         """Whether the request is worth reading. If not, the call has been refused."""
         try:
-            if self.keys:
-                self.keys.authorize(call.headers.get("authorization", ""), call.rpc)
+            if self.keys and (user := self.keys.authorize(call.headers.get("authorization", ""), call.rpc)):
+                call.token_user, call.largest_body = user, tokens.REQUEST_BYTES
+                self._tokens.count_call(user)
         except Refusal as refusal:
-            self.refuse(call, refusal.code, refusal.message)
+            self.refuse(call, refusal.code, refusal.message, refusal.code is StatusCode.RESOURCE_EXHAUSTED)
             return False
         return self._has_room(call, call.arrived)
 
@@ -105,7 +110,9 @@ class Gate:
         current_check.set(call.checkpoint)
         try:
             call.checkpoint()
-            response = call.encode(self._handlers[call.rpc.name](call.request()))
+            response = call.encode(self._handle(call))
+        except Refusal as refusal:
+            code, message = refusal.code, refusal.message
         except ShortlistError as error:
             code, message = status_of(error)
             fault = error if code in _SERVERS_FAULTS else None
@@ -125,6 +132,13 @@ class Gate:
             call.succeed(response)
         else:
             call.fail(code, message)
+
+    def _handle(self, call: Call) -> Message:
+        handle, request = self._handlers[call.rpc.name], call.request()
+        if call.token_user is None:
+            return handle(request)
+        assert isinstance(request, Message)  # a token opens no stream
+        return self._tokens.answer(call.token_user, request, handle)
 
 
 def _log_call(call: Call, code: StatusCode, seconds: float = 0, fault: BaseException | None = None) -> str:

@@ -13,14 +13,13 @@ from grpc_reflection.v1alpha import reflection
 from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 
 from shortlist.rpcs import FAILED, OUTCOME, REFUSED, RPCS, SERVICES, Rpc
-from shortlist_engine.transport.calls import REQUEST_BYTES, Call
+from shortlist_engine.transport.calls import BODY_SECONDS, REQUEST_BYTES, SLOW_SENDER, Call
 from shortlist_engine.transport.gate import Gate
 from shortlist_engine.transport.grpc_core import CoreServer, Stream
 from shortlist_engine.transport.health import Health
 
 _HEALTH = "grpc.health.v1.Health"
 _RPCS = {rpc.path.encode(): rpc for rpc in RPCS.values()}
-_BODY_SECONDS = 60
 _STANDARD_STREAMS = 1000  # health watches and reflection, which need no key and take a thread each
 
 
@@ -30,6 +29,8 @@ class GrpcCall(Call):
         self._stream = stream
 
     def request(self) -> Message | Iterator[Message]:
+        if len(self.body) > self.largest_body:
+            raise self.too_large()
         return map(self.parse, self._stream.messages()) if self.rpc.streams else self.parse(self.body)
 
     def caller_left(self) -> bool:
@@ -74,10 +75,10 @@ class GrpcApi:
         self._server.stop(deadline)
 
     def drop_slow_senders(self) -> None:
-        since = time.monotonic() - _BODY_SECONDS
+        since = time.monotonic() - BODY_SECONDS
         for call in list(self._receiving):
             if call.arrived < since and self._stop_receiving(call):
-                self._gate.refuse(call, StatusCode.DEADLINE_EXCEEDED, "the request took too long to arrive")
+                self._gate.refuse(call, StatusCode.DEADLINE_EXCEEDED, SLOW_SENDER)
 
     def _accept(self, stream: Stream) -> None:
         if rpc := _RPCS.get(stream.path):

@@ -18,6 +18,7 @@ def log_as_json() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json())
     logging.basicConfig(handlers=[handler], force=True)
+    logging.captureWarnings(True)
     logging.raiseExceptions = False  # a log on a full disk is not worth a word
     _logger.setLevel(INFO)
 

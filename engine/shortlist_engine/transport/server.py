@@ -23,6 +23,7 @@ from shortlist_engine.transport.reloading import ConfigFollower, failing_pipelin
 
 if TYPE_CHECKING:
     from shortlist_engine.serving.engine import Engine
+    from shortlist_engine.transport.asgi import AsgiServer
     from shortlist_engine.transport.metrics import Metrics
 
 DRAIN_SECONDS = 30.0
@@ -39,26 +40,34 @@ class Server:
         self.data, self._admin = Data(engine.workspace), Admin(engine)
         if metrics:
             engine.observer, self.data.observer = metrics.count_answer, metrics.count_events
-        self._gate = Gate(handlers(engine, self.data, self._admin), engine.workspace.config.server, metrics)
+        self._gate = Gate(engine, handlers(engine, self.data, self._admin), metrics)
         self._config = ConfigFollower(engine, self._gate)
         self._health = Health()
         self._answers, self._failing = False, ""
         self._last_trial: tuple[object, ...] = ()
         self.stuck = False
+        self._http: AsgiServer | None = None
         self._stopping = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="watcher", daemon=True)
         self._watchdog = threading.Thread(target=self._watch_calls, name="watchdog", daemon=True)
         self._snapshot_id: str | None = None
         self._troubles: dict[str, str] = {}
 
-    def start(self, port: Port, connection_seconds: int | None = None) -> None:
+    def start(self, port: Port, http_port: Port | None = None, connection_seconds: int | None = None) -> None:
         """Warm the model, then listen. Clients are asked to connect anew every `connection_seconds`."""
         workspace = self._engine.workspace
         tls = workspace.config.server.tls
-        credentials, _ = tls_settings(tls, workspace.directory) if tls else (None, None)
+        credentials, tls_context = tls_settings(tls, workspace.directory) if tls else (None, None)
         self._follow_files()
         self._grpc = GrpcApi(self._gate, self._health, port.shared, connection_seconds)
         self._check_calls()
+        if http_port:
+            from shortlist_engine.transport.asgi import AsgiServer
+            from shortlist_engine.transport.http.connect import ConnectApp
+
+            app = ConnectApp(self._gate, self._health, http_port.is_loopback)
+            self._http = AsgiServer(app, http_port, tls_context, connection_seconds)
+            self._http.start()
         port.number = self._grpc.start(str(port), credentials)
         self._watcher.start()
         self._watchdog.start()
@@ -67,7 +76,11 @@ class Server:
         """Take no new call, and let those in flight finish."""
         deadline = time.monotonic() + grace
         self._health.stop()
+        if self._http:
+            self._http.stop_listening(grace)
         self._grpc.stop(deadline)
+        if self._http:
+            self._http.wait()
         self._stopping.set()
         self._watchdog.join()
         self._gate.close(deadline)

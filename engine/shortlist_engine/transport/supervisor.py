@@ -110,6 +110,7 @@ class Supervisor:
 def serve(
     workspace: Workspace,
     port: Port,
+    http_port: Port | None,
     count: int,
     metrics_port: Port | None,
     without_keys: bool,
@@ -123,15 +124,19 @@ def serve(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     config = workspace.config
     seconds = config.server.connection_seconds or (_CONNECTION_SECONDS if count > 1 else None)
-    settings = WorkerSettings(workspace.directory, config, port, bool(metrics_port), seconds)
+    settings = WorkerSettings(workspace.directory, config, port, http_port, bool(metrics_port), seconds)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         stack.enter_context(port.claimed())
+        if http_port:
+            stack.enter_context(http_port.claimed())
         on_exit = stack.enter_context(_serving_metrics(metrics_port)) if metrics_port else lambda _: None
         supervisor = Supervisor(settings, count, on_exit)
         stack.callback(supervisor.drain)
         for worker in supervisor.workers:
             worker.wait_until_listening()
         announce(f"Listening on {port}")
+        if http_port:
+            announce(f"HTTP at {'https' if config.server.tls else 'http'}://{http_port}")
         if metrics_port:
             announce(f"Metrics at http://{metrics_port}/metrics")
         while True:

@@ -24,8 +24,9 @@ class WorkerSettings:
     directory: Path
     config: Config
     port: Port
-    metrics: bool
-    connection_seconds: int | None
+    http_port: Port | None = None
+    metrics: bool = False
+    connection_seconds: int | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def work(settings: WorkerSettings, supervisor: Connection) -> None:
                 metrics = Metrics(engine)
             server = Server(engine, metrics)
             gc.freeze()  # or each full collection would pause calls to walk the libraries' objects
-            server.start(settings.port, settings.connection_seconds)
+            server.start(settings.port, settings.http_port, settings.connection_seconds)
         except (ShortlistError, OSError) as error:
             supervisor.send(error)
             return
