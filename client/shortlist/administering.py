@@ -1,5 +1,6 @@
 """The calls of the Admin service. They return the messages of admin.proto as they are."""
 
+import warnings
 from collections.abc import Iterable
 
 from shortlist.errors import NotReady
@@ -13,7 +14,7 @@ _POLL_SECONDS = 0.25
 class Administering:
     @method
     def status(self) -> Steps[pb.GetStatusResponse]:
-        """What the store holds, and the active snapshot."""
+        """What the store holds, the active snapshot, and any problems."""
         return (yield Call("GetStatus", pb.GetStatusRequest()))
 
     @method
@@ -39,6 +40,8 @@ class Administering:
             training = (yield Call("GetTraining", pb.GetTrainingRequest(), delay=_POLL_SECONDS)).training
         if training.state != pb.Training.STATE_SUCCEEDED:
             raise NotReady(f"the training failed: {training.report}")
+        if training.held_back:
+            warnings.warn(f"the new snapshot is not active: {training.held_back}", stacklevel=2)
         return training
 
     @method

@@ -1,7 +1,10 @@
 """`shortlist status` and `shortlist plugins`."""
 
+from __future__ import annotations
+
 import json
-from typing import Annotated, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import typer
 
@@ -9,18 +12,28 @@ from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, AsJson, Directory
 from shortlist_engine.cli.printing import complain, say, show_json, show_table, tally
 from shortlist_engine.cli.training import show_manifest
-from shortlist_engine.errors import unknown
+from shortlist_engine.errors import Unavailable, unknown
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from shortlist_engine.registry.plugins import Plugin
 
 plugins = typer.Typer(invoke_without_command=True)
 
 
 def status(as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY) -> None:
-    """Show what is stored and what is trained."""
+    """Show what is stored, what is trained, and any problems."""
+    from shortlist_engine.transport.problems import problems
+
     with opened(directory) as workspace:
-        counts, active = workspace.store.counts(), workspace.snapshots.active()
-        manifest = next((each for each in workspace.snapshots.manifests() if each.id == active), None)
+        counts, found, manifest = workspace.store.counts(), problems(workspace), None
+        with suppress(Unavailable):  # which is among the problems
+            active = workspace.snapshots.active()
+            manifest = next((each for each in workspace.snapshots.manifests() if each.id == active), None)
     if as_json:
-        show_json({"store": counts, "snapshot": manifest and manifest.model_dump(exclude={"checksums"})})
+        snapshot = manifest and manifest.model_dump(mode="json", exclude={"checksums"})
+        show_json({"store": counts, "snapshot": snapshot, "problems": found})
         return
     sequence = counts.pop("sequence")
     say(f"Stored in {directory}: {tally(counts)}.")
@@ -29,8 +42,10 @@ def status(as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY) ->
         say(f"Snapshot {manifest.id} is active.{later}")
         say()
         show_manifest(manifest)
-    else:
+    elif "snapshots" not in found:
         say(f"Nothing is trained. Run `shortlist {'train' if counts['events'] else 'import events FILE'}`.")
+    for cause in found.values():
+        say(f"Problem: {cause}.")
 
 
 @plugins.callback()
@@ -82,10 +97,25 @@ def list_plugins(
         complain(problem, "warning")
 
 
-def _describe(plugin: Any) -> dict[str, Any]:
+class _Field(TypedDict):
+    default: object
+    description: str
+
+
+class _Description(TypedDict):
+    name: str
+    kind: str
+    package: str
+    version: str
+    summary: str
+    settings: dict[str, _Field]
+    params: dict[str, _Field]
+
+
+def _describe(plugin: Plugin) -> _Description:
     from pydantic_core import to_jsonable_python
 
-    def fields(model: Any) -> dict[str, Any]:
+    def fields(model: type[BaseModel]) -> dict[str, _Field]:
         return {
             name: {
                 "default": None

@@ -61,6 +61,10 @@ class SnapshotRepository:
         """Oldest first."""
         return self._place.ids()
 
+    def manifest(self, id: str) -> Manifest:
+        """Raises NotReady if it is missing or damaged."""
+        return self._place.manifest(id)
+
     def manifests(self) -> list[Manifest]:
         """Of the snapshots that can be read, oldest first."""
         found = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import TYPE_CHECKING
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING
 from shortlist.v1 import admin_pb2 as pb
 from shortlist.values import fill
 from shortlist_engine import limits
-from shortlist_engine.errors import InvalidInput
+from shortlist_engine.errors import InvalidInput, Unavailable
+from shortlist_engine.transport.problems import failed_plugins, problems
 from shortlist_engine.transport.trainer import Trainer
 
 if TYPE_CHECKING:
@@ -23,8 +25,15 @@ class Admin:
         self.trainer = Trainer(engine.workspace)
 
     def get_status(self, request: pb.GetStatusRequest) -> pb.GetStatusResponse:
-        counts = self._workspace.store.counts()
-        return pb.GetStatusResponse(version=version("shortlist"), counts=counts, snapshot=self._active())
+        status = pb.GetStatusResponse(
+            version=version("shortlist"),
+            counts=self._workspace.store.counts(),
+            problems=failed_plugins(self._engine) | problems(self._workspace),
+        )
+        with suppress(Unavailable):  # which is among the problems
+            if active := self._active():
+                status.snapshot.CopyFrom(active)
+        return status
 
     def list_plugins(self, request: pb.ListPluginsRequest) -> pb.ListPluginsResponse:
         registry = self._engine.registry
@@ -83,6 +92,7 @@ class Admin:
                 active=manifest.id == active,
                 components=list(manifest.components),
                 validation=manifest.validation,
+                held_back=manifest.held_back or "",
             )
             for manifest in reversed(self._workspace.snapshots.manifests())
         ]

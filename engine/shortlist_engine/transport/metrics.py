@@ -1,7 +1,7 @@
 """Prometheus metrics. Workers write them to mapped files in one folder, and the supervisor serves the sum."""
 
 from collections import Counter as Tally
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from time import time
 from typing import Any
@@ -20,7 +20,7 @@ class Metrics:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        registry = CollectorRegistry()
+        self.registry = registry = CollectorRegistry()
 
         def series(kind: Any, name: str, meaning: str, *labels: str, **more: Any) -> Any:
             metric = kind(f"shortlist_{name}", meaning, labels, registry=registry, **more)
@@ -35,6 +35,7 @@ class Metrics:
         self._fallbacks = series(Counter, "fallbacks", "Answers that were a fallback.", "pipeline")
         self._events = series(Counter, "events", "Events stored.")
         self._clicks = series(Counter, "clicks", "Events of interest that name an answer.", "pipeline")
+        self._problems = series(Gauge, "problem", "1 while it lasts.", "kind", multiprocess_mode="livemax")
         # Made on first use, since an age of 0 would say that a model is fresh when there is none.
         self._age = cache(
             lambda: series(Gauge, "snapshot_age_seconds", "Since its training.", multiprocess_mode="livemax")
@@ -59,11 +60,15 @@ class Metrics:
         if not led or not self._engine.ready:
             return
         model = self._engine.live.read("").model
-        weights = model.histories.meaning.weights
-        clicks = Tally(id.rpartition(":")[0] for id, type in led if weights.get(type.lower(), 1) > 0)
+        meaning = model.histories.meaning
+        clicks = Tally(id.rpartition(":")[0] for id, type in led if meaning.of(type).weight > 0)
         for pipeline in clicks.keys() & self._engine.planner.pipelines(model):
             # The store tells how many of a batch were new, and not which.
             self._clicks(pipeline).inc(clicks[pipeline] * written.stored / len(events))
+
+    def see_problems(self, lasting: Mapping[str, bool]) -> None:
+        for kind, lasts in lasting.items():
+            self._problems(kind).set(lasts)
 
     def see_snapshot(self, created: float) -> None:
         self._age().set(time() - created)

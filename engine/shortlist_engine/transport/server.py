@@ -19,6 +19,7 @@ from shortlist_engine.transport.handlers import handlers
 from shortlist_engine.transport.health import Health
 from shortlist_engine.transport.logs import log
 from shortlist_engine.transport.port import Port
+from shortlist_engine.transport.problems import Monitor
 from shortlist_engine.transport.reloading import ConfigFollower, failing_pipelines
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class Server:
         self._watchdog = threading.Thread(target=self._watch_calls, name="watchdog", daemon=True)
         self._snapshot_id: str | None = None
         self._troubles: dict[str, str] = {}
+        self._monitor = Monitor(engine, metrics)
 
     def start(self, port: Port, http_port: Port | None = None, connection_seconds: int | None = None) -> None:
         """Warm the model, then listen. Clients are asked to connect anew every `connection_seconds`."""
@@ -86,6 +88,7 @@ class Server:
         self._gate.close(deadline)
         self._watcher.join()
         self._admin.trainer.stop()
+        self._monitor.close()
 
     def _watch_calls(self) -> None:
         """This has a thread of its own, since loading a snapshot can take long."""
@@ -107,6 +110,7 @@ class Server:
             self._follow_files()
             self._attempt("following the store", self._follow_store)
             self._attempt("starting the scheduled training", self._admin.trainer.start_if_due)
+            self._attempt("looking for problems", lambda: self._monitor.look(self._troubles))
 
     def _follow_files(self) -> None:
         self._attempt("loading the snapshot", self._follow_snapshot)

@@ -8,20 +8,30 @@ import time
 import uuid
 from contextlib import ExitStack, suppress
 from copy import deepcopy
-from logging import ERROR, INFO
+from logging import ERROR, INFO, WARNING
+from pathlib import Path
 
 from google.protobuf import json_format
 
 from shortlist.v1.admin_pb2 import Training
-from shortlist_engine.errors import NotReady, OutOfSpace
+from shortlist_engine.errors import NotReady, OutOfSpace, Unavailable
+from shortlist_engine.snapshots.folder import write_file
 from shortlist_engine.transport.logs import log
 from shortlist_engine.workspace import Workspace
 
 # A worker runs with these set to 1. A training has a budget of its own.
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
+_FILE = "training.json"
 _LOCK = "server-training"
 _REPORT_LENGTH = 8000
+
+
+def last_training(directory: Path) -> Training:
+    try:
+        return json_format.Parse((directory / _FILE).read_bytes(), Training())
+    except (FileNotFoundError, json_format.ParseError):
+        return Training()
 
 
 class Trainer:
@@ -33,7 +43,6 @@ class Trainer:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._path = workspace.directory / "training.json"
         self._running: tuple[subprocess.Popen[str], threading.Thread] | None = None
         self._next_look = 0.0
 
@@ -76,7 +85,7 @@ class Trainer:
         if minutes is None or now < self._next_look:
             return
         self._next_look = now + min(minutes * 6, 10)
-        newest = max(self._workspace.snapshots.manifests(), key=lambda manifest: manifest.id, default=None)
+        newest = self._workspace.snapshots.latest()
         last = max(newest.created if newest else 0, self._load().end_time.ToNanoseconds() / 1e9)
         trained = newest.sequence if newest else 0
         if now >= last + minutes * 60 and self._workspace.store.sequence() > trained:
@@ -99,21 +108,28 @@ class Trainer:
         training.state = Training.STATE_SUCCEEDED if succeeded else Training.STATE_FAILED
         training.report = report[-_REPORT_LENGTH:]
         training.end_time.GetCurrentTime()
-        log("training ended", INFO if succeeded else ERROR, training=training.id, succeeded=succeeded)
+        if not succeeded:
+            log("training ended", ERROR, training=training.id, succeeded=False, cause=training.report)
+        elif cause := self._held_back():
+            training.held_back = cause
+            log("training ended", WARNING, training=training.id, succeeded=True, active=False, cause=cause)
+        else:
+            log("training ended", INFO, training=training.id, succeeded=True, active=True)
         with suppress(OutOfSpace):
             self._save(training)
 
+    def _held_back(self) -> str | None:
+        with suppress(Unavailable):
+            if latest := self._workspace.snapshots.latest():
+                return latest.held_back_notice()
+        return None
+
     def _load(self) -> Training:
-        try:
-            return json_format.Parse(self._path.read_bytes(), Training())
-        except (FileNotFoundError, json_format.ParseError):
-            return Training()
+        return last_training(self._workspace.directory)
 
     def _save(self, training: Training) -> None:
-        draft = self._path.with_suffix(".draft")
         try:
-            draft.write_text(json_format.MessageToJson(training))
-            draft.replace(self._path)
+            write_file(self._workspace.directory / _FILE, json_format.MessageToJson(training).encode())
         except OSError as error:
             raise OutOfSpace(f"cannot write to the data directory: {error.strerror}") from error
 
