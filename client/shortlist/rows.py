@@ -4,14 +4,20 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import TypeVar
+
+from google.protobuf.message import Message
 
 from shortlist.errors import InvalidArgument
 from shortlist.v1 import data_pb2 as pb
 from shortlist.values import Id, as_id, as_many, as_mapping, as_seconds, fill
 
-Fields = Mapping[str, Any]
+Fields = Mapping[str, object]
 LinkLike = tuple[Id, Id] | tuple[Id, Id, float] | Fields
+_Row = TypeVar("_Row")
+_Converted = TypeVar("_Converted")
+_Request = TypeVar("_Request", bound=Message)
+_Events = TypeVar("_Events", pb.RecordEventsRequest, pb.StreamEventsRequest)
 
 _BATCH_ROWS = 10_000
 _BATCH_BYTES = 8 << 20
@@ -19,10 +25,12 @@ _EVENT_FIELDS = list(pb.Event.DESCRIPTOR.fields_by_name)
 _EVENT_IDS = ("user", "item", "group", "event_id")
 
 
-def batches(rows: Iterable[Any], what: str, make: Callable[[Sequence[Any], int], Any]) -> Iterator[Any]:
+def batches(
+    rows: Iterable[_Row], what: str, make: Callable[[Sequence[_Row], int], _Request]
+) -> Iterator[_Request]:
     """The requests that `make` builds from runs of rows, given the number of each run's first row."""
 
-    def fitting(run: Sequence[Any], first: int) -> Iterator[Any]:
+    def fitting(run: Sequence[_Row], first: int) -> Iterator[_Request]:
         request = make(run, first)
         if len(run) == 1 or request.ByteSize() <= _BATCH_BYTES:
             yield request
@@ -37,9 +45,9 @@ def batches(rows: Iterable[Any], what: str, make: Callable[[Sequence[Any], int],
         first += len(run)
 
 
-def each(convert: Callable[[Any], Any], rows: Sequence[Any], first: int) -> list[Any]:
+def each(convert: Callable[[_Row], _Converted], rows: Sequence[_Row], first: int) -> list[_Converted]:
     """Convert rows, and name the first that is wrong."""
-    converted: list[Any] = []
+    converted: list[_Converted] = []
     try:
         for row in rows:
             converted.append(convert(row))
@@ -48,7 +56,7 @@ def each(convert: Callable[[Any], Any], rows: Sequence[Any], first: int) -> list
     return converted
 
 
-def events_request(kind: Any, rows: Sequence[Fields], first: int) -> Any:
+def events_request(kind: Callable[..., _Events], rows: Sequence[Fields], first: int) -> _Events:
     try:
         # Rows that need no converting, as most do not, are read in one native call.
         request = kind(events=rows)
@@ -62,22 +70,25 @@ def events_request(kind: Any, rows: Sequence[Fields], first: int) -> Any:
     return request
 
 
-def _event(row: Any) -> pb.Event:
+def _event(row: object) -> pb.Event:
     event = pb.Event()
     for name, value in as_mapping(row, "an event").items():
         if name not in _EVENT_FIELDS:
             raise InvalidArgument(f"unknown field {name!r}; valid: {', '.join(_EVENT_FIELDS)}")
         if value is None:
             continue
-        value = as_id(value, name) if name in _EVENT_IDS else value
-        try:
-            setattr(event, name, as_seconds(value) if name == "time" else value)
-        except (TypeError, ValueError) as error:
-            raise InvalidArgument(f"{name} cannot be {value!r:.80}: {error}") from None
+        set_field(event, name, as_id(value, name) if name in _EVENT_IDS else value)
     return event
 
 
-def attribute_row(side: str, row: Any) -> pb.Row:
+def set_field(message: Message, name: str, value: object) -> None:
+    try:
+        setattr(message, name, as_seconds(value) if name in ("time", "since", "until") else value)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgument(f"{name} cannot be {value!r:.80}: {error}") from None
+
+
+def attribute_row(side: str, row: object) -> pb.Row:
     attributes = dict(as_mapping(row, f"each {side}"))
     if side not in attributes:
         raise InvalidArgument(f"the id is missing; give it as {side!r}")
@@ -86,7 +97,7 @@ def attribute_row(side: str, row: Any) -> pb.Row:
     return message
 
 
-def link(row: Any) -> pb.Link:
+def link(row: object) -> pb.Link:
     if isinstance(row, tuple | list) and len(row) in (2, 3):
         row = dict(zip(("source", "target", "weight"), row, strict=False))
     if not isinstance(row, Mapping):

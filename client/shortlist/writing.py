@@ -1,18 +1,23 @@
 """The calls of the Data service. Lists of any length are sent in batches, each stored whole or not at all."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date
 from functools import partial
 from typing import Any, Literal
 
+from google.protobuf.message import Message
+
+from shortlist import personal
 from shortlist.errors import InvalidArgument, ShortlistError
 from shortlist.results import Recorded
-from shortlist.rows import Fields, LinkLike, attribute_row, batches, each, events_request, link
+from shortlist.rows import Fields, LinkLike, attribute_row, batches, each, events_request, link, set_field
 from shortlist.rpcs import RPCS
 from shortlist.steps import Call, Steps, method
 from shortlist.v1 import data_pb2 as pb
 from shortlist.values import Id, as_id, to_dict
 
 Side = Literal["item", "user"]
+Attributes = dict[str, Any]
 
 _SIDES = {"item": pb.SIDE_ITEM, "user": pb.SIDE_USER}
 
@@ -31,7 +36,7 @@ class Writing:
         """Store more events than fit in memory, on one stream. It is not retried."""
         failures: list[Exception] = []
 
-        def requests() -> Iterator[Any]:
+        def requests() -> Iterator[pb.StreamEventsRequest]:
             # gRPC would log the exception and report only that the call was cancelled.
             try:
                 yield from batches(events, "events", partial(events_request, pb.StreamEventsRequest))
@@ -60,7 +65,7 @@ class Writing:
         yield from _send_rows("DeleteItems", "ids", ids, _id)
 
     @method
-    def get_items(self, ids: Iterable[Id]) -> Steps[dict[str, dict[str, Any]]]:
+    def get_items(self, ids: Iterable[Id]) -> Steps[dict[str, Attributes]]:
         """The attributes of the stored items among `ids`, by id."""
         responses = yield from _send_rows("GetItems", "ids", ids, _id)
         return {row.id: to_dict(row.attributes) for response in responses for row in response.items}
@@ -81,7 +86,7 @@ class Writing:
         yield from _send_rows("DeleteUsers", "ids", ids, _id)
 
     @method
-    def get_users(self, ids: Iterable[Id]) -> Steps[dict[str, dict[str, Any]]]:
+    def get_users(self, ids: Iterable[Id]) -> Steps[dict[str, Attributes]]:
         """The attributes of the stored users among `ids`, by id."""
         responses = yield from _send_rows("GetUsers", "ids", ids, _id)
         return {row.id: to_dict(row.attributes) for response in responses for row in response.users}
@@ -106,8 +111,54 @@ class Writing:
         """Erase a user for good."""
         yield Call("ForgetUser", pb.ForgetUserRequest(user=as_id(user, "user")))
 
+    @method
+    def user_data(self, user: Id) -> Steps[dict[str, object]]:
+        """All that the store holds on a user, as a dict that can be written as JSON."""
+        pages: list[pb.GetUserDataResponse] = []
+        while not pages or pages[-1].next_page_token:
+            token = pages[-1].next_page_token if pages else ""
+            pages.append(
+                (yield Call("GetUserData", pb.GetUserDataRequest(user=as_id(user, "user"), page_token=token)))
+            )
+        return personal.user_data(pages)
 
-def _id(value: Any) -> str:
+    @method
+    def delete_events(
+        self,
+        user: Id | None = None,
+        *,
+        all_users: bool = False,
+        item: Id | None = None,
+        type: str | None = None,
+        group: Id | None = None,
+        event_id: Id | None = None,
+        since: float | str | date | None = None,
+        until: float | str | date | None = None,
+        dry_run: bool = False,
+        timeout: float = 3600.0,
+    ) -> Steps[int]:
+        """Delete those of a user's events, or of everyone's, that meet every condition. Returns how many."""
+        request = pb.DeleteEventsRequest(all_users=all_users, dry_run=dry_run)
+        conditions = {"user": user, "item": item, "type": type, "group": group, "event_id": event_id}
+        for name, value in (conditions | {"since": since, "until": until}).items():
+            if value is not None:
+                set_field(request, name, as_id(value, name) if name in conditions else value)
+        return (yield Call("DeleteEvents", request, timeout)).deleted
+
+    @method
+    def imports(self) -> Steps[list[pb.Import]]:
+        """The imports of events, oldest first, each with its id, source, time, stored and undone."""
+        return list((yield Call("ListImports", pb.ListImportsRequest())).imports)
+
+    @method
+    def undo_import(self, id: int, *, timeout: float = 3600.0) -> Steps[int]:
+        """Delete the events that an import stored, and return how many."""
+        request = pb.UndoImportRequest()
+        set_field(request, "id", id)
+        return (yield Call("UndoImport", request, timeout)).deleted
+
+
+def _id(value: object) -> str:
     return as_id(value, "an id")
 
 
@@ -118,15 +169,17 @@ def _side(side: str) -> int:
 
 
 def _send_rows(
-    rpc: str, field: str, rows: Iterable[Any], convert: Callable[[Any], Any], **others: Any
+    rpc: str, field: str, rows: Iterable[object], convert: Callable[[object], object], **others: int
 ) -> Steps[list[Any]]:
-    def make(run: Sequence[Any], first: int) -> Any:
+    def make(run: Sequence[object], first: int) -> Message:
         return RPCS[rpc].request(**{field: each(convert, run, first)}, **others)
 
     return _send(rpc, field, batches(rows, field, make))
 
 
-def _send(rpc: str, field: str, requests: Iterable[Any], timeout: float | None = None) -> Steps[list[Any]]:
+def _send(
+    rpc: str, field: str, requests: Iterable[Message], timeout: float | None = None
+) -> Steps[list[Any]]:
     responses, done = [], 0
     # Every batch is made before the first is sent, so that a slip in a late row stores nothing.
     for request in list(requests):

@@ -24,7 +24,7 @@ class Workspace:
     def store(self) -> Store:
         from shortlist_engine.store import open_store
 
-        return open_store(self.directory, self.config.storage.store)
+        return open_store(self.directory, self.config.storage.store, self.config)
 
     @cached_property
     def snapshots(self) -> SnapshotRepository:

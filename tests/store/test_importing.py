@@ -99,3 +99,34 @@ def test_a_watermark_is_kept_for_each_source(store):
     store.set_watermark("orders", "1")
     store.set_watermark("orders", "2")
     assert (store.watermark("orders"), store.watermark("items")) == ("2", None)
+
+
+NOON = 20_000 * 86_400 + 43_200.0
+LIVE = Event("u", "a", "purchase", time=NOON, group="1001", event_id="from the SDK")
+
+
+@pytest.mark.parametrize(
+    ("row", "stored"),
+    [
+        (Event("u", "a", value=1.0, time=NOON - 7_200, group="1001"), 0),
+        (Event("u", "a", "Order Completed", time=NOON + 3, group="1001", event_id="line 7"), 0),
+        (Event("u", "a", "purchase", time=NOON + 30, group="#1001"), 0),
+        (Event("u", "a", "purchase", time=NOON - 43_200), 0),
+        (Event("u", "a", "purchase", time=NOON + 7_200, group="1002"), 1),
+        (Event("u", "b", "purchase", time=NOON, group="1001"), 1),
+        (Event("u", "a", "view", time=NOON, group="1001"), 1),
+        (Event("u", "a", value=-1.0, time=NOON + 9, group="1001"), 1),
+        (Event("u", "a", time=NOON + 9), 1),
+    ],
+)
+def test_an_order_that_was_recorded_live_counts_once(store, row, stored):
+    store.record([LIVE])
+    assert [store.import_events(pl.DataFrame([row])).stored for _ in range(2)] == [stored, 0]
+
+
+@pytest.mark.parametrize("group", ["1001", None])
+def test_each_live_purchase_stands_for_only_one_line(store, group):
+    store.record([LIVE, LIVE._replace(event_id="again")])
+    lines = pl.DataFrame([Event("u", "a", "purchase", time=NOON + 5, group=group)] * 3)
+    assert [store.import_events(lines).stored for _ in range(2)] == [1, 0]
+    assert store.import_events(pl.DataFrame([LIVE, *[LIVE._replace(event_id=n) for n in "xy"]])).stored == 1

@@ -106,6 +106,26 @@ class DataStub(object):
                 request_serializer=shortlist_dot_v1_dot_data__pb2.ForgetUserRequest.SerializeToString,
                 response_deserializer=shortlist_dot_v1_dot_data__pb2.ForgetUserResponse.FromString,
                 _registered_method=True)
+        self.GetUserData = channel.unary_unary(
+                '/shortlist.v1.Data/GetUserData',
+                request_serializer=shortlist_dot_v1_dot_data__pb2.GetUserDataRequest.SerializeToString,
+                response_deserializer=shortlist_dot_v1_dot_data__pb2.GetUserDataResponse.FromString,
+                _registered_method=True)
+        self.DeleteEvents = channel.unary_unary(
+                '/shortlist.v1.Data/DeleteEvents',
+                request_serializer=shortlist_dot_v1_dot_data__pb2.DeleteEventsRequest.SerializeToString,
+                response_deserializer=shortlist_dot_v1_dot_data__pb2.DeleteEventsResponse.FromString,
+                _registered_method=True)
+        self.ListImports = channel.unary_unary(
+                '/shortlist.v1.Data/ListImports',
+                request_serializer=shortlist_dot_v1_dot_data__pb2.ListImportsRequest.SerializeToString,
+                response_deserializer=shortlist_dot_v1_dot_data__pb2.ListImportsResponse.FromString,
+                _registered_method=True)
+        self.UndoImport = channel.unary_unary(
+                '/shortlist.v1.Data/UndoImport',
+                request_serializer=shortlist_dot_v1_dot_data__pb2.UndoImportRequest.SerializeToString,
+                response_deserializer=shortlist_dot_v1_dot_data__pb2.UndoImportResponse.FromString,
+                _registered_method=True)
 
 
 class DataServicer(object):
@@ -212,6 +232,34 @@ class DataServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetUserData(self, request, context):
+        """Reads all that the store holds on a user.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteEvents(self, request, context):
+        """Deletes chosen events. An import can bring them back.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListImports(self, request, context):
+        """Lists the imports of events.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UndoImport(self, request, context):
+        """Deletes the events that an import stored.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_DataServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -284,6 +332,26 @@ def add_DataServicer_to_server(servicer, server):
                     servicer.ForgetUser,
                     request_deserializer=shortlist_dot_v1_dot_data__pb2.ForgetUserRequest.FromString,
                     response_serializer=shortlist_dot_v1_dot_data__pb2.ForgetUserResponse.SerializeToString,
+            ),
+            'GetUserData': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUserData,
+                    request_deserializer=shortlist_dot_v1_dot_data__pb2.GetUserDataRequest.FromString,
+                    response_serializer=shortlist_dot_v1_dot_data__pb2.GetUserDataResponse.SerializeToString,
+            ),
+            'DeleteEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteEvents,
+                    request_deserializer=shortlist_dot_v1_dot_data__pb2.DeleteEventsRequest.FromString,
+                    response_serializer=shortlist_dot_v1_dot_data__pb2.DeleteEventsResponse.SerializeToString,
+            ),
+            'ListImports': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListImports,
+                    request_deserializer=shortlist_dot_v1_dot_data__pb2.ListImportsRequest.FromString,
+                    response_serializer=shortlist_dot_v1_dot_data__pb2.ListImportsResponse.SerializeToString,
+            ),
+            'UndoImport': grpc.unary_unary_rpc_method_handler(
+                    servicer.UndoImport,
+                    request_deserializer=shortlist_dot_v1_dot_data__pb2.UndoImportRequest.FromString,
+                    response_serializer=shortlist_dot_v1_dot_data__pb2.UndoImportResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -666,6 +734,114 @@ class Data(object):
             '/shortlist.v1.Data/ForgetUser',
             shortlist_dot_v1_dot_data__pb2.ForgetUserRequest.SerializeToString,
             shortlist_dot_v1_dot_data__pb2.ForgetUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUserData(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/shortlist.v1.Data/GetUserData',
+            shortlist_dot_v1_dot_data__pb2.GetUserDataRequest.SerializeToString,
+            shortlist_dot_v1_dot_data__pb2.GetUserDataResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/shortlist.v1.Data/DeleteEvents',
+            shortlist_dot_v1_dot_data__pb2.DeleteEventsRequest.SerializeToString,
+            shortlist_dot_v1_dot_data__pb2.DeleteEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListImports(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/shortlist.v1.Data/ListImports',
+            shortlist_dot_v1_dot_data__pb2.ListImportsRequest.SerializeToString,
+            shortlist_dot_v1_dot_data__pb2.ListImportsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UndoImport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/shortlist.v1.Data/UndoImport',
+            shortlist_dot_v1_dot_data__pb2.UndoImportRequest.SerializeToString,
+            shortlist_dot_v1_dot_data__pb2.UndoImportResponse.FromString,
             options,
             channel_credentials,
             insecure,

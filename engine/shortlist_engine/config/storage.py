@@ -1,8 +1,6 @@
 """The [storage] section."""
 
-from typing import Any
-
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from shortlist_engine.config.settings import Settings
 
@@ -12,5 +10,7 @@ class StorageConfig(Settings):
     """A PostgreSQL URL. By default, SQLite in the data directory."""
     snapshots: str | None = None
     """A shared folder or an s3:// URL. By default, the data directory."""
-    options: dict[str, Any] = Field(default_factory=dict)
+    keep_days: int | None = Field(default=None, ge=1, le=100_000)
+    """Events are deleted when they are so many days old. By default they are kept."""
+    options: dict[str, JsonValue] = Field(default_factory=dict)
     """For fsspec, such as endpoint_url."""

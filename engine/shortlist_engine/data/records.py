@@ -125,6 +125,7 @@ class Written(NamedTuple):
     duplicates: int = 0
     forgotten: int = 0  # left out because they are from before their user's erasure
     import_id: int | None = None  # for undoing an import that stored something
+    expired: int = 0  # left out because they are older than events are kept
 
 
 class Import(NamedTuple):
@@ -140,3 +141,27 @@ class Import(NamedTuple):
 
 class AmbiguousOverlap(InvalidInput):
     """Rows of a file equal stored events, and may be those events again or new ones."""
+
+
+class EventSelection(NamedTuple):
+    """The events that meet every condition that is not None."""
+
+    user: str | None = None
+    all_users: bool = False  # said in so many words, so that a missing id deletes nothing
+    item: str | None = None
+    type: str | None = None  # in any case
+    group: str | None = None
+    event_id: str | None = None
+    since: float | None = None
+    until: float | None = None  # itself left out
+
+
+class UserData(NamedTuple):
+    """All that the store holds on a user."""
+
+    events: list[Event]  # in the order they arrived
+    attributes: Attributes  # as callers get them
+    links: list[Link]  # from them and to them
+    guests: list[str]  # who were merged into them
+    merged_into: list[str]
+    forgotten: bool

@@ -10,7 +10,7 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 from shortlist_engine import limits
-from shortlist_engine.data.records import NUMBER_FIELDS, REQUIRED_FIELDS, Event, Value
+from shortlist_engine.data.records import NUMBER_FIELDS, REQUIRED_FIELDS, Event, EventSelection, Value
 from shortlist_engine.errors import InvalidInput, unknown
 
 if TYPE_CHECKING:
@@ -126,6 +126,19 @@ def event_frame(frame: pl.DataFrame, first_row: int = 1) -> pl.DataFrame:
             _event_field(name, [column[row]], first_row + row)
         columns.append(column)
     return pl.DataFrame(columns)
+
+
+def check_selection(selection: EventSelection) -> None:
+    given = {name: value for name, value in selection._asdict().items() if value is not None}
+    if given.pop("all_users") == ("user" in given):
+        raise InvalidInput("say whose events: give either a user, or all_users (--all-users)")
+    if not given:
+        raise InvalidInput("that would be every event; give an item, type, group, event id or time too")
+    for name, value in given.items():
+        try:
+            bounded("time", value) if name in ("since", "until") else identifier(value)
+        except ValueError as problem:
+            raise InvalidInput(f"{name} {problem}") from None
 
 
 def _event_field(name: str, values: Sequence[Value], first_row: int = 1) -> Sequence[Value]:

@@ -6,6 +6,7 @@ from shortlist_engine.data.records import (
     CatalogueChanges,
     Event,
     EventBatch,
+    EventSelection,
     Import,
     Item,
     Kind,
@@ -14,6 +15,7 @@ from shortlist_engine.data.records import (
     Side,
     Tables,
     UserChanges,
+    UserData,
     Written,
 )
 from shortlist_engine.store.store import FILE, Store, open_store
@@ -26,6 +28,7 @@ __all__ = [
     "CatalogueChanges",
     "Event",
     "EventBatch",
+    "EventSelection",
     "Import",
     "Item",
     "Kind",
@@ -36,6 +39,7 @@ __all__ = [
     "Store",
     "Tables",
     "UserChanges",
+    "UserData",
     "Written",
     "open_store",
 ]

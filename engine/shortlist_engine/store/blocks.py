@@ -5,7 +5,7 @@ A block's own number is one of those that its write took, so it is after a snaps
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from shortlist_engine.store import lines
@@ -30,7 +30,7 @@ class Block(NamedTuple):
     owner: str
     size: int
     origin: int  # the number that it had before a merge moved it, or 0
-    import_id: int  # 0 for live events, and for all that were stored before imports had ids
+    import_id: int  # 0 for live events, and -1 for an import from before imports had ids
     earliest: float
     latest: float  # no later than when it was written, so that a stray date does not stay the latest
     lines: str
@@ -73,6 +73,23 @@ def enrol(session: Session, user_ids: Collection[str]) -> None:
     if len(known) < len(user_ids):
         session.insert("user_ids", zip(sorted(set(user_ids).difference(known))))
         session.count("users", len(user_ids) - len(known))
+
+
+def disenrol(session: Session, user_ids: list[str]) -> None:
+    """Note which of these users have neither events nor attributes left."""
+    sql = """
+        DELETE FROM user_ids WHERE id IN ?1
+        AND NOT EXISTS (SELECT 1 FROM users WHERE users.id = user_ids.id)
+        AND NOT EXISTS (SELECT 1 FROM {blocks_by_segment} WHERE owner = user_ids.id)
+        RETURNING id
+    """
+    session.count("users", -len(session.run(sql, user_ids)))
+
+
+def numbered(session: Session, numbers: Iterable[int]) -> Iterator[Block]:
+    """Those of these blocks that still exist."""
+    for number in numbers:
+        yield from map(Block._make, session.run("SELECT * FROM blocks WHERE sequence = ?1", number))
 
 
 def of_user(session: Session, user_id: str) -> list[Block]:

@@ -8,12 +8,14 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal
+from itertools import islice
+from typing import Any, Literal, TypeVar
 
 Cell = Any  # the statement decides its type
 Row = Sequence[Cell]
 Parameter = str | float | Sequence[object]
 Counted = Literal["events", "users", "items", "links"]
+_T = TypeVar("_T")
 
 BATCH_ROWS = 10_000
 BATCH_CHARACTERS = 16_000_000
@@ -22,6 +24,12 @@ BATCH_CHARACTERS = 16_000_000
 def bound(parameters: Sequence[Parameter]) -> list[Parameter]:
     """The parameters with lists as JSON, which both databases unpack far faster than Python binds values."""
     return [json.dumps(p, ensure_ascii=False) if type(p) is list else p for p in parameters]
+
+
+def batches(values: Iterable[_T], size: int = BATCH_ROWS) -> Iterator[list[_T]]:
+    remaining = iter(values)
+    while batch := list(islice(remaining, size)):
+        yield batch
 
 
 def characters(row: Row) -> int:

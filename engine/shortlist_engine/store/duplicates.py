@@ -1,14 +1,15 @@
-"""Finds the rows of an import that the store holds already, though no event id says so."""
+"""Finds the rows of an import that the store holds already: by id, by content, or as a live order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import polars as pl
 
 from shortlist_engine.data.records import AmbiguousOverlap, Event, Overlap
 from shortlist_engine.errors import counted
-from shortlist_engine.store import lines
-from shortlist_engine.store.database import Session
-from shortlist_engine.store.spool import PART_ROWS, without_empty_columns
+from shortlist_engine.store import lines, recording
+from shortlist_engine.store.database import Row, Session
+from shortlist_engine.store.spool import PART_ROWS, slices, without_empty_columns
 
 # What makes two rows the same. The price does not, since a file may have been imported without it.
 _CONTENT = [name for name in Event._fields if name not in ("event_id", "price")]
@@ -16,10 +17,12 @@ _CONTENT = [name for name in Event._fields if name not in ("event_id", "price")]
 _IN_DOUBT = pl.all_horizontal(pl.col("time", "rating").is_null())
 _PAIR = pl.col("user").hash() ^ pl.col("item").hash(1)
 _LONG_RUN = 50  # so many rows in the order of stored ones are no coincidence
+_ORDER_SECONDS = 600  # how far a shop's clock may put an order from the moment that it was recorded
+_DAY = (pl.col("time") // 86_400).alias("day")
 
 # The subquery reads only the index by owner.
 _OF_USERS = """
-    SELECT lines FROM blocks
+    SELECT lines, import_id FROM blocks
     WHERE sequence IN (SELECT sequence FROM blocks WHERE owner IN ?1 AND sequence + 0 <= ?2)
 """
 
@@ -49,24 +52,34 @@ class _Matches:
 class DuplicateFinder:
     """For one import. The nth copy of a row is a duplicate if the store holds n copies of it."""
 
-    def __init__(self, session: Session, source: str, overlap: Overlap) -> None:
+    def __init__(
+        self, session: Session, source: str, overlap: Overlap, is_purchase: Callable[[str], bool]
+    ) -> None:
         self._session, self._source, self._overlap = session, source, overlap
         [(self._sequence, self._events)] = session.run("SELECT sequence, events FROM state")
+        self._is_purchase = is_purchase
         self._matches = _Matches()
         self._interleaved = False  # whether new rows lie between those
 
     def new_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
-        compared = frame.filter(pl.col("event_id").is_null())
-        if self._overlap == "new":
-            compared = compared.filter(~_IN_DOUBT)
-        stored = self._stored(compared).filter(pl.col("event_id").is_null())
-        matched = _paired(compared, stored, _CONTENT)
-        if matched.is_empty():
-            return frame
-        self._matches.add(matched)
-        new = frame.join(matched, "row", "anti", maintain_order="left")
-        self._interleaved |= new["row"].is_between(matched["row"].min(), matched["row"].max()).any()
-        return new
+        new = self._without_stored_ids(frame)
+        if not self._events:
+            return new
+        no_id = pl.col("event_id").is_null()
+        compared = no_id & ~_IN_DOUBT if self._overlap == "new" else no_id
+        stored = self._stored(new.filter(compared | self._order_lines(new)))
+        matched = _paired(new.filter(compared), stored.filter(no_id), _CONTENT)
+        if not matched.is_empty():
+            self._matches.add(matched)
+            new = new.join(matched, "row", "anti", maintain_order="left")
+            self._interleaved |= new["row"].is_between(matched["row"].min(), matched["row"].max()).any()
+        live = stored.filter("live", self._order_lines(stored))
+        if live.is_empty():
+            return new
+        # A live event that the file holds as it is cannot stand for another of its rows too.
+        live = live.join(matched, "sequence", "anti").join(frame.select("event_id"), "event_id", "anti")
+        orders = self._order_lines(new)
+        return pl.concat([new.filter(~orders), _without_recorded(new.filter(orders), live)])
 
     def check(self, rows: int, stored: int) -> None:
         """After the last part: refuse to guess whether rows with no time are new."""
@@ -92,17 +105,35 @@ class DuplicateFinder:
         # All of a file from before imports were recorded.
         return not stored and not run("SELECT 1 FROM imports WHERE first <= ?1", int(found.last_sequence))
 
+    def _without_stored_ids(self, frame: pl.DataFrame) -> pl.DataFrame:
+        ids = frame["event_id"]
+        if ids.null_count() == len(ids):
+            return frame
+        known = [
+            pl.Series(recording.known_ids(self._session, some), dtype=pl.String)
+            for some in slices(ids.drop_nulls().sort())
+        ]
+        return frame.filter(
+            ids.is_null() | (ids.is_first_distinct() & ~ids.is_in(pl.concat(known).implode()))
+        )
+
+    def _order_lines(self, frame: pl.DataFrame) -> pl.Expr:
+        """Purchases, and rows that have an order and no type, as most exports of orders do."""
+        purchases = list(filter(self._is_purchase, frame["type"].drop_nulls().unique()))
+        bought = pl.col("type").is_in(purchases).fill_null(pl.col("group").is_not_null())
+        return bought & (pl.col("value") >= 0).fill_null(True)
+
     def _stored(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The stored events of the rows' users, or if those are many, just the ones on the same items."""
-        found = [lines.decode_frame([])]
-        user_ids = frame["user"].unique().to_list() if self._events else []
+        found = [_decoded([])]
+        user_ids = frame["user"].unique().to_list()
         if user_ids:
             owners = [
                 *user_ids,
                 *self._session.column("SELECT owner FROM merges WHERE guest IN ?1", user_ids),
             ]
             for rows in self._session.stream(_OF_USERS, owners, self._sequence):
-                some = lines.decode_frame(text for (text,) in rows)
+                some = _decoded(rows)
                 # A file from before a merge names the guest, and a file from after it names the user.
                 as_guests = some.filter(pl.col("guest").is_not_null()).with_columns(user="guest")
                 found.append(pl.concat([some, as_guests]))
@@ -111,10 +142,55 @@ class DuplicateFinder:
         return pl.concat(found)
 
 
+def _decoded(blocks: list[Row]) -> pl.DataFrame:
+    """The events of some blocks, and whether each was recorded `live`."""
+    return pl.concat(
+        lines.decode_frame(text for text, import_id in blocks if live == (not import_id)).with_columns(
+            live=live
+        )
+        for live in (True, False)
+    )
+
+
+def _without_recorded(rows: pl.DataFrame, live: pl.DataFrame) -> pl.DataFrame:
+    """Order lines, less one for each live purchase of that item by that user in the same order.
+
+    Where the orders' ids differ or are missing, the time decides, or the day if a row has only that.
+    """
+    has_order, typed = pl.col("group").is_not_null(), pl.col("type").is_not_null()
+
+    def remove(pairs: pl.DataFrame) -> bool:
+        nonlocal rows, live
+        rows, live = rows.join(pairs, "row", "anti"), live.join(pairs, "sequence", "anti")
+        return not pairs.is_empty()
+
+    remove(_paired(rows.filter(has_order), live.filter(has_order), ["user", "item", "group"]))
+    live = live.filter(typed).drop_nulls("time")
+    while remove(
+        rows.filter(typed)
+        .drop_nulls("time")
+        .sort("time", "row")
+        .join_asof(
+            live.sort("time"),
+            on="time",
+            by=["user", "item"],
+            strategy="nearest",
+            tolerance=_ORDER_SECONDS,
+            check_sortedness=False,
+        )
+        .drop_nulls("sequence")
+        .unique("sequence", keep="first")
+    ):
+        pass
+    dated = rows.filter(typed, pl.col("time") % 86_400 == 0).sort("row")
+    remove(_paired(dated.with_columns(_DAY), live.with_columns(_DAY), ["user", "item", "day"]))
+    return rows
+
+
 def _paired(rows: pl.DataFrame, stored: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """The rows that have a stored event of their own with the same keys, and its `sequence`."""
     if rows.is_empty() or stored.is_empty():
-        return rows.clear().with_columns(sequence=0)
+        return rows.clear().with_columns(sequence=pl.lit(0, pl.Int64))
     filled = {*without_empty_columns(rows).columns, *without_empty_columns(stored).columns}
     keys = [key for key in keys if key in filled]
     stored = _with_occurrence(stored.select(*keys, "sequence").sort("sequence"), keys)

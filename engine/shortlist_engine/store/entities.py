@@ -1,19 +1,17 @@
 """Items and users with their attributes, and the links between them."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from shortlist_engine.data import validation
 from shortlist_engine.data.records import Attributes, Kind, Link, Side
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.store import blocks, tombstones
-from shortlist_engine.store.database import BATCH_ROWS, Session
+from shortlist_engine.store.database import BATCH_ROWS, Session, batches
 from shortlist_engine.store.kinds import KindsWriter
 
 Rows = Iterable[tuple[str, Attributes]]
-_T = TypeVar("_T")
 
 # An item's `listing`: only events have named it, it was written, or a complete feed left it out and hid it.
 # One that is NAMED and deleted has lost its events, and is as if it had never been.
@@ -48,7 +46,7 @@ def write(
 ) -> set[str]:
     """Replace or patch rows, and return their ids. `feed` says that they are the whole catalogue."""
     kinds, written, first_row = KindsWriter(session, side, given), set[str](), 1
-    for batch in _batches(rows):
+    for batch in batches(rows, BATCH_ROWS):
         ids = [id_ for id_, _ in batch]
         validation.check_ids(side, ids, first_row=first_row)
         old = _stored(session, side, ids)
@@ -86,7 +84,7 @@ def hide_others(session: Session, listed: set[str], force: bool) -> int:
             "stored. If they really are gone, add --force"
         )
     kinds = KindsWriter(session, "item", {})
-    for ids in _batches(missing):
+    for ids in batches(missing):
         [hidden] = kinds.fit([{"hidden": True}], 1)
         old = _stored(session, "item", ids)
         new = {
@@ -170,12 +168,6 @@ def _note_links(session: Session, side: Side, sources: Sequence[str], added: int
         sequence = session.advance()
         if side == "user":
             tombstones.mark(session, sources, "links", sequence)
-
-
-def _batches(rows: Iterable[_T]) -> Iterator[list[_T]]:
-    remaining = iter(rows)
-    while batch := list(islice(remaining, BATCH_ROWS)):
-        yield batch
 
 
 def _stored(session: Session, side: Side, ids: list[str]) -> dict[str, _Stored]:

@@ -1,15 +1,15 @@
 """Stores an import's events in one transaction, a part at a time."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
 from shortlist_engine.data.records import Overlap, Written
-from shortlist_engine.store import blocks, entities, lines, recording, tombstones
+from shortlist_engine.store import blocks, entities, lines, tombstones
 from shortlist_engine.store.database import Session
 from shortlist_engine.store.duplicates import DuplicateFinder
-from shortlist_engine.store.spool import Spool, without_empty_columns
+from shortlist_engine.store.spool import Spool, slices, without_empty_columns
 
 _BLOCK_EVENTS = 4_096
 _SLICE_ROWS = 8 * _BLOCK_EVENTS  # so few that each slice reuses the memory of the one before
@@ -17,17 +17,25 @@ _SLICE_ROWS = 8 * _BLOCK_EVENTS  # so few that each slice reuses the memory of t
 _LATEST_EVENTS = 250_000
 
 
-def import_events(session: Session, spool: Spool, source: str, overlap: Overlap) -> Written:
-    """Store the rows that are neither erased nor stored already. Row n gets the nth new sequence number."""
+def import_events(
+    session: Session,
+    spool: Spool,
+    source: str,
+    overlap: Overlap,
+    kept_from: float | None,
+    is_purchase: Callable[[str], bool],
+) -> Written:
+    """Store the rows that are not expired, erased or stored already. Row n gets the nth new number."""
     first = number = session.value("SELECT sequence FROM state") + 1
     import_id = session.value("SELECT coalesce(max(id), 0) + 1 FROM imports")
-    finder = DuplicateFinder(session, source, overlap)
+    finder = DuplicateFinder(session, source, overlap, is_purchase)
     items = pl.Series("item", dtype=pl.String)
-    stored = forgotten = last_row = 0
+    stored = forgotten = expired = last_row = 0
     for part in spool.parts():
-        allowed = _without_erased(session, part)
-        forgotten += part.height - allowed.height
-        new = finder.new_rows(_without_stored_ids(session, allowed))
+        recent = part if kept_from is None else part.filter((pl.col("time") >= kept_from).fill_null(True))
+        allowed = _without_erased(session, recent)
+        expired, forgotten = expired + part.height - recent.height, forgotten + recent.height - allowed.height
+        new = finder.new_rows(allowed)
         if new.is_empty():
             continue
         stored, last_row = stored + new.height, max(last_row, new.select(pl.max("row")).item())
@@ -37,26 +45,22 @@ def import_events(session: Session, spool: Spool, source: str, overlap: Overlap)
             made = made.with_columns(sequence=numbers, segment=numbers // blocks.SEGMENT)
             blocks.insert(session, made.select(blocks.Block._fields).rows())
             number += made.height
-        for user_ids in _slices(new["user"].unique().sort()):
+        for user_ids in slices(new["user"].unique().sort()):
             blocks.enrol(session, user_ids)
-        for event_ids in _slices(new["event_id"].drop_nulls().sort()) if "event_id" in new else []:
+        for event_ids in slices(new["event_id"].drop_nulls().sort()) if "event_id" in new else []:
             session.insert("event_ids", zip(event_ids))
         items = pl.concat([items, new["item"].unique()]).unique()
     finder.check(spool.rows, stored)
-    duplicates = spool.rows - stored - forgotten
+    duplicates = spool.rows - stored - forgotten - expired
     if not stored:
-        return Written(0, duplicates, forgotten)
+        return Written(0, duplicates, forgotten, None, expired)
     session.advance(last_row + 1, events=stored)
-    for item_ids in _slices(items.sort()):
+    for item_ids in slices(items.sort()):
         entities.name_items(session, item_ids, first)
     session.insert(
         "imports", [(import_id, source, time.time(), stored, duplicates, 0, first, first + last_row)]
     )
-    return Written(stored, duplicates, forgotten, import_id)
-
-
-def _slices(column: pl.Series) -> Iterator[list[str]]:
-    return (column.slice(start, _SLICE_ROWS).to_list() for start in range(0, len(column), _SLICE_ROWS))
+    return Written(stored, duplicates, forgotten, import_id, expired)
 
 
 def _without_erased(session: Session, frame: pl.DataFrame) -> pl.DataFrame:
@@ -64,24 +68,13 @@ def _without_erased(session: Session, frame: pl.DataFrame) -> pl.DataFrame:
         return frame
     cutoffs = {
         user_id: tombstone.cutoff
-        for user_ids in _slices(frame["user"].unique())
+        for user_ids in slices(frame["user"].unique())
         for user_id, tombstone in tombstones.find(session, user_ids).items()
     }
     if not cutoffs:
         return frame
     cutoff = pl.col("user").replace_strict(cutoffs, default=None, return_dtype=pl.Float64)
     return frame.filter(cutoff.is_null() | (pl.col("time") > cutoff))
-
-
-def _without_stored_ids(session: Session, frame: pl.DataFrame) -> pl.DataFrame:
-    ids = frame["event_id"]
-    if ids.null_count() == len(ids):
-        return frame
-    known = [
-        pl.Series(recording.known_ids(session, some), dtype=pl.String)
-        for some in _slices(ids.drop_nulls().sort())
-    ]
-    return frame.filter(ids.is_null() | (ids.is_first_distinct() & ~ids.is_in(pl.concat(known).implode())))
 
 
 def _blocks(frame: pl.DataFrame, import_id: int, latest_share: float) -> Iterator[pl.DataFrame]:

@@ -124,7 +124,9 @@ def _convert_blocks(session: Session) -> None:
         for number, text in rows:
             own = [[*fields, "", guest] for *fields, guest in lines.decode([text])]
             # Where a merged block came from was not kept, so it is taken to be among the oldest.
-            converted.append(blocks.make(number, own, origin=int(any(line[-1] for line in own))))
+            origin = int(any(line[lines.GUEST] for line in own))
+            # Nor was how events arrived, but the SDK gives each live one an id.
+            converted.append(blocks.make(number, own, origin, 0 if own[0][lines.EVENT_ID] else -1))
         blocks.insert(session, converted)
     session.run("DROP TABLE old_blocks")
 

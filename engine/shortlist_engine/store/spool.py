@@ -10,6 +10,7 @@ from typing import IO
 import polars as pl
 
 from shortlist_engine.data import validation
+from shortlist_engine.store.database import BATCH_ROWS
 from shortlist_engine.store.frames import EVENT_SCHEMA
 
 PART_ROWS = 1_000_000
@@ -88,3 +89,8 @@ class Spool:
 def without_empty_columns(frame: pl.DataFrame) -> pl.DataFrame:
     """Most files leave most fields out, and those should cost nothing."""
     return frame.select(column.name for column in frame if column.null_count() < frame.height)
+
+
+def slices(column: pl.Series) -> Iterator[list[str]]:
+    """As lists that are short enough for one statement."""
+    return (column.slice(start, BATCH_ROWS).to_list() for start in range(0, len(column), BATCH_ROWS))

@@ -12,14 +12,14 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
 
 from shortlist_engine.errors import NotReady, OutOfSpace, ShortlistError, Unavailable
 from shortlist_engine.store import unused_space
-from shortlist_engine.store.database import Cell, Database, Parameter, Row, Session, bound, fetched
+from shortlist_engine.store.database import Cell, Database, Parameter, Row, Session, batches, bound, fetched
 
 _ROWS_A_STATEMENT = 50
 _OLDEST = (3, 37)  # for STRICT tables
@@ -68,8 +68,7 @@ class SqliteSession(Session):
         return fetched(self._execute(sql, parameters).fetchmany)
 
     def insert(self, table: str, rows: Iterable[Row], on_conflict: str = "") -> None:
-        remaining = iter(rows)
-        while chunk := list(islice(remaining, _ROWS_A_STATEMENT)):
+        for chunk in batches(rows, _ROWS_A_STATEMENT):
             row = f"({','.join('?' * len(chunk[0]))})"
             # Two statements serve for every length, which keeps the statement cache small.
             if len(chunk) == _ROWS_A_STATEMENT:

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from shortlist_engine.data import validation
+from shortlist_engine.data.event_types import Action, event_type
 from shortlist_engine.data.records import (
     Attributes,
     CatalogueChanges,
     Event,
     EventBatch,
+    EventSelection,
     Import,
     Kind,
     Link,
@@ -21,10 +23,12 @@ from shortlist_engine.data.records import (
     Side,
     Tables,
     UserChanges,
+    UserData,
     Written,
 )
 from shortlist_engine.errors import InvalidInput, NotReady
 from shortlist_engine.store import (
+    deleting,
     entities,
     feed,
     lineage,
@@ -45,20 +49,23 @@ from shortlist_engine.store.tombstones import Removals
 if TYPE_CHECKING:
     import polars as pl
 
+    from shortlist_engine.config import Config
+
 FILE = "store.db"  # in the data directory
+_DAY = 86_400
 
 
-def open_store(directory: Path, url: str | None = None) -> Store:
+def open_store(directory: Path, url: str | None = None, config: Config | None = None) -> Store:
     """The store in `directory`, or in the PostgreSQL database at `url`. It is created if absent."""
     if not url:
-        return Store(SqliteDatabase(Path(directory, FILE)), Path(directory))
+        return Store(SqliteDatabase(Path(directory, FILE)), Path(directory), config)
     try:
         from shortlist_engine.store.postgres import PostgresDatabase
     except ImportError as error:
         raise NotReady(
             "a store on PostgreSQL needs psycopg; install Shortlist with the extra `postgres`"
         ) from error
-    return Store(PostgresDatabase(url), Path(directory))
+    return Store(PostgresDatabase(url), Path(directory), config)
 
 
 class Store:
@@ -67,10 +74,11 @@ class Store:
     Every write is all or nothing, is on disk when it returns, and raises the sequence number.
     """
 
-    def __init__(self, database: Database, directory: Path) -> None:
+    def __init__(self, database: Database, directory: Path, config: Config | None = None) -> None:
         schema.prepare(database)
         database.check_copy = lineage.check_copy
-        self._database, self._directory = database, directory
+        self._database, self._directory, self._config = database, directory, config
+        self._expired_before: float | None = None
         self._recorder = Recorder(database)
         self._user_changes = user_changes.UserChangeReader(database)
         self._item_changes = ItemChanges(0)
@@ -107,7 +115,9 @@ class Store:
                 with disk_failures(self._directory):
                     spool.add(frame)
             with self._database.writing() as session:
-                return importing.import_events(session, spool, source, overlap)
+                return importing.import_events(
+                    session, spool, source, overlap, self._kept_from(), self._is_purchase
+                )
 
     def imports(self) -> list[Import]:
         """The imports that stored events, oldest first."""
@@ -205,7 +215,36 @@ class Store:
         with self._database.writing() as session:
             return entities.remove_links(session, side, links)
 
-    # Merging and erasure
+    # Care of the data
+
+    def user_data(self, user_id: str) -> UserData:
+        validation.check_id("user", user_id)
+        with self._database.reading() as session:
+            return users.data(session, user_id)
+
+    def delete_events(self, selection: EventSelection, dry_run: bool = False) -> int:
+        """Delete chosen events, and return how many. An import can bring them back."""
+        validation.check_selection(selection)
+        return deleting.delete_events(self._database, selection, dry_run)
+
+    def undo_import(self, import_id: int) -> int:
+        """Delete what is left of the events that an import stored, and return how many."""
+        return deleting.undo_import(self._database, import_id)
+
+    def expire(self) -> int:
+        """Delete the events that are older than the config keeps, and return how many.
+
+        Only the first call of a day does any work.
+        """
+        before = self._kept_from()
+        if before is None or before == self._expired_before:
+            return 0
+        with self.exclusive("expiry") as alone:
+            expired = deleting.expire(self._database, before) if alone else 0
+        self._expired_before = before
+        if expired:
+            self.scrub()
+        return expired
 
     def merge(self, guest: str, user: str) -> int:
         """Give all that is known of a guest to a user, and return how many events moved."""
@@ -225,7 +264,7 @@ class Store:
         return erased
 
     def scrub(self) -> None:
-        """Clear erased users' bytes from the files, if an erasure was cut short before it could."""
+        """Clear deleted events and erased users from the unused parts of the files, if that is due."""
         [(erasure, scrubbed)] = self._database.query("SELECT erasure, scrubbed FROM state")
         if scrubbed < erasure:
             self._database.scrub()
@@ -343,6 +382,15 @@ class Store:
     def exclusive(self, name: str) -> AbstractContextManager[bool]:
         """Try, without waiting, for a lock shared by all who use this store. Yields whether it is held."""
         return self._database.exclusive(name)
+
+    def _kept_from(self) -> float | None:
+        """The start of the oldest day, in UTC, whose events are kept."""
+        days = self._config and self._config.storage.keep_days
+        return float((time.time() // _DAY - days) * _DAY) if days else None
+
+    def _is_purchase(self, type_name: str) -> bool:
+        own = (self._config.events.weights, self._config.events.types) if self._config else ({}, {})
+        return event_type(type_name, *own).action is Action.PURCHASE
 
 
 def _checked_ids(side: Side, ids: Iterable[str]) -> list[str]:

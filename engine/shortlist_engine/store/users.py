@@ -1,7 +1,7 @@
 """Users as wholes: who they are, and the writes that move or remove all that is known of one."""
 
-from shortlist_engine.data.records import Attributes, Event, Link
-from shortlist_engine.store import blocks, entities, lines, tombstones
+from shortlist_engine.data.records import Attributes, Event, Link, UserData, shown
+from shortlist_engine.store import blocks, entities, kinds, lines, tombstones
 from shortlist_engine.store.database import Session
 
 
@@ -19,6 +19,20 @@ def ids_in_merges(session: Session) -> list[str]:
 
 def guests(session: Session, user_id: str) -> list[str]:
     return session.column("SELECT guest FROM merges WHERE owner = ?1 ORDER BY guest", user_id)
+
+
+def data(session: Session, user_id: str) -> UserData:
+    own = blocks.of_user(session, user_id)
+    kind_of, stored = kinds.known(session, "user"), entities.get(session, "user", [user_id]).get(user_id, {})
+    links = "SELECT source, target, weight FROM links WHERE side = 'user' AND"
+    return UserData(
+        [lines.event(line) for line in lines.in_order(block.lines for block in own)],
+        {name: shown(kind_of.get(name), value) for name, value in stored.items()},
+        sorted(map(Link._make, session.run(f"{links} source = ?1 UNION {links} target = ?1", user_id))),
+        guests(session, user_id),
+        session.column("SELECT owner FROM merges WHERE guest = ?1 ORDER BY owner", user_id),
+        bool(tombstones.find(session, [user_id])),
+    )
 
 
 def merge(session: Session, guest: str, user_id: str) -> int:

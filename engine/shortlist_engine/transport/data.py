@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from itertools import accumulate
+from typing import TypeVar
 
 from shortlist.v1 import data_pb2 as pb
 from shortlist.values import fill, to_dict
 from shortlist_engine import limits
-from shortlist_engine.data.records import shown
+from shortlist_engine.data.records import Attributes, shown
 from shortlist_engine.errors import InvalidInput, ShortlistError
-from shortlist_engine.store import Event, Link, Side, Store, Written
+from shortlist_engine.store import Event, EventSelection, Link, Side, Store, UserData, Written
 from shortlist_engine.workspace import Workspace
 
 _SIDES: dict[int, Side] = {pb.SIDE_ITEM: "item", pb.SIDE_USER: "user"}
+_PAGE_BYTES = 2_000_000  # within the 4 MiB that gRPC clients take by default
+_Row = TypeVar("_Row")
 
 
 class Data:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.observer: Callable[[Sequence[Event], Written], None] | None = None
+        self.after_erasure: Callable[[], None] | None = None
 
     @property
     def _store(self) -> Store:
@@ -86,7 +90,36 @@ class Data:
 
     def forget_user(self, request: pb.ForgetUserRequest) -> pb.ForgetUserResponse:
         self._store.forget(request.user)
+        if self.after_erasure:
+            self.after_erasure()
         return pb.ForgetUserResponse()
+
+    def get_user_data(self, request: pb.GetUserDataRequest) -> pb.GetUserDataResponse:
+        token = request.page_token or "0"
+        if not (token.isascii() and token.isdigit() and len(token) < 19):
+            raise InvalidInput("page_token is not one that GetUserData gave")
+        held, start = self._store.user_data(request.user), int(token)
+        events = held.events[start : start + limits.BATCH_ROWS]
+        sizes = accumulate(len(str(event).encode()) for event in events)
+        events = events[: sum(size < _PAGE_BYTES for size in sizes)]
+        response = user_data_message(held._replace(events=events))
+        if start:
+            response = pb.GetUserDataResponse(events=response.events)
+        if start + len(events) < len(held.events):
+            response.next_page_token = str(start + len(events))
+        return response
+
+    def delete_events(self, request: pb.DeleteEventsRequest) -> pb.DeleteEventsResponse:
+        given = {field.name: value for field, value in request.ListFields() if field.name != "dry_run"}
+        return pb.DeleteEventsResponse(
+            deleted=self._store.delete_events(EventSelection(**given), request.dry_run)
+        )
+
+    def list_imports(self, request: pb.ListImportsRequest) -> pb.ListImportsResponse:
+        return pb.ListImportsResponse(imports=[pb.Import(**each._asdict()) for each in self._store.imports()])
+
+    def undo_import(self, request: pb.UndoImportRequest) -> pb.UndoImportResponse:
+        return pb.UndoImportResponse(deleted=self._store.undo_import(request.id))
 
     def _record(self, messages: Sequence[pb.Event]) -> int:
         events = [
@@ -119,12 +152,24 @@ class Data:
         return rows
 
 
-def _batch(rows: Sequence[Any]) -> Sequence[Any]:
+def user_data_message(held: UserData) -> pb.GetUserDataResponse:
+    message = pb.GetUserDataResponse(
+        events=[pb.Event(**event._asdict()) for event in held.events],
+        links=[pb.Link(**link._asdict()) for link in held.links],
+        guests=held.guests,
+        merged_into=held.merged_into,
+        forgotten=held.forgotten,
+    )
+    fill(message.attributes, held.attributes, "user")
+    return message
+
+
+def _batch(rows: Sequence[_Row]) -> Sequence[_Row]:
     limits.check("the number of rows", len(rows), limits.BATCH_ROWS)
     return rows[:]  # a list is quicker to walk than protobuf's container
 
 
-def _rows(messages: Sequence[pb.Row]) -> list[tuple[str, dict[str, Any]]]:
+def _rows(messages: Sequence[pb.Row]) -> list[tuple[str, Attributes]]:
     return [(row.id, to_dict(row.attributes)) for row in _batch(messages)]
 
 
