@@ -19,7 +19,10 @@ def items(run, user):
 
 
 def test_chosen_events_are_counted_and_then_deleted(run):
-    assert run("delete-events", "--all-users", "--until", "2024-01-15", "--dry-run") == (0, "Dry run: would delete 1 event.\n")
+    assert run("delete-events", "--all-users", "--until", "2024-01-15", "--dry-run") == (
+        0,
+        "Dry run: would delete 1 event.\n",
+    )
     assert items(run, "u") == ["a", "b"]
     assert run("delete-events", "--user", "u", "--item", "a")[1].startswith("Deleted 1 event.")
     assert (items(run, "u"), items(run, "v")) == (["b"], ["a"])

@@ -42,7 +42,9 @@ def test_any_write_is_stored_and_served_or_refused_as_invalid(client):
 
 
 def test_a_long_history_is_read_whole_and_can_be_written_as_json(client):
-    events = [{"user": "new", "item": "pan1", "time": n, "price": 4.5, "group": "語" * 500} for n in range(3_000)]
+    events = [
+        {"user": "new", "item": "pan1", "time": n, "price": 4.5, "group": "語" * 500} for n in range(3_000)
+    ]
     client.record(events[:1])
     client.record_stream(events[1:])
     client.upsert_users([{"user": "new", "city": "Oslo"}])
@@ -65,7 +67,9 @@ def test_deleted_events_leave_the_next_answer(client):
 
 def test_an_import_is_undone_under_a_running_server(client, engine):
     before = client.rank("0", k=30).ids
-    engine.workspace.store.import_events(pl.DataFrame({"user": ["0", "1"], "item": ["pan3", "junk"]}), "x.csv")
+    engine.workspace.store.import_events(
+        pl.DataFrame({"user": ["0", "1"], "item": ["pan3", "junk"]}), "x.csv"
+    )
     assert client.rank("0", k=30).ids != before
     newest = client.imports()[-1]
     assert (newest.source, newest.stored, client.undo_import(newest.id)) == ("x.csv", 2, 2)

@@ -92,9 +92,7 @@ def undo_import(
         later = [each for each in workspace.store.imports() if each.id > number and not each.undone]
     say(f"Deleted {counted(count, 'events')}. {_TRAIN * bool(count)}".strip())
     if count and (overlapping := [each.source or str(each.id) for each in later if each.duplicates]):
-        say(
-            f"Later imports may have skipped some of them as repeats. Import again: {', '.join(overlapping)}"
-        )
+        say(f"Later imports may have skipped some of them as repeats. Import again: {', '.join(overlapping)}")
 
 
 def _seconds(flag: str, text: str | None) -> float | None:
@@ -103,6 +101,4 @@ def _seconds(flag: str, text: str | None) -> float | None:
     try:
         return as_seconds(text)
     except ValueError:
-        raise InvalidInput(
-            f"{flag} takes a time such as 2024-01-31T09:30:00Z, not {quoted(text)}"
-        ) from None
+        raise InvalidInput(f"{flag} takes a time such as 2024-01-31T09:30:00Z, not {quoted(text)}") from None
