@@ -10,6 +10,7 @@ import typer
 
 from shortlist_engine.cli import (
     asking,
+    care,
     console,
     demo,
     evaluating,
@@ -44,6 +45,11 @@ app.command()(evaluating.tune)
 app.command()(serving.serve)
 app.command()(console.console)
 app.add_typer(snapshots.app, name="snapshots")
+app.command()(care.user_data)
+app.command()(care.forget)
+app.command()(care.delete_events)
+app.command()(care.imports)
+app.command()(care.undo_import)
 app.command()(moving.backup)
 app.command()(moving.restore)
 app.command()(moving.move_store)
