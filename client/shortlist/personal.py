@@ -17,6 +17,8 @@ def user_data(pages: Sequence[pb.GetUserDataResponse]) -> dict[str, object]:
         "guests": list(first.guests),
         "merged_into": list(first.merged_into),
         "forgotten": first.forgotten,
+        "slates": [to_dict(slate) for page in pages for slate in page.slates],
+        "experiments": [to_dict(each) for each in first.experiments],
     }
 
 

@@ -122,6 +122,8 @@ def test_all_that_is_held_on_a_user_can_be_read(store):
         "guests": ["guest"],
         "merged_into": [],
         "forgotten": True,
+        "slates": [],
+        "experiments": [],
     }
     assert store.user_data("guest").merged_into == ["u"]
 

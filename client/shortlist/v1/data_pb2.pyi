@@ -821,7 +821,7 @@ Global___GetUserDataRequest: _TypeAlias = GetUserDataRequest  # noqa: Y015
 
 @_typing.final
 class GetUserDataResponse(_message.Message):
-    """One page. Only the first has more than events."""
+    """One page. Only the first has more than events and slates."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -832,6 +832,8 @@ class GetUserDataResponse(_message.Message):
     GUESTS_FIELD_NUMBER: _builtins.int
     MERGED_INTO_FIELD_NUMBER: _builtins.int
     FORGOTTEN_FIELD_NUMBER: _builtins.int
+    SLATES_FIELD_NUMBER: _builtins.int
+    EXPERIMENTS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
     forgotten: _builtins.bool
@@ -856,6 +858,14 @@ class GetUserDataResponse(_message.Message):
     def merged_into(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The users who took this one over as a guest."""
 
+    @_builtins.property
+    def slates(self) -> _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]:
+        """The slates that the user was served, from the log. They follow the last of the events."""
+
+    @_builtins.property
+    def experiments(self) -> _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]:
+        """The experiments that the user takes part in, with their variant and what was counted for them."""
+
     def __init__(
         self,
         *,
@@ -866,10 +876,12 @@ class GetUserDataResponse(_message.Message):
         guests: _abc.Iterable[_builtins.str] | None = ...,
         merged_into: _abc.Iterable[_builtins.str] | None = ...,
         forgotten: _builtins.bool = ...,
+        slates: _abc.Iterable[_struct_pb2.Struct] | None = ...,
+        experiments: _abc.Iterable[_struct_pb2.Struct] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "events", b"events", "forgotten", b"forgotten", "guests", b"guests", "links", b"links", "merged_into", b"merged_into", "next_page_token", b"next_page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "events", b"events", "experiments", b"experiments", "forgotten", b"forgotten", "guests", b"guests", "links", b"links", "merged_into", b"merged_into", "next_page_token", b"next_page_token", "slates", b"slates"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

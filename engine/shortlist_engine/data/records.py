@@ -165,3 +165,5 @@ class UserData(NamedTuple):
     guests: list[str]  # who were merged into them
     merged_into: list[str]
     forgotten: bool
+    slates: list[dict[str, object]]  # that they were served
+    experiments: list[dict[str, object]]  # that they take part in

@@ -71,6 +71,31 @@ MIGRATIONS = [
     ) {appended};
     CREATE TABLE watermarks (source {text} PRIMARY KEY, value {text}) {keyed};
 
+    CREATE TABLE slates (
+        id {text} PRIMARY KEY, period {integer}, owner {text}, pipeline {text}, placement {text},
+        variant {text}, snapshot {text}, items {text}, clicked {integer}
+    ) {keyed};
+    CREATE INDEX slates_by_owner ON slates (period, owner);
+    CREATE TABLE slate_periods (period {integer} PRIMARY KEY) {appended};
+    CREATE TABLE attributed (sequence {integer}) {appended};
+    CREATE TABLE participants (
+        owner {text}, experiment {text}, variant {text}, since {real},
+        conversion {real}, clicks {real}, revenue {real}, PRIMARY KEY (owner, experiment)
+    ) {keyed};
+    CREATE TABLE purchases (
+        sequence {integer} PRIMARY KEY, owner {text}, item {text}, moment {real}, quantity {real},
+        revenue {real}, day {integer}, pipeline {text}, placement {text}, measure {text}
+    ) {appended};
+    CREATE INDEX purchases_by_owner ON purchases (owner);
+    CREATE TABLE daily_totals (
+        day {integer}, pipeline {text}, placement {text}, measure {text}, amount {real},
+        PRIMARY KEY (day, pipeline, placement, measure)
+    ) {keyed};
+    CREATE TABLE variant_totals (
+        experiment {text}, variant {text}, measure {text}, amount {real},
+        PRIMARY KEY (experiment, variant, measure)
+    ) {keyed};
+
     UPDATE items SET listing = 1 WHERE length(attributes) > 2 OR deleted = 1;
     INSERT INTO user_ids SELECT owner FROM old_blocks UNION SELECT id FROM users;
     UPDATE state SET
@@ -84,6 +109,7 @@ VERSION = len(MIGRATIONS)
 TABLES = [
     *("state", "restores", "imports", "watermarks", "marks", "tombstones"),
     *("segments", "blocks", "event_ids", "items", "users", "user_ids", "kinds", "links", "merges"),
+    *("slates", "slate_periods", "attributed", "participants", "purchases", "daily_totals", "variant_totals"),
 ]
 
 

@@ -43,6 +43,7 @@ from shortlist_engine.store.entities import Rows
 from shortlist_engine.store.item_changes import ItemChanges
 from shortlist_engine.store.kinds import known as known_kinds
 from shortlist_engine.store.recording import Recorder
+from shortlist_engine.store.slate_store import SlateStore
 from shortlist_engine.store.sqlite import SqliteDatabase, disk_failures
 from shortlist_engine.store.tombstones import Removals
 
@@ -79,6 +80,7 @@ class Store:
         database.check_copy = lineage.check_copy
         self._database, self._directory, self._config = database, directory, config
         self._expired_before: float | None = None
+        self.slates = SlateStore(database)
         self._recorder = Recorder(database)
         self._user_changes = user_changes.UserChangeReader(database)
         self._item_changes = ItemChanges(0)

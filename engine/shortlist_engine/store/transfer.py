@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from shortlist_engine.errors import InvalidInput, NotFound
-from shortlist_engine.store import schema, tombstones, users
+from shortlist_engine.store import schema, slates, tombstones, users
 from shortlist_engine.store.database import Database, Session
 from shortlist_engine.store.sqlite import SqliteDatabase, disk_failures
 
@@ -44,7 +44,9 @@ def restore(path: Path, target: Database, after: int) -> None:
     with _opened(path) as source, source.reading() as reader, target.writing() as writer:
         [(present, erasure, salts)] = writer.run("SELECT sequence, erasure, salts FROM state")
         # A tombstone that the backup holds too has done its work there, and the events beside it are new.
-        names = [*users.ids(reader), *users.ids_in_merges(reader)] if erasure else []
+        names = (
+            [*users.ids(reader), *users.ids_in_merges(reader), *slates.user_ids(reader)] if erasure else []
+        )
         done = tombstones.find(reader, names)
         due = {
             name: tombstone.erased

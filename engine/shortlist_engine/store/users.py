@@ -1,7 +1,7 @@
 """Users as wholes: who they are, and the writes that move or remove all that is known of one."""
 
 from shortlist_engine.data.records import Attributes, Event, Link, UserData, shown
-from shortlist_engine.store import blocks, entities, kinds, lines, tombstones
+from shortlist_engine.store import blocks, entities, kinds, lines, slates, tombstones
 from shortlist_engine.store.database import Session
 
 
@@ -32,12 +32,14 @@ def data(session: Session, user_id: str) -> UserData:
         guests(session, user_id),
         session.column("SELECT owner FROM merges WHERE guest = ?1 ORDER BY owner", user_id),
         bool(tombstones.find(session, [user_id])),
+        **slates.of_user(session, user_id),
     )
 
 
 def merge(session: Session, guest: str, user_id: str) -> int:
     """Give a guest's events, attributes and links to a user, whose own attributes and links prevail."""
     moved = blocks.move(session, guest, user_id)
+    slates.move(session, guest, user_id)
     existed, attributes, links = _remove(session, guest)
     if not existed:
         return 0
@@ -93,6 +95,7 @@ def _take_events(session: Session, user_id: str) -> list[Event]:
 
 def _remove(session: Session, user_id: str) -> tuple[bool, Attributes, list[Link]]:
     """Delete a user whose events are gone. Returns whether they existed, their attributes and their links."""
+    slates.erase(session, user_id)
     enrolled = session.column("DELETE FROM user_ids WHERE id = ?1 RETURNING id", user_id)
     session.count("users", -len(enrolled))
     attributes, links = entities.take_user(session, user_id), entities.take_links(session, user_id)

@@ -99,14 +99,15 @@ class Data:
         if not (token.isascii() and token.isdigit() and len(token) < 19):
             raise InvalidInput("page_token is not one that GetUserData gave")
         held, start = self._store.user_data(request.user), int(token)
-        events = held.events[start : start + limits.BATCH_ROWS]
-        sizes = accumulate(len(str(event).encode()) for event in events)
-        events = events[: sum(size < _PAGE_BYTES for size in sizes)]
-        response = user_data_message(held._replace(events=events))
+        rows = [*held.events, *held.slates]
+        sizes = accumulate(len(str(row).encode()) for row in rows[start : start + limits.BATCH_ROWS])
+        end = start + max(1, sum(size < _PAGE_BYTES for size in sizes))
+        slates = held.slates[max(0, start - len(held.events)) : max(0, end - len(held.events))]
+        response = user_data_message(held._replace(events=held.events[start:end], slates=slates))
         if start:
-            response = pb.GetUserDataResponse(events=response.events)
-        if start + len(events) < len(held.events):
-            response.next_page_token = str(start + len(events))
+            response = pb.GetUserDataResponse(events=response.events, slates=response.slates)
+        if end < len(rows):
+            response.next_page_token = str(end)
         return response
 
     def delete_events(self, request: pb.DeleteEventsRequest) -> pb.DeleteEventsResponse:
@@ -161,6 +162,9 @@ def user_data_message(held: UserData) -> pb.GetUserDataResponse:
         forgotten=held.forgotten,
     )
     fill(message.attributes, held.attributes, "user")
+    for structs, rows in ((message.slates, held.slates), (message.experiments, held.experiments)):
+        for row in rows:
+            fill(structs.add(), row, "user")
     return message
 
 
