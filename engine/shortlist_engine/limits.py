@@ -18,7 +18,6 @@ FILTER_DEPTH = 16
 PAGED_ITEMS = 10_000
 PAGE_ROWS = 50  # slates in one page
 SEARCH_LENGTH = 500  # characters
-FILE_BYTES = 2_000_000_000  # of text in one import
 ROW_BYTES = 4_194_304  # of one line or entry of a file
 UNPACKED_RATIO = 250  # of a compressed file, once it has given 32 MB
 
