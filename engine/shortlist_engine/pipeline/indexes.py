@@ -1,0 +1,59 @@
+"""What is worked out from a snapshot when a request first needs it, and then follows the catalogue."""
+
+import threading
+from typing import Protocol
+
+from shortlist_engine.data.catalogue import Catalogue
+from shortlist_engine.data.query import History
+from shortlist_engine.data.takers import Takers
+from shortlist_engine.data.titles import title_attributes
+from shortlist_engine.data.variants import VARIANT_OF, Variants
+from shortlist_engine.index.text import TextIndex
+from shortlist_engine.kernels.arrays import Rows
+
+
+class _Histories(Protocol):
+    @property
+    def histories(self) -> History: ...
+    @property
+    def starts(self) -> Rows: ...
+    @property
+    def catalogue(self) -> Catalogue: ...
+
+
+class Indexes:
+    """One is shared by a snapshot's model and all its updated copies."""
+
+    def __init__(self) -> None:
+        self._text: tuple[Catalogue, TextIndex] | None = None
+        self._variants: Variants | None = None
+        self._takers: Takers | None = None
+        self._indexing = threading.Lock()
+
+    @property
+    def searched(self) -> bool:
+        return self._text is not None
+
+    def text(self, catalogue: Catalogue) -> TextIndex:
+        """It may know of newer items too, if another request has already seen them."""
+        with self._indexing:
+            known, index = self._text or (None, None)
+            if index and known and (known is catalogue or len(known) > len(catalogue)):
+                return index
+            attributes = catalogue.attributes
+            title = next(iter(title_attributes(attributes)), None)
+            index = index.updated(attributes, title) if index else TextIndex(attributes, title)
+            self._text = catalogue, index
+            return index
+
+    def takers(self, trained: _Histories) -> Takers:
+        self._takers = self._takers or Takers(trained.histories, trained.starts, len(trained.catalogue))
+        return self._takers
+
+    def variants(self, catalogue: Catalogue) -> Variants | None:
+        column, known = catalogue.attributes.get(VARIANT_OF), self._variants
+        if column is None or column.kind not in ("text", "list", "number"):
+            return None
+        if not (known and known.column is column and known.ids is catalogue.ids):
+            known = self._variants = Variants(catalogue.ids, column, known)
+        return known
