@@ -2,37 +2,59 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter
-from typing import Any, TypedDict, TypeVar
+from typing import TypedDict, TypeVar
+
+from google.protobuf.message import Message
 
 from shortlist.errors import InvalidArgument
 from shortlist.v1 import recommender_pb2 as pb
-from shortlist.values import Id, as_id, as_ids, as_many, fill
+from shortlist.values import Id, as_id, as_ids, as_many, as_mapping, fill
+
+History = Iterable[Id | Mapping[str, object]]
 
 
 class QueryOptions(TypedDict, total=False):
     """Whom to recommend to, beside the user's id. None always means the default."""
 
-    history: Iterable[Id | Mapping[str, Any]] | None
+    history: History | None
     """A session or a cart, oldest first: ids, or dicts of item, type, rating and value."""
-    user_attributes: Mapping[str, Any] | None
-    context: Mapping[str, Any] | None
+    user_attributes: Mapping[str, object] | None
+    context: Mapping[str, object] | None
     """The circumstances, for plugins to read."""
+    session: Id | None
+    """A guest's session id, by which experiments split those with no user id."""
 
 
-class GenerateOptions(QueryOptions, total=False):
-    k: int | None
-    filter: Mapping[str, Any] | None
+class EligibilityOptions(TypedDict, total=False):
+    filter: Mapping[str, object] | None
     """Such as {"price": {"lt": 20}, "brand": ["x", "y"]}."""
     allow: Iterable[Id] | None
     exclude: Iterable[Id] | None
     allow_repeats: bool | None
-    pipeline: str | None
-    generators: Iterable[str] | None
-    params: Mapping[str, Mapping[str, Any]] | None
-    """By component, such as {"pagerank": {"weight": 0.5}}."""
-    seed: int | None
+
+
+class PageOptions(QueryOptions, EligibilityOptions, total=False):
     attributes: Iterable[str] | None
     """The item attributes to return; ["*"] for all."""
+    placement: str | None
+    """Your name for where it is shown, for results."""
+    search_in: Iterable[str] | None
+    """The attributes in which a text may match."""
+
+
+class _SlateOptions(EligibilityOptions, total=False):
+    k: int | None
+    text: str | None
+    """Words to search for."""
+    pipeline: str | None
+    generators: Iterable[str] | None
+    params: Mapping[str, Mapping[str, object]] | None
+    """By component, such as {"pagerank": {"weight": 0.5}}."""
+    seed: int | None
+
+
+class GenerateOptions(PageOptions, _SlateOptions, total=False):
+    pass
 
 
 class RankOptions(GenerateOptions, total=False):
@@ -43,8 +65,23 @@ class RankOptions(GenerateOptions, total=False):
     page_token: str | None
 
 
-_Setter = Callable[[Any, Any, str], None]
-_Request = TypeVar("_Request")
+class Row(_SlateOptions, total=False):
+    """One row of a page or, with `by`, several."""
+
+    rankers: Iterable[str] | None
+    rules: Iterable[str] | None
+    history: History | None
+    """In place of the page's, such as the item that this row is about."""
+    placement: str | None
+    by: str | None
+    """An item attribute: a slate for each of the values that suit the user best."""
+    rows: int | None
+    """With `by`, how many slates."""
+
+
+_Setter = Callable[[Message, object, str], None]  # takes the request, the value and the argument's name
+_Request = TypeVar("_Request", bound=Message)
+_query = attrgetter("query")
 
 
 def _scalar(parent: str, field: str) -> _Setter:
@@ -60,7 +97,7 @@ def _ids(path: str) -> _Setter:
 def _names(path: str) -> _Setter:
     find = attrgetter(path)
 
-    def put(request: Any, value: Any, name: str) -> None:
+    def put(request: Message, value: object, name: str) -> None:
         names = find(request)
         names.SetInParent()  # an empty list is not an absent one
         names.values.extend(as_ids(value, name))
@@ -70,15 +107,15 @@ def _names(path: str) -> _Setter:
 
 def _struct(path: str) -> _Setter:
     find = attrgetter(path)
-    return lambda request, value, name: fill(find(request), value, name)
+    return lambda request, value, name: fill(find(request), as_mapping(value, name), name)
 
 
-def _user(request: Any, value: Any, name: str) -> None:
-    request.query.user = as_id(value, name)
+def _query_id(request: Message, value: object, name: str) -> None:
+    setattr(_query(request), name, as_id(value, name))
 
 
-def _history(request: Any, value: Any, name: str) -> None:
-    add = request.query.history.add
+def _history(request: Message, value: object, name: str) -> None:
+    add = (request if isinstance(request, pb.PageRow) else _query(request)).history.add
     for entry in as_many(value, name):
         if not isinstance(entry, str) and isinstance(entry, Mapping):
             add(**{**entry, "item": as_id(entry.get("item"), "the item of each history entry")})
@@ -87,7 +124,9 @@ def _history(request: Any, value: Any, name: str) -> None:
 
 
 _SETTERS: dict[str, _Setter] = {
-    "user": _user,
+    "user": _query_id,
+    "session": _query_id,
+    "placement": _scalar("", "placement"),
     "history": _history,
     "user_attributes": _struct("query.attributes"),
     "context": _struct("query.context"),
@@ -105,6 +144,10 @@ _SETTERS: dict[str, _Setter] = {
     "attributes": _ids("return_attributes"),
     "candidates": _names("candidates"),
     "page_token": _scalar("", "page_token"),
+    "text": _scalar("", "text"),
+    "search_in": _names("search_in"),
+    "by": _scalar("", "by"),
+    "rows": _scalar("", "rows"),
     "items": _ids("items"),
     "generator": _scalar("", "generator"),
 }
@@ -112,13 +155,15 @@ _QUERY = {"user", *QueryOptions.__annotations__}
 _VALID: dict[type, set[str]] = {
     pb.GenerateRequest: _QUERY | set(GenerateOptions.__annotations__),
     pb.RankRequest: _QUERY | set(RankOptions.__annotations__),
+    pb.PageRequest: _QUERY | set(PageOptions.__annotations__),
+    pb.PageRow: set(Row.__annotations__),
     pb.ExplainRequest: {"items"},
     pb.PredictRatingsRequest: _QUERY | {"items", "generator"},
     pb.FindSimilarUsersRequest: _QUERY | {"k", "generator"},
 }
 
 
-def build(request: _Request, **options: Any) -> _Request:
+def build(request: _Request, **options: object) -> _Request:
     """Fill in `request`, and return it."""
     valid = _VALID[type(request)]
     for name, value in options.items():

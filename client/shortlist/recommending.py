@@ -1,14 +1,14 @@
 """The calls of the Recommender service."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Unpack
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Unpack
 
 from shortlist.errors import InvalidArgument
-from shortlist.queries import GenerateOptions, QueryOptions, RankOptions, build
+from shortlist.queries import GenerateOptions, PageOptions, QueryOptions, RankOptions, Row, build
 from shortlist.results import Explanations, Ratings, SimilarUsers, Slate
 from shortlist.steps import Call, Steps, method
 from shortlist.v1 import recommender_pb2 as pb
-from shortlist.values import Id, as_many
+from shortlist.values import Id, as_many, as_mapping
 
 # Well under the server's limits, so that no one call holds a worker for long.
 _BATCH_REQUESTS = 200
@@ -32,6 +32,21 @@ class Recommending:
         return Slate((yield Call("Rank", build(pb.RankRequest(), user=user, **options), timeout)))
 
     @method
+    def page(
+        self,
+        user: Id | None = None,
+        rows: Iterable[Row] = (),
+        *,
+        timeout: float | None = None,
+        **options: Unpack[PageOptions],
+    ) -> Steps[list[Slate]]:
+        """The slates of a page, with no item twice. A row holds `rank`'s arguments, `by` and `rows`."""
+        request = build(pb.PageRequest(), user=user, **options)
+        for row in as_many(rows, "rows"):
+            build(request.rows.add(), **as_mapping(row, "each row"))
+        return list(map(Slate, (yield Call("Page", request, timeout)).slates))
+
+    @method
     def explain(
         self,
         user: Id | None = None,
@@ -48,14 +63,14 @@ class Recommending:
     @method
     def rank_many(
         self,
-        queries: Iterable[Id | Mapping[str, Any]],
+        queries: Iterable[Id | Mapping[str, object]],
         *,
         timeout: float | None = None,
         **shared: Unpack[RankOptions],
     ) -> Steps[list[Slate]]:
         """A slate for each query: a user's id, or a dict of `rank`'s arguments over the shared ones."""
         # An iterator would be used up by the first query.
-        common = {name: list(v) if hasattr(v, "__next__") else v for name, v in shared.items()}  # type: ignore[call-overload]
+        common = {name: list(v) if isinstance(v, Iterator) else v for name, v in shared.items()}
         batches, items, size = [pb.BatchRankRequest()], 0, 0
         for query in as_many(queries, "queries"):
             own = query if isinstance(query, Mapping) else {"user": query}

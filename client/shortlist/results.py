@@ -1,12 +1,33 @@
 """What calls return. An answer wraps its response, so that only what is read is converted."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar, overload
 
 from shortlist.v1 import recommender_pb2 as pb
 from shortlist.values import to_dict
 
+if TYPE_CHECKING:
+    import pandas
+    import polars
+
+
+class _HasProvenance(Protocol):
+    @property
+    def provenance(self) -> pb.Provenance: ...
+
+
+class _HasId(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+Record = dict[str, Any]  # values by name, of types that only the caller's data settles
+
+_Response = TypeVar("_Response", bound=_HasProvenance)
+_Message = TypeVar("_Message", bound=_HasId)
 _Row = TypeVar("_Row")
 _PRINTED_ROWS = 20
 
@@ -38,12 +59,17 @@ class Item:
         return list(self.proto.sources)
 
     @property
+    def filler(self) -> bool:
+        """Whether nothing proposed it, so that it only fills up the slate."""
+        return self.sources == ["fallback"]
+
+    @property
     def probability(self) -> float | None:
         """The chance that the user takes it, if the last ranker can tell."""
         return self.proto.probability if self.proto.HasField("probability") else None
 
     @property
-    def attributes(self) -> dict[str, Any]:
+    def attributes(self) -> Record:
         """Those that the request asked for."""
         return to_dict(self.proto.attributes)
 
@@ -83,6 +109,7 @@ class Explanation:
     sentence: str
     absence: str  # such as "seen" or "ranked_lower"; empty if it is in the slate
     absent_reason: str
+    probability: float | None = None
 
 
 @dataclass(frozen=True)
@@ -97,22 +124,22 @@ class SimilarUser:
     similarity: float
 
 
-class Answer(Sequence[_Row]):
+class Answer(Sequence[_Row], Generic[_Response, _Message, _Row]):
     """Rows, and how they came about. `proto` is the response itself."""
 
     _field: str
     _columns: Collection[str]
     _unprinted: tuple[str, ...] = ()
 
-    def __init__(self, proto: Any) -> None:
+    def __init__(self, proto: _Response) -> None:
         self.proto = proto
 
     @staticmethod
-    def _row(message: Any) -> _Row:
+    def _row(message: _Message) -> _Row:
         raise NotImplementedError
 
     @property
-    def _messages(self) -> Any:
+    def _messages(self) -> Sequence[_Message]:
         return getattr(self.proto, self._field)
 
     def __len__(self) -> int:
@@ -126,8 +153,9 @@ class Answer(Sequence[_Row]):
     @overload
     def __getitem__(self, index: slice) -> list[_Row]: ...
     def __getitem__(self, index: int | slice) -> _Row | list[_Row]:
-        found = self._messages[index]
-        return list(map(self._row, found)) if isinstance(index, slice) else self._row(found)
+        if isinstance(index, slice):
+            return list(map(self._row, self._messages[index]))
+        return self._row(self._messages[index])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Answer | list) and list(self) == list(other)
@@ -146,6 +174,11 @@ class Answer(Sequence[_Row]):
         return self.proto.provenance.recommendation_id
 
     @property
+    def variant(self) -> str:
+        """The variant of an experiment that answered, or empty."""
+        return self.proto.provenance.variant
+
+    @property
     def unknown_items(self) -> list[str]:
         return list(self.proto.provenance.unknown_items)
 
@@ -162,21 +195,24 @@ class Answer(Sequence[_Row]):
     def fallback_reason(self) -> str:
         return self.proto.provenance.fallback_reason
 
-    def to_dicts(self) -> list[dict[str, Any]]:
+    def to_dicts(self) -> list[Record]:
         return [asdict(row) for row in self]  # type: ignore[call-overload]
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> pandas.DataFrame:
         import pandas
 
         return pandas.DataFrame(self._table())
 
-    def to_polars(self) -> Any:
+    def to_polars(self) -> polars.DataFrame:
         import polars
 
         return polars.DataFrame(self._table(), infer_schema_length=None)
 
-    def _table(self) -> Any:
+    def _table(self) -> list[Record] | Record:
         return self.to_dicts() or {name: [] for name in self._columns}
+
+    def _heading(self) -> str:
+        return f"{type(self).__name__} of {len(self)}"
 
     def __repr__(self) -> str:
         rows = self.to_dicts()[:_PRINTED_ROWS]
@@ -184,21 +220,21 @@ class Answer(Sequence[_Row]):
         names = [name for name in dict.fromkeys(filled) if name not in self._unprinted]
         columns = [[_cell(name), *(_cell(row.get(name)) for row in rows)] for name in names]
         padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-        lines = [f"{type(self).__name__} of {len(self)}"]
+        lines = [self._heading()]
         lines += ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
         lines += [f"and {len(self) - len(rows)} more"] if len(self) > len(rows) else []
         notes = {"fallback": self.fallback_reason, "unknown": self.unknown_items, "warnings": self.warnings}
         return "\n".join(lines + [f"{name}: {_cell(note)}" for name, note in notes.items() if note])
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(_cell, value))
     text = "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
     return text if text.isprintable() else repr(text)
 
 
-class Slate(Answer[Item]):
+class Slate(Answer[pb.RankResponse | pb.GenerateResponse | pb.PageSlate, pb.ScoredItem, Item]):
     """Recommended items, in the order to show them."""
 
     _field = "items"
@@ -210,7 +246,32 @@ class Slate(Answer[Item]):
         """Empty after the last page."""
         return getattr(self.proto, "next_page_token", "")
 
-    def to_dicts(self) -> list[dict[str, Any]]:
+    @property
+    def matches(self) -> int | None:
+        """In a search, how many eligible items match the text."""
+        return self.proto.matches if self.proto.HasField("matches") else None
+
+    @property
+    def row(self) -> int:
+        """On a page, which of the request's rows it answers, from 0."""
+        return getattr(self.proto, "row", 0)
+
+    @property
+    def by(self) -> str:
+        """On a page, the attribute that its row is grouped by, if any."""
+        return getattr(self.proto, "by", "")
+
+    @property
+    def value(self) -> str | float | bool | None:
+        """The value of `by` that all its items have."""
+        if isinstance(self.proto, pb.PageSlate) and (kind := self.proto.value.WhichOneof("kind")):
+            return getattr(self.proto.value, kind)
+        return None
+
+    def _heading(self) -> str:
+        return super()._heading() + (f" with {_cell(self.by)} {_cell(self.value)}" if self.by else "")
+
+    def to_dicts(self) -> list[Record]:
         """Attributes stand beside the item's own fields, after "item_" where a name would clash."""
         own = self._columns
         return [
@@ -220,7 +281,7 @@ class Slate(Answer[Item]):
         ]
 
 
-class Explanations(Answer[Explanation]):
+class Explanations(Answer[pb.ExplainResponse, pb.Explanation, Explanation]):
     _field = "explanations"
     _columns = Explanation.__match_args__
     _unprinted = ("baseline", "contributions", "causes", "absence")
@@ -238,10 +299,11 @@ class Explanations(Answer[Explanation]):
             message.sentence,
             pb.Absence.Name(message.absence).removeprefix("ABSENCE_").lower() if message.absence else "",
             message.absent_reason,
+            message.probability if message.HasField("probability") else None,
         )
 
 
-class Ratings(Answer[Rating]):
+class Ratings(Answer[pb.PredictRatingsResponse, pb.PredictedRating, Rating]):
     _field = "ratings"
     _columns = Rating.__match_args__
 
@@ -250,7 +312,7 @@ class Ratings(Answer[Rating]):
         return Rating(message.id, message.rating)
 
 
-class SimilarUsers(Answer[SimilarUser]):
+class SimilarUsers(Answer[pb.FindSimilarUsersResponse, pb.SimilarUser, SimilarUser]):
     _field = "users"
     _columns = SimilarUser.__match_args__
 

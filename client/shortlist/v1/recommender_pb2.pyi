@@ -37,7 +37,7 @@ class _AbsenceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Absence.Value
     ABSENCE_DISLIKED: _Absence.ValueType  # 4
     """The user disliked it."""
     ABSENCE_FILTERED: _Absence.ValueType  # 5
-    """It fails the filter."""
+    """It fails the filter, or does not match the text."""
     ABSENCE_EXCLUDED: _Absence.ValueType  # 6
     """It is excluded, not allowed, on an earlier page, or not among the caller's candidates."""
     ABSENCE_NOT_PROPOSED: _Absence.ValueType  # 7
@@ -46,6 +46,8 @@ class _AbsenceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Absence.Value
     """A rule removed it."""
     ABSENCE_RANKED_LOWER: _Absence.ValueType  # 9
     """It is ranked below the first k."""
+    ABSENCE_VARIANT: _Absence.ValueType  # 10
+    """Another variant of the same product is in the slate, on an earlier page or in the request's history."""
 
 class Absence(_Absence, metaclass=_AbsenceEnumTypeWrapper):
     """Why an item is not in a slate."""
@@ -61,7 +63,7 @@ ABSENCE_SEEN: Absence.ValueType  # 3
 ABSENCE_DISLIKED: Absence.ValueType  # 4
 """The user disliked it."""
 ABSENCE_FILTERED: Absence.ValueType  # 5
-"""It fails the filter."""
+"""It fails the filter, or does not match the text."""
 ABSENCE_EXCLUDED: Absence.ValueType  # 6
 """It is excluded, not allowed, on an earlier page, or not among the caller's candidates."""
 ABSENCE_NOT_PROPOSED: Absence.ValueType  # 7
@@ -70,6 +72,8 @@ ABSENCE_REMOVED_BY_RULE: Absence.ValueType  # 8
 """A rule removed it."""
 ABSENCE_RANKED_LOWER: Absence.ValueType  # 9
 """It is ranked below the first k."""
+ABSENCE_VARIANT: Absence.ValueType  # 10
+"""Another variant of the same product is in the slate, on an earlier page or in the request's history."""
 Global___Absence: _TypeAlias = Absence  # noqa: Y015
 
 @_typing.final
@@ -82,8 +86,13 @@ class Query(_message.Message):
     HISTORY_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     CONTEXT_FIELD_NUMBER: _builtins.int
+    SESSION_FIELD_NUMBER: _builtins.int
     user: _builtins.str
     """A user's id, of at most 512 characters. Default: a guest."""
+    session: _builtins.str
+    """A guest's session id, used when there is no user. Experiments split by it, and the guest's events should
+    carry it as their user. It loads no history. Default: none. At most 512 characters.
+    """
     @_builtins.property
     def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Interaction]:
         """A session, a cart or the item on the page, oldest first. It counts as newer than the user's stored
@@ -105,10 +114,11 @@ class Query(_message.Message):
         history: _abc.Iterable[Global___Interaction] | None = ...,
         attributes: _struct_pb2.Struct | None = ...,
         context: _struct_pb2.Struct | None = ...,
+        session: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "context", b"context"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "context", b"context", "history", b"history", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "context", b"context", "history", b"history", "session", b"session", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -287,8 +297,15 @@ class GenerateRequest(_message.Message):
     ELIGIBILITY_FIELD_NUMBER: _builtins.int
     PIPELINE_FIELD_NUMBER: _builtins.int
     RETURN_ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    PLACEMENT_FIELD_NUMBER: _builtins.int
+    SEARCH_IN_FIELD_NUMBER: _builtins.int
     k: _builtins.int
     """How many. Default: 100. From 1 to 10,000."""
+    text: _builtins.str
+    """Words to search for, as in RankRequest. Default: no search. At most 500 characters."""
+    placement: _builtins.str
+    """Your name for where it is shown, for results. Default: none. At most 64 characters."""
     @_builtins.property
     def query(self) -> Global___Query:
         """Default: a guest with no history."""
@@ -305,6 +322,10 @@ class GenerateRequest(_message.Message):
     def return_attributes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Item attributes to return; "*" for all. Default: none. At most 1,000."""
 
+    @_builtins.property
+    def search_in(self) -> Global___Names:
+        """The attributes in which the text may match; names that no item has are ignored. Default: all."""
+
     def __init__(
         self,
         *,
@@ -313,14 +334,22 @@ class GenerateRequest(_message.Message):
         eligibility: Global___Eligibility | None = ...,
         pipeline: Global___Pipeline | None = ...,
         return_attributes: _abc.Iterable[_builtins.str] | None = ...,
+        text: _builtins.str | None = ...,
+        placement: _builtins.str = ...,
+        search_in: Global___Names | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "eligibility", b"eligibility", "k", b"k", "pipeline", b"pipeline", "query", b"query"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_text", b"_text", "eligibility", b"eligibility", "k", b"k", "pipeline", b"pipeline", "query", b"query", "search_in", b"search_in", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "eligibility", b"eligibility", "k", b"k", "pipeline", b"pipeline", "query", b"query", "return_attributes", b"return_attributes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_text", b"_text", "eligibility", b"eligibility", "k", b"k", "pipeline", b"pipeline", "placement", b"placement", "query", b"query", "return_attributes", b"return_attributes", "search_in", b"search_in", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__k: _TypeAlias = _typing.Literal["k"]  # noqa: Y015
     _WhichOneofArgType__k: _TypeAlias = _typing.Literal["_k", b"_k"]  # noqa: Y015
+    _WhichOneofReturnType__text: _TypeAlias = _typing.Literal["text"]  # noqa: Y015
+    _WhichOneofArgType__text: _TypeAlias = _typing.Literal["_text", b"_text"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__k) -> _WhichOneofReturnType__k | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__text) -> _WhichOneofReturnType__text | None: ...
 
 Global___GenerateRequest: _TypeAlias = GenerateRequest  # noqa: Y015
 
@@ -332,6 +361,9 @@ class GenerateResponse(_message.Message):
 
     ITEMS_FIELD_NUMBER: _builtins.int
     PROVENANCE_FIELD_NUMBER: _builtins.int
+    MATCHES_FIELD_NUMBER: _builtins.int
+    matches: _builtins.int
+    """With a text, how many eligible items match it."""
     @_builtins.property
     def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoredItem]:
         """Best first, and fewer than k only when no more are eligible."""
@@ -345,12 +377,15 @@ class GenerateResponse(_message.Message):
         *,
         items: _abc.Iterable[Global___ScoredItem] | None = ...,
         provenance: Global___Provenance | None = ...,
+        matches: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["provenance", b"provenance"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_matches", b"_matches", "matches", b"matches", "provenance", b"provenance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "provenance", b"provenance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_matches", b"_matches", "items", b"items", "matches", b"matches", "provenance", b"provenance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__matches: _TypeAlias = _typing.Literal["matches"]  # noqa: Y015
+    _WhichOneofArgType__matches: _TypeAlias = _typing.Literal["_matches", b"_matches"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__matches) -> _WhichOneofReturnType__matches | None: ...
 
 Global___GenerateResponse: _TypeAlias = GenerateResponse  # noqa: Y015
 
@@ -367,10 +402,20 @@ class RankRequest(_message.Message):
     RETURN_ATTRIBUTES_FIELD_NUMBER: _builtins.int
     CANDIDATES_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    PLACEMENT_FIELD_NUMBER: _builtins.int
+    SEARCH_IN_FIELD_NUMBER: _builtins.int
     k: _builtins.int
     """How many. Default: 10, or all of the caller's candidates. From 1 to 10,000."""
     page_token: _builtins.str
     """The next_page_token of the page before. Default: the first page."""
+    text: _builtins.str
+    """Words to search for in the items' text and list attributes. Only matches are given, by relevance and
+    then by the pipeline's order, even if the user has taken them. No character has a special meaning.
+    Default: no search. At most 500 characters, and not blank.
+    """
+    placement: _builtins.str
+    """Your name for where it is shown, for results. Default: none. At most 64 characters."""
     @_builtins.property
     def query(self) -> Global___Query:
         """Default: a guest with no history."""
@@ -393,6 +438,10 @@ class RankRequest(_message.Message):
         Default: the generators' candidates.
         """
 
+    @_builtins.property
+    def search_in(self) -> Global___Names:
+        """The attributes in which the text may match; names that no item has are ignored. Default: all."""
+
     def __init__(
         self,
         *,
@@ -403,14 +452,22 @@ class RankRequest(_message.Message):
         return_attributes: _abc.Iterable[_builtins.str] | None = ...,
         candidates: Global___Names | None = ...,
         page_token: _builtins.str = ...,
+        text: _builtins.str | None = ...,
+        placement: _builtins.str = ...,
+        search_in: Global___Names | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "candidates", b"candidates", "eligibility", b"eligibility", "k", b"k", "pipeline", b"pipeline", "query", b"query"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_text", b"_text", "candidates", b"candidates", "eligibility", b"eligibility", "k", b"k", "pipeline", b"pipeline", "query", b"query", "search_in", b"search_in", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "candidates", b"candidates", "eligibility", b"eligibility", "k", b"k", "page_token", b"page_token", "pipeline", b"pipeline", "query", b"query", "return_attributes", b"return_attributes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_text", b"_text", "candidates", b"candidates", "eligibility", b"eligibility", "k", b"k", "page_token", b"page_token", "pipeline", b"pipeline", "placement", b"placement", "query", b"query", "return_attributes", b"return_attributes", "search_in", b"search_in", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__k: _TypeAlias = _typing.Literal["k"]  # noqa: Y015
     _WhichOneofArgType__k: _TypeAlias = _typing.Literal["_k", b"_k"]  # noqa: Y015
+    _WhichOneofReturnType__text: _TypeAlias = _typing.Literal["text"]  # noqa: Y015
+    _WhichOneofArgType__text: _TypeAlias = _typing.Literal["_text", b"_text"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__k) -> _WhichOneofReturnType__k | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__text) -> _WhichOneofReturnType__text | None: ...
 
 Global___RankRequest: _TypeAlias = RankRequest  # noqa: Y015
 
@@ -423,10 +480,13 @@ class RankResponse(_message.Message):
     ITEMS_FIELD_NUMBER: _builtins.int
     PROVENANCE_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    MATCHES_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Gets a page that repeats no item of this or an earlier one. It is empty if this page is not full, and
     once 10,000 items have been paged through.
     """
+    matches: _builtins.int
+    """With a text, how many eligible items match it."""
     @_builtins.property
     def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoredItem]:
         """In the order to show them."""
@@ -441,14 +501,214 @@ class RankResponse(_message.Message):
         items: _abc.Iterable[Global___ScoredItem] | None = ...,
         provenance: Global___Provenance | None = ...,
         next_page_token: _builtins.str = ...,
+        matches: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["provenance", b"provenance"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_matches", b"_matches", "matches", b"matches", "provenance", b"provenance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "next_page_token", b"next_page_token", "provenance", b"provenance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_matches", b"_matches", "items", b"items", "matches", b"matches", "next_page_token", b"next_page_token", "provenance", b"provenance"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__matches: _TypeAlias = _typing.Literal["matches"]  # noqa: Y015
+    _WhichOneofArgType__matches: _TypeAlias = _typing.Literal["_matches", b"_matches"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__matches) -> _WhichOneofReturnType__matches | None: ...
+
+Global___RankResponse: _TypeAlias = RankResponse  # noqa: Y015
+
+@_typing.final
+class PageRequest(_message.Message):
+    """Asks for the rows of a page."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUERY_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    ELIGIBILITY_FIELD_NUMBER: _builtins.int
+    RETURN_ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    PLACEMENT_FIELD_NUMBER: _builtins.int
+    SEARCH_IN_FIELD_NUMBER: _builtins.int
+    placement: _builtins.str
+    """Your name for where it is shown, for results. Default: none. At most 64 characters."""
+    @_builtins.property
+    def query(self) -> Global___Query:
+        """Default: a guest with no history."""
+
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___PageRow]:
+        """From top to bottom. An item goes to the first row that wants it. At least one, for at most 50 slates
+        and 10,000 items in all.
+        """
+
+    @_builtins.property
+    def eligibility(self) -> Global___Eligibility:
+        """Holds in every row, beside the row's own. Default: none."""
+
+    @_builtins.property
+    def return_attributes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Item attributes to return; "*" for all. Default: none. At most 1,000."""
+
+    @_builtins.property
+    def search_in(self) -> Global___Names:
+        """The attributes in which a row's text may match; names that no item has are ignored. Default: all."""
+
+    def __init__(
+        self,
+        *,
+        query: Global___Query | None = ...,
+        rows: _abc.Iterable[Global___PageRow] | None = ...,
+        eligibility: Global___Eligibility | None = ...,
+        return_attributes: _abc.Iterable[_builtins.str] | None = ...,
+        placement: _builtins.str = ...,
+        search_in: Global___Names | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["eligibility", b"eligibility", "query", b"query", "search_in", b"search_in"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["eligibility", b"eligibility", "placement", b"placement", "query", b"query", "return_attributes", b"return_attributes", "rows", b"rows", "search_in", b"search_in"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___RankResponse: _TypeAlias = RankResponse  # noqa: Y015
+Global___PageRequest: _TypeAlias = PageRequest  # noqa: Y015
+
+@_typing.final
+class PageRow(_message.Message):
+    """One row of a page or, with `by`, several."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PIPELINE_FIELD_NUMBER: _builtins.int
+    K_FIELD_NUMBER: _builtins.int
+    ELIGIBILITY_FIELD_NUMBER: _builtins.int
+    BY_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    PLACEMENT_FIELD_NUMBER: _builtins.int
+    k: _builtins.int
+    """How many items in each slate. Default: 10. From 1 to 10,000."""
+    by: _builtins.str
+    """An item attribute, such as "category": gives a slate for each of the values that suit the user best.
+    Default: one slate of any items.
+    """
+    rows: _builtins.int
+    """With `by`, how many slates. Default: 3. From 1 to 50."""
+    text: _builtins.str
+    """Words to search for, as in RankRequest. Default: no search. At most 500 characters."""
+    placement: _builtins.str
+    """Your name for where it is shown, for results. Default: the page's. At most 64 characters."""
+    @_builtins.property
+    def pipeline(self) -> Global___Pipeline:
+        """Default: the default pipeline."""
+
+    @_builtins.property
+    def eligibility(self) -> Global___Eligibility:
+        """Default: items that the user has not taken or disliked."""
+
+    @_builtins.property
+    def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Interaction]:
+        """The inline history for this row, such as the item that it is about. Default: the query's. At most 10,000."""
+
+    def __init__(
+        self,
+        *,
+        pipeline: Global___Pipeline | None = ...,
+        k: _builtins.int | None = ...,
+        eligibility: Global___Eligibility | None = ...,
+        by: _builtins.str = ...,
+        rows: _builtins.int | None = ...,
+        history: _abc.Iterable[Global___Interaction] | None = ...,
+        text: _builtins.str | None = ...,
+        placement: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_rows", b"_rows", "_text", b"_text", "eligibility", b"eligibility", "k", b"k", "pipeline", b"pipeline", "rows", b"rows", "text", b"text"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_rows", b"_rows", "_text", b"_text", "by", b"by", "eligibility", b"eligibility", "history", b"history", "k", b"k", "pipeline", b"pipeline", "placement", b"placement", "rows", b"rows", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__k: _TypeAlias = _typing.Literal["k"]  # noqa: Y015
+    _WhichOneofArgType__k: _TypeAlias = _typing.Literal["_k", b"_k"]  # noqa: Y015
+    _WhichOneofReturnType__rows: _TypeAlias = _typing.Literal["rows"]  # noqa: Y015
+    _WhichOneofArgType__rows: _TypeAlias = _typing.Literal["_rows", b"_rows"]  # noqa: Y015
+    _WhichOneofReturnType__text: _TypeAlias = _typing.Literal["text"]  # noqa: Y015
+    _WhichOneofArgType__text: _TypeAlias = _typing.Literal["_text", b"_text"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__k) -> _WhichOneofReturnType__k | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__rows) -> _WhichOneofReturnType__rows | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__text) -> _WhichOneofReturnType__text | None: ...
+
+Global___PageRow: _TypeAlias = PageRow  # noqa: Y015
+
+@_typing.final
+class PageResponse(_message.Message):
+    """A page."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLATES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def slates(self) -> _containers.RepeatedCompositeFieldContainer[Global___PageSlate]:
+        """In the order of the rows. A row with no `by` gives exactly one, which may be empty."""
+
+    def __init__(
+        self,
+        *,
+        slates: _abc.Iterable[Global___PageSlate] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["slates", b"slates"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PageResponse: _TypeAlias = PageResponse  # noqa: Y015
+
+@_typing.final
+class PageSlate(_message.Message):
+    """One slate of a page."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: _builtins.int
+    PROVENANCE_FIELD_NUMBER: _builtins.int
+    ROW_FIELD_NUMBER: _builtins.int
+    BY_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    MATCHES_FIELD_NUMBER: _builtins.int
+    row: _builtins.int
+    """Which of the request's rows it answers, from 0."""
+    by: _builtins.str
+    """That row's `by`."""
+    matches: _builtins.int
+    """With a text, how many eligible items match it."""
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoredItem]:
+        """In the order to show them."""
+
+    @_builtins.property
+    def provenance(self) -> Global___Provenance:
+        """How the slate came about. Each has its own recommendation_id."""
+
+    @_builtins.property
+    def value(self) -> _struct_pb2.Value:
+        """With `by`, the value of that attribute which all its items have."""
+
+    def __init__(
+        self,
+        *,
+        items: _abc.Iterable[Global___ScoredItem] | None = ...,
+        provenance: Global___Provenance | None = ...,
+        row: _builtins.int = ...,
+        by: _builtins.str = ...,
+        value: _struct_pb2.Value | None = ...,
+        matches: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_matches", b"_matches", "matches", b"matches", "provenance", b"provenance", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_matches", b"_matches", "by", b"by", "items", b"items", "matches", b"matches", "provenance", b"provenance", "row", b"row", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__matches: _TypeAlias = _typing.Literal["matches"]  # noqa: Y015
+    _WhichOneofArgType__matches: _TypeAlias = _typing.Literal["_matches", b"_matches"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__matches) -> _WhichOneofReturnType__matches | None: ...
+
+Global___PageSlate: _TypeAlias = PageSlate  # noqa: Y015
 
 @_typing.final
 class ScoredItem(_message.Message):
@@ -469,7 +729,7 @@ class ScoredItem(_message.Message):
     """The chance that the user takes it, if a ranker can tell."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The generators or rules that proposed it, or "fallback"."""
+        """The generators or rules that proposed it, and "search" for a match. Filler has "fallback" alone."""
 
     @_builtins.property
     def attributes(self) -> _struct_pb2.Struct:
@@ -506,6 +766,7 @@ class Provenance(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     FALLBACK_FIELD_NUMBER: _builtins.int
     FALLBACK_REASON_FIELD_NUMBER: _builtins.int
+    VARIANT_FIELD_NUMBER: _builtins.int
     snapshot_id: _builtins.str
     """The snapshot that answered."""
     recommendation_id: _builtins.str
@@ -514,6 +775,8 @@ class Provenance(_message.Message):
     """Whether nothing personal could be found, so that popular items answer."""
     fallback_reason: _builtins.str
     """Why, if so."""
+    variant: _builtins.str
+    """The variant of an experiment that answered, or empty."""
     @_builtins.property
     def unknown_items(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Item ids in the request that the catalogue does not hold."""
@@ -531,10 +794,11 @@ class Provenance(_message.Message):
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         fallback: _builtins.bool = ...,
         fallback_reason: _builtins.str = ...,
+        variant: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fallback", b"fallback", "fallback_reason", b"fallback_reason", "recommendation_id", b"recommendation_id", "snapshot_id", b"snapshot_id", "unknown_items", b"unknown_items", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fallback", b"fallback", "fallback_reason", b"fallback_reason", "recommendation_id", b"recommendation_id", "snapshot_id", b"snapshot_id", "unknown_items", b"unknown_items", "variant", b"variant", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -616,6 +880,7 @@ class Explanation(_message.Message):
     SENTENCE_FIELD_NUMBER: _builtins.int
     ABSENCE_FIELD_NUMBER: _builtins.int
     ABSENT_REASON_FIELD_NUMBER: _builtins.int
+    PROBABILITY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The item's id."""
     rank: _builtins.int
@@ -627,11 +892,15 @@ class Explanation(_message.Message):
     baseline: _builtins.float
     """The part of the score that all items in the answer share."""
     sentence: _builtins.str
-    """One plain sentence that a shop could show. It holds item titles as they are, so escape it for HTML."""
+    """One plain sentence that a shop could show, and that the data bears out. It holds item titles as they
+    are, so escape it for HTML.
+    """
     absence: Global___Absence.ValueType
     """Why it is not in the slate; unspecified if it is."""
     absent_reason: _builtins.str
     """The same in words; empty if it is in the slate."""
+    probability: _builtins.float
+    """The chance that the user takes it, if a ranker can tell."""
     @_builtins.property
     def contributions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Contribution]:
         """Largest in size first."""
@@ -642,7 +911,7 @@ class Explanation(_message.Message):
 
     @_builtins.property
     def causes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Cause]:
-        """The history items that led to it, strongest first. At most 5."""
+        """The history items that led to it, strongest first, less those that cannot be shown. At most 5."""
 
     def __init__(
         self,
@@ -657,12 +926,15 @@ class Explanation(_message.Message):
         sentence: _builtins.str = ...,
         absence: Global___Absence.ValueType = ...,
         absent_reason: _builtins.str = ...,
+        probability: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_probability", b"_probability", "probability", b"probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["absence", b"absence", "absent_reason", b"absent_reason", "baseline", b"baseline", "causes", b"causes", "contributions", b"contributions", "id", b"id", "rank", b"rank", "score", b"score", "sentence", b"sentence", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_probability", b"_probability", "absence", b"absence", "absent_reason", b"absent_reason", "baseline", b"baseline", "causes", b"causes", "contributions", b"contributions", "id", b"id", "probability", b"probability", "rank", b"rank", "score", b"score", "sentence", b"sentence", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__probability: _TypeAlias = _typing.Literal["probability"]  # noqa: Y015
+    _WhichOneofArgType__probability: _TypeAlias = _typing.Literal["_probability", b"_probability"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__probability) -> _WhichOneofReturnType__probability | None: ...
 
 Global___Explanation: _TypeAlias = Explanation  # noqa: Y015
 

@@ -56,6 +56,11 @@ class RecommenderStub(object):
                 request_serializer=shortlist_dot_v1_dot_recommender__pb2.BatchRankRequest.SerializeToString,
                 response_deserializer=shortlist_dot_v1_dot_recommender__pb2.BatchRankResponse.FromString,
                 _registered_method=True)
+        self.Page = channel.unary_unary(
+                '/shortlist.v1.Recommender/Page',
+                request_serializer=shortlist_dot_v1_dot_recommender__pb2.PageRequest.SerializeToString,
+                response_deserializer=shortlist_dot_v1_dot_recommender__pb2.PageResponse.FromString,
+                _registered_method=True)
         self.PredictRatings = channel.unary_unary(
                 '/shortlist.v1.Recommender/PredictRatings',
                 request_serializer=shortlist_dot_v1_dot_recommender__pb2.PredictRatingsRequest.SerializeToString,
@@ -101,6 +106,13 @@ class RecommenderServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Page(self, request, context):
+        """Fills the rows of a page, with no item twice. It costs much less than a Rank for each row.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def PredictRatings(self, request, context):
         """Predicts the ratings that a user would give. It needs a generator that can, such as rating_mf.
         """
@@ -137,6 +149,11 @@ def add_RecommenderServicer_to_server(servicer, server):
                     servicer.BatchRank,
                     request_deserializer=shortlist_dot_v1_dot_recommender__pb2.BatchRankRequest.FromString,
                     response_serializer=shortlist_dot_v1_dot_recommender__pb2.BatchRankResponse.SerializeToString,
+            ),
+            'Page': grpc.unary_unary_rpc_method_handler(
+                    servicer.Page,
+                    request_deserializer=shortlist_dot_v1_dot_recommender__pb2.PageRequest.FromString,
+                    response_serializer=shortlist_dot_v1_dot_recommender__pb2.PageResponse.SerializeToString,
             ),
             'PredictRatings': grpc.unary_unary_rpc_method_handler(
                     servicer.PredictRatings,
@@ -259,6 +276,33 @@ class Recommender(object):
             '/shortlist.v1.Recommender/BatchRank',
             shortlist_dot_v1_dot_recommender__pb2.BatchRankRequest.SerializeToString,
             shortlist_dot_v1_dot_recommender__pb2.BatchRankResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Page(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/shortlist.v1.Recommender/Page',
+            shortlist_dot_v1_dot_recommender__pb2.PageRequest.SerializeToString,
+            shortlist_dot_v1_dot_recommender__pb2.PageResponse.FromString,
             options,
             channel_credentials,
             insecure,

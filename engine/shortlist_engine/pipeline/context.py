@@ -10,15 +10,17 @@ from shortlist_engine import limits
 from shortlist_engine.api import Query, Rows
 from shortlist_engine.data.records import shown
 from shortlist_engine.errors import unknown
+from shortlist_engine.index.text import Matches
 from shortlist_engine.kernels.arrays import NO_ROWS
-from shortlist_engine.pipeline import paging
-from shortlist_engine.pipeline.eligibility import Constraints
+from shortlist_engine.pipeline import paging, search
+from shortlist_engine.pipeline.eligibility import Constraints, Exclusion
 from shortlist_engine.pipeline.history import NOTHING_NEW, UserState, query_for
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.outcome import Outcome
 from shortlist_engine.pipeline.plan import Plan
 from shortlist_engine.pipeline.request import Request
-from shortlist_engine.pipeline.results import Provenance, Slate
+from shortlist_engine.pipeline.results import Absence, Provenance, Slate
+from shortlist_engine.pipeline.score_cache import ScoreCache
 
 
 @dataclass(slots=True)
@@ -29,6 +31,7 @@ class RequestContext:
     user: UserState = NOTHING_NEW
     warnings: list[str] = field(default_factory=list)
     unknown_items: list[str] = field(default_factory=list)
+    _searches: dict[str, Matches] = field(default_factory=dict)
 
     def rows(self, what: str, ids: Sequence[str], most: int = limits.ID_LIST) -> Rows:
         """The rows of those ids that the catalogue holds, in the order given."""
@@ -50,8 +53,18 @@ class RequestContext:
         """The query that the generators get. A pipeline may leave the stored events out of it."""
         return query if plan.user_history or not request.history else self._query(request, "", NOTHING_NEW)
 
+    def matches(self, request: Request) -> Matches | None:
+        """The items that match the request's text, if it has one."""
+        if request.text is None:
+            return None
+        if request.text not in self._searches:
+            self._searches[request.text] = search.find(self.model, request.text, request.search_in)
+        return self._searches[request.text]
+
+    def score_cache(self, plan: Plan, query: Query) -> ScoreCache:
+        return ScoreCache(plan.generators, self.model.known_items, query)
+
     def constraints(self, request: Request, plan: Plan, query: Query) -> Constraints:
-        ids = self.model.catalogue.ids
         found = Constraints(
             self.model.availability,
             query,
@@ -63,24 +76,34 @@ class RequestContext:
             found.allow = self.rows("allow", request.allow)
         if request.candidates is not None:
             found.candidates = self.rows("candidates", request.candidates)
-        if not plan.user_history and request.history:
-            on_page = ids.rows([event.item for event in request.history])
-            found.exclude = np.concatenate([found.exclude, on_page[on_page >= 0]])
+        if (matches := self.matches(request)) is not None:
+            # Who searches for a thing wants to find it, though they have bought it before.
+            found.by_history = request.allow_repeats is False
+            found.others.append(Exclusion(Absence.FILTERED, "does not match the text", keeps=matches.items))
+        if request.history:
+            on_page = self._known([event.item for event in request.history])
+            if not plan.user_history:
+                found.exclude = np.concatenate([found.exclude, on_page])
+            may_repeat = not found.by_history or (plan.user_history and found.allow_repeats)
+            if request.candidates is None and not may_repeat:
+                found.others += self._other_variants(on_page, "the request's history")
         if served := paging.served_before(request.page_token):
-            rows = ids.rows(served)
-            found.earlier_pages = rows[rows >= 0]
+            found.earlier_pages = self._known(served)
+            if request.candidates is None:
+                found.others += self._other_variants(found.earlier_pages, "an earlier page")
         return found
 
     def slate(self, request: Request, outcome: Outcome) -> Slate:
-        items, scores = outcome.top()
-        chances = outcome.probabilities()
+        (items, scores), served = outcome.top(), outcome.order[: outcome.k]
+        chances = outcome.probabilities(served)
         return Slate(
             self.model.catalogue.ids.take(items),
             scores.tolist(),
-            outcome.pool.sources_of(outcome.order[: outcome.k]),
+            outcome.pool.sources_of(served),
             None if chances is None else chances.tolist(),
             self._attributes(request.return_attributes, items) if request.return_attributes else None,
             self.provenance(request, outcome),
+            matches=outcome.matches,
         )
 
     def provenance(self, request: Request, outcome: Outcome | None = None) -> Provenance:
@@ -88,9 +111,21 @@ class RequestContext:
         if outcome:
             found.recommendation_id = f"{outcome.plan.name}:{os.urandom(12).hex()}"
             found.warnings += outcome.cache.warnings
-            if outcome.fallback and len(outcome.pool.items):
+            if outcome.matches == 0:
+                found.warnings.append("no eligible item matches the text")
+            if outcome.by_fallback:
                 found.fallback, found.fallback_reason = True, _why_fallback(request, outcome.query)
         return found
+
+    def _known(self, ids: Sequence[str]) -> Rows:
+        rows = self.model.catalogue.ids.rows(ids)
+        return rows[rows >= 0]
+
+    def _other_variants(self, items: Rows, where: str) -> list[Exclusion]:
+        if not (variants := self.model.indexes.variants(self.model.catalogue)):
+            return []
+        others = np.setdiff1d(variants.siblings(items), items).astype(np.int32)
+        return [Exclusion(Absence.VARIANT, f"a variant of an item in {where}", others)]
 
     def _query(self, request: Request, user_id: str, user: UserState) -> Query:
         query = query_for(self.model, user_id, user, request.history)

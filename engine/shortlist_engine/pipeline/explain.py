@@ -1,25 +1,25 @@
 """Reads the trace of a run: the parts of each score, the history behind it, and why an item is absent."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from itertools import count
 
 import numpy as np
 
 from shortlist_engine import limits
 from shortlist_engine.api import Breakdown, Catalogue, Floats, Rows
+from shortlist_engine.data.titles import title_of as title_of
 from shortlist_engine.pipeline.context import RequestContext
 from shortlist_engine.pipeline.outcome import Outcome
 from shortlist_engine.pipeline.plan import Plan
+from shortlist_engine.pipeline.reasons import Reasons
 from shortlist_engine.pipeline.request import Request
 from shortlist_engine.pipeline.results import Absence, Explanation
 from shortlist_engine.pipeline.run import answer
 from shortlist_engine.pipeline.signals import Signal, View
 from shortlist_engine.pipeline.stage import ContractError
-from shortlist_engine.registry.instances import FALLBACK
 
 _MOST_CAUSES = 5
-_POPULAR = "Popular with other people."
 
 
 def explain(
@@ -58,22 +58,15 @@ def explain(
     return explanations, outcome
 
 
-def title_of(catalogue: Catalogue, item: int) -> str:
-    """What to call an item in front of a person."""
-    columns = {name.lower(): column for name, column in catalogue.attributes.items() if column.kind == "text"}
-    titles = (columns[name].get(item) for name in ("title", "name", "description") if name in columns)
-    return next(filter(None, titles), catalogue.ids[item])[:200]
-
-
 def _place(explanation: Explanation, outcome: Outcome, item: int, rank: int) -> None:
     explanation.rank = rank
     if rank > outcome.k:
         explanation.absence = Absence.RANKED_LOWER
         explanation.absent_reason = f"ranked {rank} of {len(outcome.order)}, below the first {outcome.k}"
     elif not rank:
-        rule = next(ruled.name for ruled in outcome.ruled if item not in outcome.pool.items[ruled.kept])
-        explanation.absence = Absence.REMOVED_BY_RULE
-        explanation.absent_reason = f"removed by the rule {rule}"
+        rule = next((each.name for each in outcome.ruled if item not in outcome.pool.items[each.kept]), None)
+        explanation.absence = Absence.REMOVED_BY_RULE if rule else Absence.VARIANT
+        explanation.absent_reason = f"removed by the rule {rule}" if rule else "another variant comes first"
 
 
 def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[int, Explanation]:
@@ -84,24 +77,24 @@ def _scored(catalogue: Catalogue, outcome: Outcome, items: list[int]) -> dict[in
     names, values = list(parts), np.array(list(parts.values())).T
     sources = outcome.pool.sources_of(positions)
     weights = _weights(outcome, parts, sources)
-    shares = _shares(outcome, outcome.pool.items[positions], weights)
-    history, title = outcome.query.items.tolist(), cache(partial(title_of, catalogue))
-    id_of = cache(catalogue.ids.__getitem__)
+    reasons = Reasons(outcome, outcome.pool.items[positions])
+    shares = _shares(outcome, reasons, len(items), weights)
+    shares *= outcome.model.availability.passing().mask[outcome.query.items]  # a hidden item is never named
+    history, id_of = outcome.query.items.tolist(), cache(catalogue.ids.__getitem__)
+    scores, chances = outcome.scores[positions].tolist(), outcome.probabilities(positions)
     signals, heft = list(weights), np.array(list(weights.values())).T
 
     explanations = {}
     rows = _largest_first(values), _largest_first(shares, _MOST_CAUSES), _largest_first(heft)
-    for item, score, by, own, causes, voices in zip(
-        items, outcome.scores[positions].tolist(), sources, *rows, strict=True
-    ):
-        titles = [title(history[at]) for at, share in causes[:2] if share >= causes[0][1] / 2]
+    for place, (item, by, own, causes, voices) in enumerate(zip(items, sources, *rows, strict=True)):
         explanations[item] = Explanation(
-            score=score,
+            score=scores[place],
             baseline=baseline,
             sources=by,
             contributions=[(names[at], value) for at, value in own],
             causes=[(id_of(history[at]), share) for at, share in causes],
-            sentence=_sentence(outcome, [signals[at] for at, _ in voices], titles, by),
+            sentence=reasons.sentence(place, [signals[at] for at, _ in voices], by),
+            probability=None if chances is None else float(chances[place]),
         )
     return explanations
 
@@ -171,25 +164,16 @@ def _weights(
     return weights
 
 
-def _shares(outcome: Outcome, items: Rows, weights: dict[Signal, np.ndarray]) -> Floats:
+def _shares(outcome: Outcome, reasons: Reasons, count: int, weights: dict[Signal, np.ndarray]) -> Floats:
     """(items, history) each history item's share of the evidence, over the signals that matter."""
     history = outcome.query.items
-    evidence = np.zeros((len(items), len(history)), np.float32)
+    evidence = np.zeros((count, len(history)), np.float32)
     personal = {s: w for s, w in weights.items() if outcome.cache.generators[s.generator].component.personal}
-    most = np.max([np.zeros(len(items)), *personal.values()], axis=0)
+    most = np.max([np.zeros(count), *personal.values()], axis=0)
     for signal, weight in personal.items():
         if len(rows := (weight > 0.5 * most).nonzero()[0]):
-            seen, credit = outcome.cache.credit(signal, items[rows])
-            credit = np.maximum(credit, 0)
+            seen, credit = reasons.credit(signal)
+            credit = np.maximum(credit[rows], 0)
             credit *= weight[rows, None] / (credit.sum(axis=1, keepdims=True) + 1e-30)
             evidence[rows[:, None], _positions(history, seen)] += credit
     return evidence / (evidence.sum(axis=1, keepdims=True) + np.float32(1e-30))
-
-
-def _sentence(outcome: Outcome, signals: list[Signal], titles: list[str], sources: list[str]) -> str:
-    """The words of the generator that weighs most and has something to say."""
-    for signal in signals:
-        reason = outcome.cache.generators[signal.generator].component.reason
-        if titles or "{items}" not in reason:
-            return reason.replace("{items}", " and ".join(titles))
-    return _POPULAR if FALLBACK in sources and outcome.fallback else "You might also like this."

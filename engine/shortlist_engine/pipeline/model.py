@@ -26,6 +26,7 @@ from shortlist_engine.data.records import CatalogueChanges
 from shortlist_engine.errors import NotReady
 from shortlist_engine.pipeline.eligibility import Availability
 from shortlist_engine.pipeline.features import FeatureBuilder
+from shortlist_engine.pipeline.indexes import Indexes
 from shortlist_engine.pipeline.signals import Signal
 from shortlist_engine.pipeline.stage import Stage
 from shortlist_engine.registry.plugins import PluginRegistry
@@ -68,6 +69,7 @@ class Model:
     # How many rows each generator knows, where that is fewer than the catalogue has.
     known_items: Mapping[str, int] = field(default_factory=dict)
     problems: Mapping[str, str] = field(default_factory=dict)  # why a generator is no longer kept up to date
+    indexes: Indexes = field(default_factory=Indexes)
 
     @classmethod
     def of(cls, data: Dataset, components: Mapping[str, Component], defaults: Defaults) -> Self:

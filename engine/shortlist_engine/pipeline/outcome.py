@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shortlist_engine.api import Candidates, Floats, Mask, Query, Ranker, Rows
-from shortlist_engine.kernels.arrays import NO_ROWS
+from shortlist_engine.kernels.arrays import NO_FLOATS, NO_ROWS
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan
 from shortlist_engine.pipeline.pool import Pool
@@ -43,19 +43,26 @@ class Outcome:
     ranked: list[RankerStep] = field(default_factory=list)
     ruled: list[RuleStep] = field(default_factory=list)
     fixed: Mask | None = None  # (pool,) those that a rule has fixed in place
+    before_rules: tuple[Rows, Floats] = NO_ROWS, NO_FLOATS  # the order and the scores
+    matches: int | None = None  # in a search, how many eligible items match
 
     @property
     def query(self) -> Query:
         return self.cache.query
+
+    @property
+    def by_fallback(self) -> bool:
+        """Whether the slate is what anyone would get. A search's matches are no fallback."""
+        return self.fallback and self.matches is None and len(self.pool.items) > 0
 
     def top(self) -> tuple[Rows, Floats]:
         """The slate's items and scores."""
         served = self.order[: self.k]
         return self.pool.items[served], self.scores[served]
 
-    def probabilities(self) -> Floats | None:
+    def probabilities(self, positions: Rows) -> Floats | None:
         """By the last ranker that can tell, from its own scores: later boosts do not change a chance."""
         for stage, _, scores in reversed(self.ranked):
-            if (chances := stage.component.probability(scores[self.order[: self.k]])) is not None:
+            if (chances := stage.component.probability(scores[positions])) is not None:
                 return chances
         return None

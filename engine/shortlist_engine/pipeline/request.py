@@ -1,6 +1,6 @@
 """What a caller asks for. The transports turn their messages into these."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +37,10 @@ class Request:
     candidates: Sequence[str] | None = None
     page_token: str = ""
     return_attributes: Sequence[str] = ()
+    placement: str = ""
+    session: str = ""
+    text: str | None = None
+    search_in: Collection[str] | None = None
 
     def count(self, default: int) -> int:
         """How many results to give."""
@@ -45,3 +49,16 @@ class Request:
         if not 1 <= self.k <= limits.K:
             raise InvalidInput(f"k is {self.k:,}; it must be from 1 to the limit of {limits.K:,}")
         return self.k
+
+
+class PageRow(NamedTuple):
+    """A slate of a page or, with `by`, one for each of the `slates` best values of that attribute."""
+
+    request: Request
+    by: str = ""
+    slates: int = 1
+
+
+def both_filters(first: str, second: str) -> str:
+    """The filter that passes what both do. All three are JSON text, or empty."""
+    return f'{{"and": [{first}, {second}]}}' if first and second else first or second

@@ -12,6 +12,7 @@ class Provenance:
     warnings: list[str] = field(default_factory=list)
     fallback: bool = False
     fallback_reason: str = ""
+    variant: str = ""
 
 
 @dataclass(slots=True)
@@ -25,6 +26,15 @@ class Slate:
     attributes: list[dict[str, object]] | None
     provenance: Provenance
     next_page_token: str = ""
+    matches: int | None = None
+
+
+@dataclass(slots=True)
+class PageSlate:
+    slate: Slate
+    row: int
+    by: str = ""
+    value: str | float | bool | None = None
 
 
 class Absence(Enum):
@@ -39,6 +49,7 @@ class Absence(Enum):
     NOT_PROPOSED = auto()
     REMOVED_BY_RULE = auto()
     RANKED_LOWER = auto()
+    VARIANT = auto()
 
 
 @dataclass(slots=True)
@@ -53,3 +64,4 @@ class Explanation:
     sentence: str = ""
     absence: Absence | None = None
     absent_reason: str = ""
+    probability: float | None = None

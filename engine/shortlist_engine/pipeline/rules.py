@@ -40,7 +40,7 @@ def _apply(outcome: Outcome, rule: Stage[Rule]) -> None:
     )
     ruling = rule.component.apply(outcome.query, candidates, rule.params)
     kept = checked_rows(ruling.order, np.ones(len(order), bool), len(order))
-    outcome.order = order[kept if fixed is None else _put_back(kept, fixed)]
+    outcome.order = order[kept if fixed is None else put_back(kept, fixed)]
     if ruling.fixed is not None:
         outcome.fixed = np.zeros(len(scores), bool) if outcome.fixed is None else outcome.fixed
         outcome.fixed[order[ruling.fixed]] = True
@@ -51,7 +51,7 @@ def _apply(outcome: Outcome, rule: Stage[Rule]) -> None:
     outcome.ruled.append(RuleStep(rule.name, outcome.order, boosts))
 
 
-def _put_back(kept: Rows, fixed: Mask) -> Rows:
+def put_back(kept: Rows, fixed: Mask) -> Rows:
     """A rule's order, with the fixed candidates in the places that they had."""
     held, free = np.sort(kept[fixed[kept]]), kept[~fixed[kept]]
     return np.insert(free, np.minimum(held - np.arange(len(held)), len(free)), held)

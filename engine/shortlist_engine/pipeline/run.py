@@ -1,9 +1,15 @@
 """The stages of a request, in order. Serving, Explain, training, evaluation and export all come here."""
 
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
 from shortlist_engine import limits
 from shortlist_engine.api import Eligible, Query, Rows
+from shortlist_engine.index.text import Matches
 from shortlist_engine.kernels.arrays import NO_ROWS
-from shortlist_engine.pipeline import paging, pool, ranking, rules
+from shortlist_engine.pipeline import paging, pool, ranking, rules, search, variants
+from shortlist_engine.pipeline.cancellation import checkpoint
 from shortlist_engine.pipeline.context import RequestContext
 from shortlist_engine.pipeline.eligibility import Constraints
 from shortlist_engine.pipeline.model import Model
@@ -14,9 +20,20 @@ from shortlist_engine.pipeline.results import Slate
 from shortlist_engine.pipeline.score_cache import ScoreCache
 
 
+class Options(NamedTuple):
+    least: int = 0  # the pool is at least this large
+    also: Rows = NO_ROWS  # eligible items to add to the pool
+    matches: Matches | None = None  # of a search
+    every_variant: bool = False  # a caller's own candidates are all kept
+    cache: ScoreCache | None = None  # the scores for this query, if a page's rows share them
+
+
+_PLAIN = Options()
+
+
 def recommend(context: RequestContext, plan: Plan, request: Request) -> tuple[Slate, Outcome]:
     outcome, _ = answer(context, plan, request)
-    slate = context.slate(request, outcome)  # 7. the slate
+    slate = context.slate(request, outcome)  # 8. the slate
     if len(slate.ids) == outcome.k > 0:
         slate.next_page_token = paging.next_token(paging.served_before(request.page_token) + slate.ids)
     return slate, outcome
@@ -27,26 +44,49 @@ def answer(
 ) -> tuple[Outcome, Constraints]:
     query = context.query(request)  # 1. the history
     constraints = context.constraints(request, plan, query)
-    eligible = constraints.eligible()  # 2. the eligible items
-    least = 0 if request.candidates is None else eligible.count
-    k = request.count(10 if request.candidates is None else least)
+    eligible = constraints.eligible()  # 2. the eligible items, which in a search are its matches
+    own = request.candidates is not None
+    k = request.count(eligible.count if own else 10)
     query = context.steering(request, plan, query)
-    return run(context.model, plan, query, eligible, k, least, also), constraints
+    least, cache = eligible.count if own else 0, context.score_cache(plan, query)
+    options = Options(least, also, context.matches(request), own, cache)
+    outcome = run(context.model, plan, query, eligible, k, options)
+    if options.matches is not None:
+        outcome.matches = eligible.count + len(constraints.earlier_pages)
+    return outcome, constraints
 
 
 def run(
-    model: Model, plan: Plan, query: Query, eligible: Eligible, k: int, least: int = 0, also: Rows = NO_ROWS
+    model: Model, plan: Plan, query: Query, eligible: Eligible, k: int, options: Options = _PLAIN
 ) -> Outcome:
-    """`least` asks for a pool of at least that size, and `also` adds eligible items that it may not hold."""
-    cache = ScoreCache(plan.generators, model.known_items, query)
+    checkpoint()
+    least, also, matches, every_variant, cache = options
+    cache = cache or ScoreCache(plan.generators, model.known_items, query)
     depths = plan.depths_for(max(k, least, 1))
-    candidates = pool.draw(cache, depths, model.catalogue, eligible)  # 3. generate, and 4. fuse
+    deepest = max(depths.values())
+    draw = pool.draw if matches is None else partial(search.draw, matches)
+    candidates = draw(cache, depths, model.catalogue, eligible)  # 3. generate, and 4. fuse
     fallback = not pool.is_personal(candidates, cache)
     candidates = rules.with_proposals(candidates, plan, query, model.catalogue, eligible).including(also)
     features = model.features.on_demand(cache, candidates.items)
     outcome = Outcome(model, plan, cache, k, candidates, fallback, candidates.scores, features)
     ranking.rank(outcome)  # 5. rank
+    if matches is not None:
+        search.put_relevance_first(outcome, matches)
+    outcome.before_rules = outcome.order, outcome.scores
     rules.apply(outcome)  # 6. business rules
-    if len(outcome.order) < k and len(candidates.items) < eligible.count and max(depths.values()) < limits.K:
-        return run(model, plan, query, eligible, k, 4 * max(depths.values()), also)  # rules dropped too many
+    if not every_variant:
+        variants.collapse(outcome)  # 7. one variant of each product
+    if len(outcome.order) < k and len(candidates.items) < eligible.count and deepest < limits.K:
+        return run(model, plan, query, eligible, k, options._replace(least=4 * deepest))  # too few are left
+    return outcome
+
+
+def narrowed(earlier: Outcome, eligible: Eligible, k: int) -> Outcome:
+    """Another slate from the candidates that a run has ranked: stages 6 and 7, on those now eligible."""
+    order, scores = earlier.before_rules
+    order = order[eligible.mask[earlier.pool.items[order]]]
+    outcome = replace(earlier, k=k, order=order, scores=scores, ruled=[], fixed=None)
+    rules.apply(outcome)
+    variants.collapse(outcome)
     return outcome

@@ -4,16 +4,18 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from shortlist_engine.config import Config
 from shortlist_engine.data.records import Event
-from shortlist_engine.errors import NotFound, NotReady, ShortlistError, Unavailable
-from shortlist_engine.pipeline import abilities
-from shortlist_engine.pipeline.explain import explain, title_of
+from shortlist_engine.data.titles import title_of
+from shortlist_engine.errors import InvalidInput, NotFound, NotReady, ShortlistError, Unavailable
+from shortlist_engine.pipeline import abilities, page, search
+from shortlist_engine.pipeline.explain import explain
 from shortlist_engine.pipeline.outcome import Outcome
 from shortlist_engine.pipeline.plan import Planner
-from shortlist_engine.pipeline.request import PipelineChoice, Request
-from shortlist_engine.pipeline.results import Explanation, Provenance, Slate
+from shortlist_engine.pipeline.request import PageRow, PipelineChoice, Request
+from shortlist_engine.pipeline.results import Explanation, PageSlate, Provenance, Slate
 from shortlist_engine.pipeline.run import recommend
 from shortlist_engine.pipeline.stage import Timing
 from shortlist_engine.registry.plugins import PluginRegistry
@@ -89,14 +91,28 @@ class Engine:
         """`live` keeps the requests of a batch on one snapshot."""
         context = (live or self.live).read(request.user)
         slate, outcome = recommend(context, self.planner.plan(context.model, request.pipeline), request)
-        self._observe(outcome)
+        self._served(request, slate, outcome)
         return slate
+
+    def page(self, rows: Sequence[PageRow]) -> list[PageSlate]:
+        """All the rows' requests are for one user."""
+        page.check(rows)
+        context, slates = self.live.read(rows[0].request.user), []
+        shared = page.Page(context.model, context.user, context.warnings)
+        for number, row in enumerate(rows):
+            try:
+                plan = self.planner.plan(context.model, row.request.pipeline)
+                slates += list(shared.fill(number, row, plan))
+            except InvalidInput as error:
+                raise InvalidInput(f"row {number + 1}: {error}") from None
+        for each, outcome in slates:
+            self._served(rows[each.row].request, each.slate, outcome)
+        return [each for each, _ in slates]
 
     def explain(self, request: Request, item_ids: Sequence[str] = ()) -> tuple[list[Explanation], Provenance]:
         context = self.live.read(request.user)
         plan = self.planner.plan(context.model, request.pipeline)
         explanations, outcome = explain(context, plan, request, item_ids)
-        self._observe(outcome)
         return explanations, context.provenance(request, outcome)
 
     def predict_ratings(
@@ -106,14 +122,16 @@ class Engine:
         return abilities.predict_ratings(context, request, item_ids, generator), context.provenance(request)
 
     def similar_users(self, request: Request, generator: str) -> tuple[list[tuple[str, float]], Provenance]:
-        context = self.live.read(request.user)
-        users = abilities.similar_users(context, request, generator, self.workspace.store.forgotten)
+        live = self.live
+        context = live.read(request.user)
+        removed = partial(self.workspace.store.removed, after=live.snapshot.manifest.sequence)
+        users = abilities.similar_users(context, request, generator, removed)
         return users, context.provenance(request)
 
-    def _observe(self, outcome: Outcome) -> None:
+    def _served(self, request: Request, slate: Slate, outcome: Outcome) -> None:
+        """Every slate that a caller gets comes through here."""
         if self.observer:
-            fallback = outcome.fallback and len(outcome.pool.items) > 0
-            self.observer(outcome.plan.name, fallback, outcome.cache.timings)
+            self.observer(outcome.plan.name, outcome.by_fallback, outcome.cache.timings)
 
     def _swap(self, activated: list[str], warm: bool, undone: bool) -> bool:
         for id in activated:
@@ -128,6 +146,7 @@ class Engine:
                 continue
             if warm:
                 _warm(live, self.planner)
+                search.prepare(live.model, self._live is not None and self._live.model.indexes.searched)
             self._live = live
             return True
         if undone:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import repeat
 from typing import TYPE_CHECKING
@@ -15,11 +17,13 @@ from shortlist_engine import limits
 from shortlist_engine.data import validation
 from shortlist_engine.data.records import Event
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.pipeline.request import PipelineChoice, Request
+from shortlist_engine.pipeline.request import PageRow, PipelineChoice, Request, both_filters
 from shortlist_engine.pipeline.results import Explanation, Provenance, Slate
 
 if TYPE_CHECKING:
     from shortlist_engine.serving.engine import Engine
+
+_VALUE_FIELDS = {str: "string_value", float: "number_value", bool: "bool_value"}
 
 
 class Recommender:
@@ -33,6 +37,18 @@ class Recommender:
 
     def rank(self, message: pb.RankRequest) -> pb.RankResponse:
         return _rank_response(self._engine.rank(_rank_request(message)))
+
+    def page(self, message: pb.PageRequest) -> pb.PageResponse:
+        limits.check("the number of rows", len(message.rows), limits.PAGE_ROWS)
+        shared, response = _shared(message), pb.PageResponse()
+        shared.placement = message.placement
+        _restrict(shared, message.eligibility)
+        for each in self._engine.page([_row(shared, row) for row in message.rows]):
+            slate = response.slates.add(row=each.row, by=each.by)
+            _write_slate(slate, each.slate)
+            if each.value is not None:
+                setattr(slate.value, _VALUE_FIELDS[type(each.value)], each.value)
+        return response
 
     def explain(self, message: pb.ExplainRequest) -> pb.ExplainResponse:
         explanations, provenance = self._engine.explain(_rank_request(message.request), message.items)
@@ -71,10 +87,9 @@ class Recommender:
 
 
 def _query(message: pb.Query) -> Request:
-    request = Request(message.user)
+    request = Request(message.user, session=message.session)
     if message.history:
-        limits.check("the length of history", len(message.history), limits.HISTORY)
-        request.history = [_event(number, event) for number, event in enumerate(message.history, 1)]
+        request.history = _history(message.history)
     if message.HasField("attributes"):
         request.attributes = _plain("attributes", message.attributes)
     if message.HasField("context"):
@@ -82,19 +97,50 @@ def _query(message: pb.Query) -> Request:
     return request
 
 
-def _request(message: pb.RankRequest | pb.GenerateRequest) -> Request:
+def _shared(message: pb.RankRequest | pb.GenerateRequest | pb.PageRequest) -> Request:
+    """What a page's rows have in common."""
     request = _query(message.query)
     request.return_attributes = message.return_attributes
+    if message.HasField("search_in"):
+        request.search_in = set(message.search_in.values)
+    return request
+
+
+def _request(message: pb.RankRequest | pb.GenerateRequest) -> Request:
+    request = _shared(message)
+    _read_options(request, message)
+    return request
+
+
+def _row(shared: Request, message: pb.PageRow) -> PageRow:
+    request = replace(shared, history=_history(message.history) or shared.history)
+    _read_options(request, message)
+    if message.HasField("rows") and (not message.by or message.rows < 1):
+        raise InvalidInput("a row's `rows` is how many values of its `by` to show: give `by`, and at least 1")
+    return PageRow(request, message.by, (message.rows or 3) if message.by else 1)
+
+
+def _read_options(request: Request, message: pb.RankRequest | pb.GenerateRequest | pb.PageRow) -> None:
+    request.placement = message.placement or request.placement
     if message.HasField("k"):
         request.k = message.k
+    if message.HasField("text"):
+        request.text = message.text
     if message.HasField("pipeline"):
         request.pipeline, request.seed = _choice(message.pipeline), message.pipeline.seed
     if message.HasField("eligibility"):
-        given = message.eligibility
-        request.exclude, request.filter = given.exclude, _json("the filter", given.filter)
-        request.allow = given.allow.values if given.HasField("allow") else None
-        request.allow_repeats = given.allow_repeats if given.HasField("allow_repeats") else None
-    return request
+        _restrict(request, message.eligibility)
+
+
+def _restrict(request: Request, given: pb.Eligibility) -> None:
+    """Add to what the request already keeps out."""
+    request.exclude = [*request.exclude, *given.exclude]
+    request.filter = both_filters(request.filter, _json("the filter", given.filter))
+    if given.HasField("allow"):
+        own = given.allow.values
+        request.allow = own if request.allow is None else sorted(set(request.allow).intersection(own))
+    if given.HasField("allow_repeats"):
+        request.allow_repeats = given.allow_repeats
 
 
 def _rank_request(message: pb.RankRequest) -> Request:
@@ -113,6 +159,11 @@ def _choice(message: pb.Pipeline) -> PipelineChoice:
         tuple(message.rules.values) if message.HasField("rules") else None,
         _json("params", message.params),
     )
+
+
+def _history(messages: Sequence[pb.Interaction]) -> list[Event]:
+    limits.check("the length of history", len(messages), limits.HISTORY)
+    return [_event(number, event) for number, event in enumerate(messages, 1)]
 
 
 def _event(number: int, message: pb.Interaction) -> Event:
@@ -148,13 +199,15 @@ def _rank_response(slate: Slate) -> pb.RankResponse:
     return response
 
 
-def _write_slate(response: pb.RankResponse | pb.GenerateResponse, slate: Slate) -> None:
+def _write_slate(response: pb.RankResponse | pb.GenerateResponse | pb.PageSlate, slate: Slate) -> None:
     add, chances = response.items.add, slate.probabilities or repeat(None)
     for id, score, sources, chance in zip(slate.ids, slate.scores, slate.sources, chances, strict=False):
         add(id=id, score=score, sources=sources, probability=chance)
     if slate.attributes:
         for item, attributes in zip(response.items, slate.attributes, strict=True):
             item.attributes.update(attributes)  # type: ignore[arg-type]
+    if slate.matches is not None:
+        response.matches = slate.matches
     _write_provenance(response.provenance, slate.provenance)
 
 
@@ -163,6 +216,8 @@ def _write_provenance(message: pb.Provenance, provenance: Provenance) -> None:
     if provenance.unknown_items or provenance.warnings:
         message.unknown_items.extend(provenance.unknown_items)
         message.warnings.extend(provenance.warnings)
+    if provenance.variant:
+        message.variant = provenance.variant
     if provenance.fallback:
         message.fallback, message.fallback_reason = True, provenance.fallback_reason
 
@@ -179,6 +234,7 @@ def _explanation(found: Explanation) -> pb.Explanation:
         if found.absence
         else pb.ABSENCE_UNSPECIFIED,
         absent_reason=found.absent_reason,
+        probability=found.probability,
     )
     for name, value in found.contributions:
         message.contributions.add(name=name, value=value)
