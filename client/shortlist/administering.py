@@ -18,6 +18,11 @@ class Administering:
         return (yield Call("GetStatus", pb.GetStatusRequest()))
 
     @method
+    def data_health(self) -> Steps[pb.GetDataHealthResponse]:
+        """What each event type was taken for, and what looks wrong with the stored events."""
+        return (yield Call("GetDataHealth", pb.GetDataHealthRequest()))
+
+    @method
     def plugins(self) -> Steps[pb.ListPluginsResponse]:
         """The installed plugins, and those that failed to load."""
         return (yield Call("ListPlugins", pb.ListPluginsRequest()))

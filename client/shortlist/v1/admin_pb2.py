@@ -26,7 +26,7 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18shortlist/v1/admin.proto\x12\x0cshortlist.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xed\x01\n\x08Snapshot\x12\n\n\x02id\x18\x01 \x01(\t\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06\x61\x63tive\x18\x03 \x01(\x08\x12\x12\n\ncomponents\x18\x04 \x03(\t\x12:\n\nvalidation\x18\x05 \x03(\x0b\x32&.shortlist.v1.Snapshot.ValidationEntry\x12\x11\n\theld_back\x18\x06 \x01(\t\x1a\x31\n\x0fValidationEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xab\x01\n\x06Plugin\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07package\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x0f\n\x07summary\x18\x05 \x01(\t\x12)\n\x08settings\x18\x06 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\'\n\x06params\x18\x07 \x01(\x0b\x32\x17.google.protobuf.Struct\"\x9e\x02\n\x08Training\x12\n\n\x02id\x18\x01 \x01(\t\x12+\n\x05state\x18\x02 \x01(\x0e\x32\x1c.shortlist.v1.Training.State\x12.\n\nstart_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06report\x18\x05 \x01(\t\x12\x11\n\theld_back\x18\x06 \x01(\t\"X\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n\rSTATE_RUNNING\x10\x01\x12\x13\n\x0fSTATE_SUCCEEDED\x10\x02\x12\x10\n\x0cSTATE_FAILED\x10\x03\"\x12\n\x10GetStatusRequest\"\xac\x02\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12;\n\x06\x63ounts\x18\x02 \x03(\x0b\x32+.shortlist.v1.GetStatusResponse.CountsEntry\x12(\n\x08snapshot\x18\x03 \x01(\x0b\x32\x16.shortlist.v1.Snapshot\x12?\n\x08problems\x18\x04 \x03(\x0b\x32-.shortlist.v1.GetStatusResponse.ProblemsEntry\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a/\n\rProblemsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x14\n\x12ListPluginsRequest\"N\n\x13ListPluginsResponse\x12%\n\x07plugins\x18\x01 \x03(\x0b\x32\x14.shortlist.v1.Plugin\x12\x10\n\x08problems\x18\x02 \x03(\t\"$\n\x14StartTrainingRequest\x12\x0c\n\x04only\x18\x01 \x03(\t\"A\n\x15StartTrainingResponse\x12(\n\x08training\x18\x01 \x01(\x0b\x32\x16.shortlist.v1.Training\"\x14\n\x12GetTrainingRequest\"?\n\x13GetTrainingResponse\x12(\n\x08training\x18\x01 \x01(\x0b\x32\x16.shortlist.v1.Training\"\x16\n\x14ListSnapshotsRequest\"B\n\x15ListSnapshotsResponse\x12)\n\tsnapshots\x18\x01 \x03(\x0b\x32\x16.shortlist.v1.Snapshot\"%\n\x17\x41\x63tivateSnapshotRequest\x12\n\n\x02id\x18\x01 \x01(\t\"D\n\x18\x41\x63tivateSnapshotResponse\x12(\n\x08snapshot\x18\x01 \x01(\x0b\x32\x16.shortlist.v1.Snapshot\"\x19\n\x17RollBackSnapshotRequest\"D\n\x18RollBackSnapshotResponse\x12(\n\x08snapshot\x18\x01 \x01(\x0b\x32\x16.shortlist.v1.Snapshot\"3\n\x15PruneSnapshotsRequest\x12\x11\n\x04keep\x18\x01 \x01(\x05H\x00\x88\x01\x01\x42\x07\n\x05_keep\"%\n\x16PruneSnapshotsResponse\x12\x0b\n\x03ids\x18\x01 \x03(\t2\xf2\x05\n\x05\x41\x64min\x12Q\n\tGetStatus\x12\x1e.shortlist.v1.GetStatusRequest\x1a\x1f.shortlist.v1.GetStatusResponse\"\x03\x90\x02\x01\x12W\n\x0bListPlugins\x12 .shortlist.v1.ListPluginsRequest\x1a!.shortlist.v1.ListPluginsResponse\"\x03\x90\x02\x01\x12X\n\rStartTraining\x12\".shortlist.v1.StartTrainingRequest\x1a#.shortlist.v1.StartTrainingResponse\x12W\n\x0bGetTraining\x12 .shortlist.v1.GetTrainingRequest\x1a!.shortlist.v1.GetTrainingResponse\"\x03\x90\x02\x01\x12]\n\rListSnapshots\x12\".shortlist.v1.ListSnapshotsRequest\x1a#.shortlist.v1.ListSnapshotsResponse\"\x03\x90\x02\x01\x12\x66\n\x10\x41\x63tivateSnapshot\x12%.shortlist.v1.ActivateSnapshotRequest\x1a&.shortlist.v1.ActivateSnapshotResponse\"\x03\x90\x02\x02\x12\x61\n\x10RollBackSnapshot\x12%.shortlist.v1.RollBackSnapshotRequest\x1a&.shortlist.v1.RollBackSnapshotResponse\x12`\n\x0ePruneSnapshots\x12#.shortlist.v1.PruneSnapshotsRequest\x1a$.shortlist.v1.PruneSnapshotsResponse\"\x03\x90\x02\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18shortlist/v1/admin.proto\x12\x0cshortlist.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xed\x01\n\x08Snapshot\x12\n\n\x02id\x18\x01 \x01(\t\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06\x61\x63tive\x18\x03 \x01(\x08\x12\x12\n\ncomponents\x18\x04 \x03(\t\x12:\n\nvalidation\x18\x05 \x03(\x0b\x32&.shortlist.v1.Snapshot.ValidationEntry\x12\x11\n\theld_back\x18\x06 \x01(\t\x1a\x31\n\x0fValidationEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xab\x01\n\x06Plugin\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07package\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x0f\n\x07summary\x18\x05 \x01(\t\x12)\n\x08settings\x18\x06 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\'\n\x06params\x18\x07 \x01(\x0b\x32\x17.google.protobuf.Struct\"\x9e\x02\n\x08Training\x12\n\n\x02id\x18\x01 \x01(\t\x12+\n\x05state\x18\x02 \x01(\x0e\x32\x1c.shortlist.v1.Training.State\x12.\n\nstart_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06report\x18\x05 \x01(\t\x12\x11\n\theld_back\x18\x06 \x01(\t\"X\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n\rSTATE_RUNNING\x10\x01\x12\x13\n\x0fSTATE_SUCCEEDED\x10\x02\x12\x10\n\x0cSTATE_FAILED\x10\x03\"\x12\n\x10GetStatusRequest\"\xac\x02\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12;\n\x06\x63ounts\x18\x02 \x03(\x0b\x32+.shortlist.v1.GetStatusResponse.CountsEntry\x12(\n\x08snapshot\x18\x03 \x01(\x0b\x32\x16.shortlist.v1.Snapshot\x12?\n\x08problems\x18\x04 \x03(\x0b\x32-.shortlist.v1.GetStatusResponse.ProblemsEntry\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a/\n\rProblemsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x16\n\x14GetDataHealthRequest\"\xd2\x02\n\x15GetDataHealthResponse\x12\x0e\n\x06\x65vents\x18\x01 \x01(\x03\x12\x0f\n\x07sampled\x18\x02 \x01(\x08\x12\x37\n\x05types\x18\x03 \x03(\x0b\x32(.shortlist.v1.GetDataHealthResponse.Type\x12=\n\x08\x66indings\x18\x04 \x03(\x0b\x32+.shortlist.v1.GetDataHealthResponse.Finding\x1aV\n\x04Type\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0e\n\x06\x65vents\x18\x02 \x01(\x03\x12\x11\n\ttaken_for\x18\x03 \x01(\t\x12\x0e\n\x06weight\x18\x04 \x01(\x01\x12\r\n\x05known\x18\x05 \x01(\x08\x1aH\n\x07\x46inding\x12\r\n\x05topic\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0e\n\x06\x65vents\x18\x03 \x01(\x03\x12\x10\n\x08\x65xamples\x18\x04 \x03(\t\"\x14\n\x12ListPluginsRequest\"N\n\x13ListPluginsResponse\x12%\n\x07plugins\x18\x01 \x03(\x0b\x32\x14.shortlist.v1.Plugin\x12\x10\n\x08problems\x18\x02 \x03(\t\"$\n\x14StartTrainingRequest\x12\x0c\n\x04only\x18\x01 \x03(\t\"A\n\x15StartTrainingResponse\x12(\n\x08training\x18\x01 \x01(\x0b\x32\x16.shortlist.v1.Training\"\x14\n\x12GetTrainingRequest\"?\n\x13GetTrainingResponse\x12(\n\x08training\x18\x01 \x01(\x0b\x32\x16.shortlist.v1.Training\"\x16\n\x14ListSnapshotsRequest\"B\n\x15ListSnapshotsResponse\x12)\n\tsnapshots\x18\x01 \x03(\x0b\x32\x16.shortlist.v1.Snapshot\"%\n\x17\x41\x63tivateSnapshotRequest\x12\n\n\x02id\x18\x01 \x01(\t\"D\n\x18\x41\x63tivateSnapshotResponse\x12(\n\x08snapshot\x18\x01 \x01(\x0b\x32\x16.shortlist.v1.Snapshot\"\x19\n\x17RollBackSnapshotRequest\"D\n\x18RollBackSnapshotResponse\x12(\n\x08snapshot\x18\x01 \x01(\x0b\x32\x16.shortlist.v1.Snapshot\"3\n\x15PruneSnapshotsRequest\x12\x11\n\x04keep\x18\x01 \x01(\x05H\x00\x88\x01\x01\x42\x07\n\x05_keep\"%\n\x16PruneSnapshotsResponse\x12\x0b\n\x03ids\x18\x01 \x03(\t2\xd1\x06\n\x05\x41\x64min\x12Q\n\tGetStatus\x12\x1e.shortlist.v1.GetStatusRequest\x1a\x1f.shortlist.v1.GetStatusResponse\"\x03\x90\x02\x01\x12]\n\rGetDataHealth\x12\".shortlist.v1.GetDataHealthRequest\x1a#.shortlist.v1.GetDataHealthResponse\"\x03\x90\x02\x01\x12W\n\x0bListPlugins\x12 .shortlist.v1.ListPluginsRequest\x1a!.shortlist.v1.ListPluginsResponse\"\x03\x90\x02\x01\x12X\n\rStartTraining\x12\".shortlist.v1.StartTrainingRequest\x1a#.shortlist.v1.StartTrainingResponse\x12W\n\x0bGetTraining\x12 .shortlist.v1.GetTrainingRequest\x1a!.shortlist.v1.GetTrainingResponse\"\x03\x90\x02\x01\x12]\n\rListSnapshots\x12\".shortlist.v1.ListSnapshotsRequest\x1a#.shortlist.v1.ListSnapshotsResponse\"\x03\x90\x02\x01\x12\x66\n\x10\x41\x63tivateSnapshot\x12%.shortlist.v1.ActivateSnapshotRequest\x1a&.shortlist.v1.ActivateSnapshotResponse\"\x03\x90\x02\x02\x12\x61\n\x10RollBackSnapshot\x12%.shortlist.v1.RollBackSnapshotRequest\x1a&.shortlist.v1.RollBackSnapshotResponse\x12`\n\x0ePruneSnapshots\x12#.shortlist.v1.PruneSnapshotsRequest\x1a$.shortlist.v1.PruneSnapshotsResponse\"\x03\x90\x02\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,6 +41,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETSTATUSRESPONSE_PROBLEMSENTRY']._serialized_options = b'8\001'
   _globals['_ADMIN'].methods_by_name['GetStatus']._loaded_options = None
   _globals['_ADMIN'].methods_by_name['GetStatus']._serialized_options = b'\220\002\001'
+  _globals['_ADMIN'].methods_by_name['GetDataHealth']._loaded_options = None
+  _globals['_ADMIN'].methods_by_name['GetDataHealth']._serialized_options = b'\220\002\001'
   _globals['_ADMIN'].methods_by_name['ListPlugins']._loaded_options = None
   _globals['_ADMIN'].methods_by_name['ListPlugins']._serialized_options = b'\220\002\001'
   _globals['_ADMIN'].methods_by_name['GetTraining']._loaded_options = None
@@ -69,34 +71,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETSTATUSRESPONSE_COUNTSENTRY']._serialized_end=1080
   _globals['_GETSTATUSRESPONSE_PROBLEMSENTRY']._serialized_start=1082
   _globals['_GETSTATUSRESPONSE_PROBLEMSENTRY']._serialized_end=1129
-  _globals['_LISTPLUGINSREQUEST']._serialized_start=1131
-  _globals['_LISTPLUGINSREQUEST']._serialized_end=1151
-  _globals['_LISTPLUGINSRESPONSE']._serialized_start=1153
-  _globals['_LISTPLUGINSRESPONSE']._serialized_end=1231
-  _globals['_STARTTRAININGREQUEST']._serialized_start=1233
-  _globals['_STARTTRAININGREQUEST']._serialized_end=1269
-  _globals['_STARTTRAININGRESPONSE']._serialized_start=1271
-  _globals['_STARTTRAININGRESPONSE']._serialized_end=1336
-  _globals['_GETTRAININGREQUEST']._serialized_start=1338
-  _globals['_GETTRAININGREQUEST']._serialized_end=1358
-  _globals['_GETTRAININGRESPONSE']._serialized_start=1360
-  _globals['_GETTRAININGRESPONSE']._serialized_end=1423
-  _globals['_LISTSNAPSHOTSREQUEST']._serialized_start=1425
-  _globals['_LISTSNAPSHOTSREQUEST']._serialized_end=1447
-  _globals['_LISTSNAPSHOTSRESPONSE']._serialized_start=1449
-  _globals['_LISTSNAPSHOTSRESPONSE']._serialized_end=1515
-  _globals['_ACTIVATESNAPSHOTREQUEST']._serialized_start=1517
-  _globals['_ACTIVATESNAPSHOTREQUEST']._serialized_end=1554
-  _globals['_ACTIVATESNAPSHOTRESPONSE']._serialized_start=1556
-  _globals['_ACTIVATESNAPSHOTRESPONSE']._serialized_end=1624
-  _globals['_ROLLBACKSNAPSHOTREQUEST']._serialized_start=1626
-  _globals['_ROLLBACKSNAPSHOTREQUEST']._serialized_end=1651
-  _globals['_ROLLBACKSNAPSHOTRESPONSE']._serialized_start=1653
-  _globals['_ROLLBACKSNAPSHOTRESPONSE']._serialized_end=1721
-  _globals['_PRUNESNAPSHOTSREQUEST']._serialized_start=1723
-  _globals['_PRUNESNAPSHOTSREQUEST']._serialized_end=1774
-  _globals['_PRUNESNAPSHOTSRESPONSE']._serialized_start=1776
-  _globals['_PRUNESNAPSHOTSRESPONSE']._serialized_end=1813
-  _globals['_ADMIN']._serialized_start=1816
-  _globals['_ADMIN']._serialized_end=2570
+  _globals['_GETDATAHEALTHREQUEST']._serialized_start=1131
+  _globals['_GETDATAHEALTHREQUEST']._serialized_end=1153
+  _globals['_GETDATAHEALTHRESPONSE']._serialized_start=1156
+  _globals['_GETDATAHEALTHRESPONSE']._serialized_end=1494
+  _globals['_GETDATAHEALTHRESPONSE_TYPE']._serialized_start=1334
+  _globals['_GETDATAHEALTHRESPONSE_TYPE']._serialized_end=1420
+  _globals['_GETDATAHEALTHRESPONSE_FINDING']._serialized_start=1422
+  _globals['_GETDATAHEALTHRESPONSE_FINDING']._serialized_end=1494
+  _globals['_LISTPLUGINSREQUEST']._serialized_start=1496
+  _globals['_LISTPLUGINSREQUEST']._serialized_end=1516
+  _globals['_LISTPLUGINSRESPONSE']._serialized_start=1518
+  _globals['_LISTPLUGINSRESPONSE']._serialized_end=1596
+  _globals['_STARTTRAININGREQUEST']._serialized_start=1598
+  _globals['_STARTTRAININGREQUEST']._serialized_end=1634
+  _globals['_STARTTRAININGRESPONSE']._serialized_start=1636
+  _globals['_STARTTRAININGRESPONSE']._serialized_end=1701
+  _globals['_GETTRAININGREQUEST']._serialized_start=1703
+  _globals['_GETTRAININGREQUEST']._serialized_end=1723
+  _globals['_GETTRAININGRESPONSE']._serialized_start=1725
+  _globals['_GETTRAININGRESPONSE']._serialized_end=1788
+  _globals['_LISTSNAPSHOTSREQUEST']._serialized_start=1790
+  _globals['_LISTSNAPSHOTSREQUEST']._serialized_end=1812
+  _globals['_LISTSNAPSHOTSRESPONSE']._serialized_start=1814
+  _globals['_LISTSNAPSHOTSRESPONSE']._serialized_end=1880
+  _globals['_ACTIVATESNAPSHOTREQUEST']._serialized_start=1882
+  _globals['_ACTIVATESNAPSHOTREQUEST']._serialized_end=1919
+  _globals['_ACTIVATESNAPSHOTRESPONSE']._serialized_start=1921
+  _globals['_ACTIVATESNAPSHOTRESPONSE']._serialized_end=1989
+  _globals['_ROLLBACKSNAPSHOTREQUEST']._serialized_start=1991
+  _globals['_ROLLBACKSNAPSHOTREQUEST']._serialized_end=2016
+  _globals['_ROLLBACKSNAPSHOTRESPONSE']._serialized_start=2018
+  _globals['_ROLLBACKSNAPSHOTRESPONSE']._serialized_end=2086
+  _globals['_PRUNESNAPSHOTSREQUEST']._serialized_start=2088
+  _globals['_PRUNESNAPSHOTSREQUEST']._serialized_end=2139
+  _globals['_PRUNESNAPSHOTSRESPONSE']._serialized_start=2141
+  _globals['_PRUNESNAPSHOTSRESPONSE']._serialized_end=2178
+  _globals['_ADMIN']._serialized_start=2181
+  _globals['_ADMIN']._serialized_end=3030
 # @@protoc_insertion_point(module_scope)

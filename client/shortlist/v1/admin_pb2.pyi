@@ -310,6 +310,131 @@ class GetStatusResponse(_message.Message):
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
 
 @_typing.final
+class GetDataHealthRequest(_message.Message):
+    """Asks for the data health report."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetDataHealthRequest: _TypeAlias = GetDataHealthRequest  # noqa: Y015
+
+@_typing.final
+class GetDataHealthResponse(_message.Message):
+    """The data health report: what the active snapshot's training found, and what the events since add."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Type(_message.Message):
+        """What one event type is taken for."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        TYPE_FIELD_NUMBER: _builtins.int
+        EVENTS_FIELD_NUMBER: _builtins.int
+        TAKEN_FOR_FIELD_NUMBER: _builtins.int
+        WEIGHT_FIELD_NUMBER: _builtins.int
+        KNOWN_FIELD_NUMBER: _builtins.int
+        type: _builtins.str
+        """Its name in lower case; empty for events with none."""
+        events: _builtins.int
+        """How many events have it."""
+        taken_for: _builtins.str
+        """Such as "purchase" or "undoing a cart"."""
+        weight: _builtins.float
+        """Above 0 for interest."""
+        known: _builtins.bool
+        """If false, it counts as a view for want of anything better."""
+        def __init__(
+            self,
+            *,
+            type: _builtins.str = ...,
+            events: _builtins.int = ...,
+            taken_for: _builtins.str = ...,
+            weight: _builtins.float = ...,
+            known: _builtins.bool = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "known", b"known", "taken_for", b"taken_for", "type", b"type", "weight", b"weight"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Finding(_message.Message):
+        """Something that was set aside, or that stands out."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        TOPIC_FIELD_NUMBER: _builtins.int
+        TEXT_FIELD_NUMBER: _builtins.int
+        EVENTS_FIELD_NUMBER: _builtins.int
+        EXAMPLES_FIELD_NUMBER: _builtins.int
+        topic: _builtins.str
+        """"ratings", "values", "dates", "catalogue", "users", "items" or "change"."""
+        text: _builtins.str
+        """A sentence that says what was found."""
+        events: _builtins.int
+        """How many events it concerns; 0 for a change."""
+        @_builtins.property
+        def examples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """A few of the ids or values."""
+
+        def __init__(
+            self,
+            *,
+            topic: _builtins.str = ...,
+            text: _builtins.str = ...,
+            events: _builtins.int = ...,
+            examples: _abc.Iterable[_builtins.str] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "examples", b"examples", "text", b"text", "topic", b"topic"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    SAMPLED_FIELD_NUMBER: _builtins.int
+    TYPES_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    events: _builtins.int
+    """How many events were looked at."""
+    sampled: _builtins.bool
+    """Whether the store holds more than that."""
+    @_builtins.property
+    def types(self) -> _containers.RepeatedCompositeFieldContainer[Global___GetDataHealthResponse.Type]:
+        """The commonest types."""
+
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___GetDataHealthResponse.Finding]:
+        """Empty if nothing stands out."""
+
+    def __init__(
+        self,
+        *,
+        events: _builtins.int = ...,
+        sampled: _builtins.bool = ...,
+        types: _abc.Iterable[Global___GetDataHealthResponse.Type] | None = ...,
+        findings: _abc.Iterable[Global___GetDataHealthResponse.Finding] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "findings", b"findings", "sampled", b"sampled", "types", b"types"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetDataHealthResponse: _TypeAlias = GetDataHealthResponse  # noqa: Y015
+
+@_typing.final
 class ListPluginsRequest(_message.Message):
     """Asks for the plugins."""
 

@@ -40,6 +40,11 @@ class AdminStub(object):
                 request_serializer=shortlist_dot_v1_dot_admin__pb2.GetStatusRequest.SerializeToString,
                 response_deserializer=shortlist_dot_v1_dot_admin__pb2.GetStatusResponse.FromString,
                 _registered_method=True)
+        self.GetDataHealth = channel.unary_unary(
+                '/shortlist.v1.Admin/GetDataHealth',
+                request_serializer=shortlist_dot_v1_dot_admin__pb2.GetDataHealthRequest.SerializeToString,
+                response_deserializer=shortlist_dot_v1_dot_admin__pb2.GetDataHealthResponse.FromString,
+                _registered_method=True)
         self.ListPlugins = channel.unary_unary(
                 '/shortlist.v1.Admin/ListPlugins',
                 request_serializer=shortlist_dot_v1_dot_admin__pb2.ListPluginsRequest.SerializeToString,
@@ -83,6 +88,13 @@ class AdminServicer(object):
 
     def GetStatus(self, request, context):
         """Says what the store holds and which snapshot is active.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetDataHealth(self, request, context):
+        """Says how the stored events are read, and what looks wrong with them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -145,6 +157,11 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.GetStatus,
                     request_deserializer=shortlist_dot_v1_dot_admin__pb2.GetStatusRequest.FromString,
                     response_serializer=shortlist_dot_v1_dot_admin__pb2.GetStatusResponse.SerializeToString,
+            ),
+            'GetDataHealth': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetDataHealth,
+                    request_deserializer=shortlist_dot_v1_dot_admin__pb2.GetDataHealthRequest.FromString,
+                    response_serializer=shortlist_dot_v1_dot_admin__pb2.GetDataHealthResponse.SerializeToString,
             ),
             'ListPlugins': grpc.unary_unary_rpc_method_handler(
                     servicer.ListPlugins,
@@ -210,6 +227,33 @@ class Admin(object):
             '/shortlist.v1.Admin/GetStatus',
             shortlist_dot_v1_dot_admin__pb2.GetStatusRequest.SerializeToString,
             shortlist_dot_v1_dot_admin__pb2.GetStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetDataHealth(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/shortlist.v1.Admin/GetDataHealth',
+            shortlist_dot_v1_dot_admin__pb2.GetDataHealthRequest.SerializeToString,
+            shortlist_dot_v1_dot_admin__pb2.GetDataHealthResponse.FromString,
             options,
             channel_credentials,
             insecure,

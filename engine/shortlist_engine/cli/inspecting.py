@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import typer
 
+from shortlist_engine.cli.health import show_health
 from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, AsJson, Directory
 from shortlist_engine.cli.printing import complain, say, show_json, show_table, tally
@@ -24,6 +25,7 @@ plugins = typer.Typer(invoke_without_command=True)
 
 def status(as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY) -> None:
     """Show what is stored, what is trained, and any problems."""
+    from shortlist_engine.offline.health import of_store
     from shortlist_engine.transport.problems import problems
 
     with opened(directory) as workspace:
@@ -31,9 +33,10 @@ def status(as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY) ->
         with suppress(Unavailable):  # which is among the problems
             active = workspace.snapshots.active()
             manifest = next((each for each in workspace.snapshots.manifests() if each.id == active), None)
+        health = of_store(workspace)
     if as_json:
-        snapshot = manifest and manifest.model_dump(mode="json", exclude={"checksums"})
-        show_json({"store": counts, "snapshot": snapshot, "problems": found})
+        snapshot = manifest and manifest.model_dump(mode="json", exclude={"checksums", "health"})
+        show_json({"store": counts, "snapshot": snapshot, "problems": found, "health": health.model_dump()})
         return
     sequence = counts.pop("sequence")
     say(f"Stored in {directory}: {tally(counts)}.")
@@ -44,6 +47,7 @@ def status(as_json: AsJson = False, directory: Directory = DEFAULT_DIRECTORY) ->
         show_manifest(manifest)
     elif "snapshots" not in found:
         say(f"Nothing is trained. Run `shortlist {'train' if counts['events'] else 'import events FILE'}`.")
+    show_health(health)
     for cause in found.values():
         say(f"Problem: {cause}.")
 

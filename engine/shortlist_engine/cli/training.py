@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from shortlist_engine.cli.health import show_health
 from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, Directory, names
 from shortlist_engine.cli.printing import complain, say, show_progress, show_table, tally
@@ -44,6 +45,8 @@ def train(
         manifest, held_back = run(workspace, registry, None if only is None else names(only), Shown())
     say()
     show_manifest(manifest)
+    if manifest.health:
+        show_health(manifest.health)
     if held_back:
         complain(f"snapshot {manifest.id} is saved but not active: {held_back}", "warning")
     else:

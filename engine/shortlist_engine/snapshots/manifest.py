@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from shortlist_engine.api import Dataset, State
 from shortlist_engine.config import EventsConfig
+from shortlist_engine.data.health import Health
 from shortlist_engine.registry.plugins import Role
 
 FORMAT = 1
@@ -66,6 +67,7 @@ class Manifest(BaseModel):
     defaults: Defaults
     choices: dict[str, object] = {}  # what training settled about the data as a whole
     validation: dict[str, float] = {}  # NDCG on held-out events, for "default" and each component
+    health: Health | None = None  # of the events that it was trained on
     stages: dict[str, float] = {}  # seconds
     checksums: dict[str, str] = {}  # SHA-256 by file
 

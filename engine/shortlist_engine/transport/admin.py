@@ -35,6 +35,13 @@ class Admin:
                 status.snapshot.CopyFrom(active)
         return status
 
+    def get_data_health(self, request: pb.GetDataHealthRequest) -> pb.GetDataHealthResponse:
+        from shortlist_engine.offline.health import of_store  # A server needs Polars for nothing else.
+
+        return pb.GetDataHealthResponse(
+            **of_store(self._workspace).model_dump(exclude={"inferred", "shares"})
+        )
+
     def list_plugins(self, request: pb.ListPluginsRequest) -> pb.ListPluginsResponse:
         registry = self._engine.registry
         response = pb.ListPluginsResponse(problems=registry.problems)

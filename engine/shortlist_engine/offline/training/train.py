@@ -7,6 +7,7 @@ from typing import NamedTuple
 from shortlist_engine.config import Config
 from shortlist_engine.data.build import build_dataset
 from shortlist_engine.errors import NotReady, ShortlistError, Unavailable
+from shortlist_engine.offline import health
 from shortlist_engine.offline.training import guard
 from shortlist_engine.offline.training.fit import fit_snapshot
 from shortlist_engine.offline.training.fitter import Fitter
@@ -41,7 +42,15 @@ def train(
         try:
             # A warm start could carry an erased user over.
             last = active if config.training.warm and not outdated else None
-            new = _fit(workspace, config, instances, only is not None, reporter, last)
+            new = _fit(
+                workspace,
+                config,
+                instances,
+                only is not None,
+                reporter,
+                active.manifest if active else None,
+                last,
+            )
         except ShortlistError:
             if outdated:
                 refit(workspace, outdated, registry, reporter)
@@ -97,17 +106,20 @@ def _fit(
     instances: Sequence[Instance],
     only: bool,
     reporter: Reporter,
+    previous: Manifest | None = None,
     last: Snapshot | None = None,
     until: int | None = None,
 ) -> Snapshot:
     with reporter.stage("read the store"):
         tables = workspace.store.read(until)
         sequence, data = tables.sequence, build_dataset(tables, config.events)
+        report = health.of_training(tables, data, previous)
         del tables
     snapshot = fit_snapshot(data, config, instances, Fitter(config.training, reporter), not only, last)
     manifest = snapshot.manifest
     manifest.store, manifest.only, manifest.events = workspace.store.identity, only, config.events
     manifest.sequence, manifest.read_at = sequence if until is None else until, sequence
+    manifest.health = report
     return snapshot
 
 
