@@ -63,6 +63,14 @@ def test_damage_is_found_and_the_last_good_snapshot_serves(workspace, name, edit
     assert serving(workspace) == good
 
 
+@pytest.mark.parametrize("storage", ["local"], indirect=True)
+def test_damage_to_a_loaded_snapshot_is_noticed(workspace):
+    id = trained(workspace)
+    assert workspace.snapshots.fault(id) is None
+    change(workspace, id, "data/0.npy", flipped)
+    assert "data/0.npy is not as written" in workspace.snapshots.fault(id)
+
+
 def test_a_rollback_passes_over_a_damaged_snapshot(workspace):
     good, bad, _ = [trained(workspace) for _ in range(3)]
     change(workspace, bad, "data/0.npy", flipped)

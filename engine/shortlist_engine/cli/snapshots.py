@@ -35,7 +35,7 @@ def list_snapshots(as_json: AsJson = False, directory: Directory = DEFAULT_DIREC
     with opened(directory) as workspace:
         repository = workspace.snapshots
         ids, manifests, activated = repository.ids(), repository.manifests(), repository.activated()
-        serving = repository.first_good(activated)
+        warnings = repository.warnings()
     listed = [(manifest, [manifest.id] == activated[:1]) for manifest in reversed(manifests)]
     if as_json:
         show_json([_describe(*each) for each in listed])
@@ -44,11 +44,8 @@ def list_snapshots(as_json: AsJson = False, directory: Directory = DEFAULT_DIREC
         show_table(header, [_row(*each) for each in listed], ("events", "NDCG@20"))
     elif not ids:
         say("There are no snapshots. Run `shortlist train`.")
-    for id in sorted(set(ids) - {manifest.id for manifest in manifests}):
-        complain(f"snapshot {id} is damaged, or from a newer Shortlist", "warning")
-    if activated and not (serving and serving.manifest.id == activated[0]):
-        instead = f"{serving.manifest.id} serves instead" if serving else "run `shortlist train`"
-        complain(f"the active snapshot is damaged, or is not of this store; {instead}", "warning")
+    for warning in warnings:
+        complain(warning, "warning")
 
 
 @app.command()

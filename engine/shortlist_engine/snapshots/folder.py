@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from shortlist_engine.errors import OutOfSpace
-from shortlist_engine.snapshots.layout import read_manifest, read_snapshot
+from shortlist_engine.errors import NotReady, OutOfSpace
+from shortlist_engine.snapshots.layout import read_manifest, read_snapshot, verify
 from shortlist_engine.snapshots.manifest import ID, Manifest, Snapshot
 
 ACTIVE = "ACTIVE"
@@ -23,6 +23,7 @@ class Folder:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._verified: dict[str, tuple[object, str | None]] = {}  # the files as they stood, and their fault
 
     def ids(self) -> list[str]:
         return sorted(path.name for path in self.root.glob("*") if ID.fullmatch(path.name))
@@ -31,7 +32,21 @@ class Folder:
         return read_manifest(self.root / id, id)
 
     def load(self, id: str) -> Snapshot:
-        return read_snapshot(self.root / id, id)
+        files, manifest = self._files(id), verify(self.root / id, id)
+        self._verified = {id: (files, None)}
+        return read_snapshot(self.root / id, manifest)
+
+    def fault(self, id: str) -> str | None:
+        """It reads the files only if their sizes or times have changed since they were last verified."""
+        files, (known, fault) = self._files(id), self._verified.get(id, (None, None))
+        if files != known:
+            try:
+                verify(self.root / id, id)
+                fault = None
+            except (NotReady, FileNotFoundError) as error:
+                fault = str(error)
+            self._verified = {id: (files, fault)}
+        return fault
 
     def read_active(self) -> bytes:
         try:
@@ -74,6 +89,14 @@ class Folder:
                     yield self.root / f".draft-{name}"
                 finally:
                     self._remove_drafts()
+
+    def _files(self, id: str) -> set[tuple[str, int, int]]:
+        found = set()
+        with suppress(FileNotFoundError):  # it is being removed
+            for path in (self.root / id).rglob("*"):
+                status = path.stat()
+                found.add((str(path), status.st_size, status.st_mtime_ns))
+        return found
 
     def _remove_drafts(self) -> None:
         for path in self.root.glob(".draft-*"):

@@ -46,7 +46,8 @@ def read_manifest(folder: Path, id: str) -> Manifest:
     return manifest
 
 
-def read_snapshot(folder: Path, id: str) -> Snapshot:
+def verify(folder: Path, id: str) -> Manifest:
+    """Check every file against its checksum."""
     manifest = read_manifest(folder, id)
 
     def check(name: str) -> None:
@@ -54,6 +55,10 @@ def read_snapshot(folder: Path, id: str) -> Snapshot:
             raise damaged(id, name)
 
     Run().map(check, zip(manifest.checksums))
+    return manifest
+
+
+def read_snapshot(folder: Path, manifest: Manifest) -> Snapshot:
     states = {name: state.read(folder / "components" / name) for name in manifest.components}
     return Snapshot(manifest, _data_from_state(state.read(folder / "data")), states)
 

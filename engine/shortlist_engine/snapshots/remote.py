@@ -9,7 +9,7 @@ from pathlib import Path
 
 import fsspec
 
-from shortlist_engine.errors import InvalidInput, ShortlistError, Unavailable
+from shortlist_engine.errors import InvalidInput, NotReady, ShortlistError, Unavailable
 from shortlist_engine.snapshots.folder import ACTIVE, Folder, Writer, full_disk
 from shortlist_engine.snapshots.layout import MANIFEST, SEAL, Damaged, damaged, read_manifest
 from shortlist_engine.snapshots.manifest import ID, Manifest, Snapshot
@@ -51,6 +51,14 @@ class Remote:
                 self._cache.remove(id)
         self._cache.add(id, partial(self._fetch, id))
         return self._cache.load(id)
+
+    def fault(self, id: str) -> str | None:
+        """Of the stored manifest, and of this machine's copy if there is one."""
+        try:
+            self.manifest(id)
+        except NotReady as error:
+            return str(error)
+        return self._cache.fault(id) if id in self._cache.ids() else None
 
     def read_active(self) -> bytes:
         """One small request, unless something has changed."""

@@ -65,6 +65,20 @@ class SnapshotRepository:
         """Raises NotReady if it is missing or damaged."""
         return self._place.manifest(id)
 
+    def fault(self, id: str) -> str | None:
+        """What is wrong with a snapshot's files, or None. It is cheap to ask again and again."""
+        return self._place.fault(id)
+
+    def warnings(self) -> list[str]:
+        """For whoever lists the snapshots: those that cannot be read, and an active one that cannot serve."""
+        unreadable = set(self.ids()) - {manifest.id for manifest in self.manifests()}
+        found = [f"snapshot {id} is damaged, or from a newer Shortlist" for id in sorted(unreadable)]
+        serving = self.first_good(activated := self.activated())
+        if activated and not (serving and serving.manifest.id == activated[0]):
+            instead = f"{serving.manifest.id} serves instead" if serving else "run `shortlist train`"
+            found.append(f"the active snapshot is damaged, or is not of this store; {instead}")
+        return found
+
     def manifests(self) -> list[Manifest]:
         """Of the snapshots that can be read, oldest first."""
         found = []
