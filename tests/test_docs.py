@@ -77,9 +77,10 @@ def test_each_example_of_a_config_is_valid():
 
 
 def test_the_references_name_every_setting_and_command():
-    sections = config.EventsConfig, config.TrainingConfig, config.StorageConfig, config.PipelineConfig
+    schema = config.Config.model_json_schema()
+    settings = {name for section in schema["$defs"].values() for name in section.get("properties", ())}
     expected = {
-        "config.md": [f"`{name}`" for section in sections for name in section.model_fields],
+        "config.md": [f"`{name}`" for name in settings],
         "cli.md": [f"`{name}" for name in typer.main.get_command(app).commands],
     }
     assert [

@@ -26,6 +26,7 @@ from shortlist.results import (
     SimilarUsers,
     Slate,
 )
+from shortlist.tokens import browser_token
 
 __all__ = [
     "AccessDenied",
@@ -51,4 +52,5 @@ __all__ = [
     "Slate",
     "Tls",
     "Unavailable",
+    "browser_token",
 ]

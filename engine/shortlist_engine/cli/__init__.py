@@ -21,6 +21,7 @@ from shortlist_engine.cli import (
     scaffolding,
     serving,
     snapshots,
+    token,
     training,
 )
 from shortlist_engine.cli.printing import complain, say
@@ -43,6 +44,7 @@ for command in (demo.demo, training.train, asking.recommend, asking.explain, ins
 app.command()(evaluating.evaluate)
 app.command()(evaluating.tune)
 app.command()(serving.serve)
+app.command()(token.token)
 app.command()(console.console)
 app.add_typer(snapshots.app, name="snapshots")
 app.command()(care.user_data)
