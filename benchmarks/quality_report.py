@@ -43,7 +43,7 @@ def tables(entries: Entries) -> str:
         ],
         "Training": costs,
     }
-    return "\n\n".join(_markdown([heading, *entries], rows) for heading, rows in parts.items() if rows)
+    return "\n\n".join(markdown([heading, *entries], rows) for heading, rows in parts.items() if rows)
 
 
 def draw(entries: Entries, path: Path) -> None:
@@ -68,7 +68,7 @@ def draw(entries: Entries, path: Path) -> None:
         figure.savefig(path, metadata={"Date": None})
 
 
-def _accuracy(figures: dict[str, Any]) -> str:
+def _accuracy(figures: dict[str, float]) -> str:
     return f"{figures['recall']:.4f} / {figures['ndcg']:.4f}"
 
 
@@ -84,7 +84,7 @@ def _rows(entries: Entries, group: str, label: str, cell: Callable[..., str]) ->
     ]
 
 
-def _markdown(header: list[str], rows: list[list[str]]) -> str:
+def markdown(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 

@@ -3,6 +3,7 @@ import math
 import polars as pl
 import pytest
 
+from benchmarks.jobs import protocols, scoring
 from benchmarks.quality_scorer import score
 
 
@@ -26,3 +27,22 @@ def test_the_scorer_refuses_an_item_given_twice():
             frame([("u", "A")], "user", "item"),
             2,
         )
+
+
+def test_the_jobs_scorer_counts_every_case_and_only_the_first_k():
+    cases = [protocols.Case({"A", "B", "C"}), protocols.Case({"A"})]
+    second = 1 / math.log2(3)
+    expected = {"hit_rate": 0.5, "recall": 1 / 6, "mrr": 0.25, "ndcg": second / (1 + second) / 2}
+    assert scoring.score([["X", "A", "B"], []], cases, 2) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_feeds_validation_lies_in_its_training_part_and_asks_before_it_tells(real_data, monkeypatch):
+    monkeypatch.setattr(protocols, "DATA", real_data)
+    test, validation = protocols.feed(validation=False), protocols.feed(validation=True)
+    assert (
+        max(event["time"] for case in validation.cases for event in case.before) <= test.train["time"].max()
+    )
+    told = set(test.train.select("user", "item").rows())
+    for case in test.cases:
+        told.update((event["user"], event["item"]) for event in case.before)
+        assert (case.user, *case.truth) not in told

@@ -14,15 +14,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from benchmarks.commands import cost, shortlist
-from benchmarks.jobs.protocols import JOBS, Case, Job
-from benchmarks.jobs.scoring import calibration, score
+from benchmarks.jobs.protocols import JOBS, WEEKLY, Case, Job
+from benchmarks.jobs.scoring import RESULTS, calibration, score
 from benchmarks.quality import import_frames
 from benchmarks.running import running
 from shortlist import Client, Slate
 
-RESULTS = Path(__file__).parents[1] / "results/jobs.json"
-_WEEKLY = [name for name in JOBS if name.startswith("next-order")]
-_USUAL = [name for name in JOBS if name not in _WEEKLY[1:]]
+_USUAL = [name for name in JOBS if name not in WEEKLY[1:]]
 
 
 def prepare(job: Job, directory: Path, retrain: bool) -> dict[str, float]:
@@ -83,7 +81,7 @@ def main() -> None:
     parser.add_argument("--retrain", action="store_true", help="train again in a kept directory")
     parser.add_argument("--baselines", action="store_true", help="measure only the naive baselines")
     options = parser.parse_args()
-    names = [each for name in options.jobs for each in (_WEEKLY if name == "weekly" else [name])]
+    names = [each for name in options.jobs for each in (WEEKLY if name == "weekly" else [name])]
     if unknown := set(names) - set(JOBS):
         parser.error(f"unknown job {min(unknown)!r}; valid: {', '.join(JOBS)}, weekly")
 

@@ -144,6 +144,7 @@ JOBS: dict[str, Callable[[bool], Job]] = {
     "hourly-films": hourly_films,
     **{f"next-order-{weeks}": partial(next_order, weeks_earlier=weeks) for weeks in range(1, 8)},
 }
+WEEKLY = [name for name in JOBS if name.startswith("next-order")]
 
 
 def _baskets(train: pl.DataFrame, test: pl.DataFrame, items: pl.DataFrame | None) -> Job:

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from math import log2
+from pathlib import Path
 from statistics import fmean
 
 from benchmarks.jobs.protocols import Case
 from shortlist import Slate
+
+RESULTS = Path(__file__).parents[1] / "results/jobs.json"
 
 
 def score(rankings: Iterable[Sequence[str]], cases: list[Case], k: int) -> dict[str, float]:
