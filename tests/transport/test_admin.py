@@ -3,6 +3,7 @@ import pytest
 from shortlist import Client, InvalidArgument, NotFound, NotReady
 from shortlist.v1.admin_pb2 import Training
 from shortlist_engine.offline.training.train import train
+from shortlist_engine.store import Event
 from shortlist_engine.transport.trainer import Trainer
 from tests.servers import COMPONENTS, eventually
 
@@ -60,3 +61,10 @@ def test_the_schedule_starts_a_training_only_after_a_write(start):
     with Client(address) as client:
         client.record([{"user": "a", "item": "b"}])
         eventually(lambda: client.training().state == Training.STATE_RUNNING)
+
+
+def test_a_server_deletes_events_that_have_passed_their_time(start, engine):
+    engine.workspace.store.record([Event("old", "tent0", time=1e9), Event("recent", "tent0")])
+    start("[storage]\nkeep_days = 30")
+    eventually(lambda: "old" not in engine.workspace.store.user_ids())
+    assert "recent" in engine.workspace.store.user_ids()

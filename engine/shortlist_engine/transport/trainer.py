@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import uuid
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from copy import deepcopy
 from logging import ERROR, INFO, WARNING
@@ -25,6 +26,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 _FILE = "training.json"
 _LOCK = "server-training"
 _REPORT_LENGTH = 8000
+_EXPIRY_SECONDS = 60
 
 
 def last_training(directory: Path) -> Training:
@@ -44,7 +46,9 @@ class Trainer:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._running: tuple[subprocess.Popen[str], threading.Thread] | None = None
-        self._next_look = 0.0
+        self._next_look = self._next_expiry = 0.0
+        self._expirer = ThreadPoolExecutor(1, "expirer")
+        self._expiry: Future[int] | None = None
 
     def start(self, only: str = "") -> Training:
         command = [sys.executable, "-P", "-m", "shortlist_engine.cli", "train"]
@@ -80,7 +84,16 @@ class Trainer:
         return training
 
     def start_if_due(self) -> None:
-        """Keep the schedule: train if no one has for a while, and something has been written since."""
+        """Keep the schedule: train if no one has for a while, and something has been written since.
+
+        It also deletes the events that have passed `keep_days`.
+        """
+        try:
+            self._start_if_due()
+        finally:
+            self._expire_events()
+
+    def _start_if_due(self) -> None:
         minutes, now = self._workspace.config.training.every_minutes, time.time()
         if minutes is None or now < self._next_look:
             return
@@ -93,10 +106,20 @@ class Trainer:
                 self.start()
 
     def stop(self) -> None:
+        self._expirer.shutdown()
         if self._running:
             process, follower = self._running
             process.terminate()
             follower.join()
+
+    def _expire_events(self) -> None:
+        """In another thread, as it can take seconds. Its failure is raised here until a later try works."""
+        idle = not self._expiry or self._expiry.done()
+        if idle and self._workspace.config.storage.keep_days and time.monotonic() >= self._next_expiry:
+            self._next_expiry = time.monotonic() + _EXPIRY_SECONDS
+            self._expiry = self._expirer.submit(self._workspace.store.expire)
+        elif idle and self._expiry:
+            self._expiry.result()
 
     def _follow(self, process: subprocess.Popen[str], started: Training, held: ExitStack) -> None:
         with held:

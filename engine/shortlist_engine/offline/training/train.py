@@ -37,6 +37,7 @@ def train(
     config, registry, reporter = workspace.config, registry or PluginRegistry(), reporter or Reporter()
     instances, repository = to_train(config, registry, only), workspace.snapshots
     with training_lock(workspace):
+        workspace.store.expire()
         erasure, active = workspace.store.last_erasure(), repository.first_good(repository.activated())
         outdated = active.manifest.recipe() if active and active.manifest.predates(erasure) else None
         try:
