@@ -10,27 +10,35 @@ import pytest
 
 from shortlist_engine.transport import local_client
 
-NODE_EXAMPLE = Path(__file__).parents[2] / "examples" / "node"
+EXAMPLES = Path(__file__).parents[2] / "examples"
+KEY = "write-0123456789abcdef" * 2
+
+needs_node = pytest.mark.skipif(
+    not (shutil.which("node") and (EXAMPLES / "node/generated").exists()),
+    reason="needs Node, and `npm ci` in examples/node",
+)
 
 ASK_THE_SDK = """
 import asyncio, json, sys
 from shortlist import AsyncClient, Client
+from shortlist.tokens import browser_token
 
 async def ask():
     async with AsyncClient(sys.argv[1]) as client:
         return await client.rank("0", k=5)
 
 slate = Client(sys.argv[1]).rank("0", k=5)
-assert slate == asyncio.run(ask())
+assert slate == asyncio.run(ask()) and browser_token("k" * 32, "0")
 print(json.dumps({"items": slate.to_dicts()}))
 """
 
 
 @pytest.fixture
 def agrees(engine):
-    def agrees(*command):
-        items = json.loads(subprocess.check_output(command, timeout=60))["items"]
-        expected = [(item.id, item.score) for item in local_client(engine).rank("0", k=5)]
+    def agrees(*command, user="0"):
+        expected = [(item.id, item.score) for item in local_client(engine).rank(user, k=5)]
+        agrees.printed = json.loads(subprocess.check_output(command, timeout=60))
+        items = agrees.printed["items"]
         return len(items) == 5 and [(item["id"], item["score"]) for item in items] == expected
 
     return agrees
@@ -50,9 +58,34 @@ def test_grpcurl_agrees_through_reflection(start, agrees, key):
     assert agrees("grpcurl", "-plaintext", *header, "-d", request, address, "shortlist.v1.Recommender/Rank")
 
 
-@pytest.mark.skipif(
-    not (shutil.which("node") and (NODE_EXAMPLE / "node_modules").exists()),
-    reason="needs Node, and `npm ci` in examples/node",
-)
+@needs_node
 def test_the_node_client_agrees(address, agrees):
-    assert agrees("node", NODE_EXAMPLE / "rank.js", "0", "5", address)
+    assert agrees("node", EXAMPLES / "node/rank.js", "0", "5", address)
+
+
+@pytest.fixture
+def server(start_http, monkeypatch):
+    monkeypatch.setenv("SHORTLIST_API_KEY", KEY)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    return start_http(f'server.keys.write = ["{KEY}"]')
+
+
+@needs_node
+def test_connects_own_client_agrees_in_both_forms_and_reads_errors(server, agrees):
+    script, url = EXAMPLES / "node/connect.js", f"http://{server.http}"
+    assert all(agrees("node", script, "0", "5", url, form) for form in ("json", "binary"))
+    failed = subprocess.run(["node", script, "0", "0", url], capture_output=True, text=True, timeout=60)
+    assert failed.stderr.startswith("[invalid_argument] k ")
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_curl_agrees(server, agrees):
+    assert agrees("sh", EXAMPLES / "curl/rank.sh", f"http://{server.http}", user="42")
+
+
+@pytest.mark.skipif(not shutil.which("php"), reason="needs PHP with its curl extension")
+def test_php_agrees_records_a_click_and_makes_a_token(server, agrees):
+    assert agrees("php", EXAMPLES / "php/example.php", "0", f"http://{server.http}")
+    assert server.engine.workspace.store.counts()["events"] == 241
+    status, slate = server.call("Rank", {}, agrees.printed["token"])
+    assert status == 200 and not slate["provenance"].get("fallback")
