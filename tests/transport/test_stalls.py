@@ -2,8 +2,11 @@
 
 import queue
 import threading
+import time
 
 import grpc
+import pytest
+from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from shortlist import Client
@@ -48,6 +51,23 @@ def test_requests_whose_bodies_come_late_take_no_thread_and_no_place_in_the_queu
         assert {call.details() for call in late[1:]} == {"the request took too long to arrive"}
         for body in bodies:
             body.put(None)
+
+
+@pytest.mark.parametrize("ending", [StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED])
+def test_a_batch_stops_at_its_deadline_or_a_cancel(start, caplog, ending):
+    caplog.set_level("INFO", "shortlist_engine")
+    address, engine = start("[server]\nlog_calls = true")
+    answered = []
+    engine.observer = lambda *_: (answered.append(1), time.sleep(0.02))
+    batch = pb.BatchRankRequest(requests=[REQUEST] * 1000)
+    with grpc.insecure_channel(address) as channel:
+        call = RecommenderStub(channel).BatchRank.future(batch, 120 if ending is StatusCode.CANCELLED else 1)
+        if ending is StatusCode.CANCELLED:
+            eventually(lambda: answered)
+            call.cancel()
+        assert call.code() == ending
+        eventually(lambda: any(record.msg == "call" for record in caplog.records))
+    assert len(answered) < 500
 
 
 def test_a_server_stops_promptly_with_a_health_watch_open_and_tells_it_so(engine):

@@ -81,6 +81,31 @@ def test_what_a_token_may_not_ask(server, token):
     assert server.call("Rank", {"eligibility": {"exclude": ["x" * 100] * 1000}}, token)[0] == 429
 
 
+def test_a_token_gets_pages_under_the_same_rules_in_every_row(server, token):
+    status, page = server.call("Page", {"rows": [{"k": 2}, {"by": "kind"}], "returnAttributes": ["*"]}, token)
+    assert status == 200 and page["slates"][1]["value"] == "tent"
+    assert "price" not in str(page) and "score" not in str(page)
+    private = {"eligibility": {"filter": {"price": 3}}}
+    rows = [private, {"by": "price"}, {"k": 101}, {"pipeline": {"rules": {}}}, {"pipeline": {"name": "fast"}}]
+    for request in [*({"rows": [{}, row]} for row in rows), private, {"query": {"user": "1"}}]:
+        assert server.call("Page", {"rows": [{}]} | request, token)[0] == 403, request
+
+
+def test_a_token_searches_only_public_attributes(server, token):
+    server.call("PatchItems", {"items": [{"id": "pan3", "attributes": {"supplier": "Zyxwv Ltd"}}]}, WRITE)
+    assert ids(server.call("Rank", {"text": "zyxwv"}, READ)) == ["pan3"]
+    assert not server.call("Rank", {"text": "zyxwv"}, token)[1].get("items")
+    assert "pan3" not in str(server.call("Page", {"rows": [{"text": "zyxwv"}]}, token))
+    assert server.call("Rank", {"text": "zyxwv", "searchIn": {"values": ["supplier"]}}, token)[0] == 403
+    assert all(id.startswith("pan") for id in ids(server.call("Rank", {"text": "pan"}, token)))
+
+
+def test_the_command_prints_a_token_that_needs_only_a_write_key(server, shortlist, directory, tmp_path):
+    code, printed = shortlist("token", "0", "--dir", directory)
+    assert code == 0 and server.call("Rank", {"query": {"user": "0"}}, printed.removesuffix("\n"))[0] == 200
+    assert "write key" in shortlist("token", "0", "--dir", tmp_path)[1]
+
+
 def test_what_a_token_may_not_record(server, token):
     before = server.engine.workspace.store.counts()
     wrong = [{"type": type} for type in ("purchase", "Order Completed", "like", "refund", "", "subscribed_2")]
@@ -92,9 +117,7 @@ def test_what_a_token_may_not_record(server, token):
         {"time": 1},
         {"group": "order-1"},
     ]
-    wrong += [{"price": 0}] * (
-        "price" in RPCS["RecordEvents"].request().events.add().DESCRIPTOR.fields_by_name
-    )
+    wrong += [{"price": 0}]
     for events in [*([CLICK, CLICK | change] for change in wrong), [CLICK] * 51]:
         assert server.call("RecordEvents", {"events": events}, token)[0] == 403, events[1]
     assert server.engine.workspace.store.counts() == before

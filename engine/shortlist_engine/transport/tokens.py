@@ -22,14 +22,25 @@ from shortlist_engine.transport.status import Refusal
 if TYPE_CHECKING:
     from shortlist_engine.serving.engine import Engine
 
-CALLS = {"Rank", "RecordEvents"}
+CALLS = {"Rank", "Page", "RecordEvents"}
 REQUEST_BYTES = 64 << 10
 _MOST_ITEMS = 100  # in a slate
 _MOST_EVENTS = 50
 _REMEMBERED_USERS = 100_000
 
 _MAY_SEND = {
-    "RankRequest": {"query", "k", "eligibility", "pipeline", "return_attributes", "page_token", "placement"},
+    "RankRequest": {
+        "query",
+        "k",
+        "eligibility",
+        "pipeline",
+        "return_attributes",
+        "page_token",
+        "placement",
+        "text",
+    },
+    "PageRequest": {"query", "rows", "eligibility", "return_attributes", "placement"},
+    "PageRow": {"pipeline", "k", "eligibility", "by", "rows", "history", "text", "placement"},
     "Query": {"user", "history", "context"},
     "Interaction": {"item", "type"},
     "Pipeline": {"name"},
@@ -40,6 +51,8 @@ _MAY_SEND = {
 # A score can give away a private attribute, such as the margin that a rule multiplies it by.
 _MAY_SEE = {
     "RankResponse": {"items", "provenance", "next_page_token", "matches"},
+    "PageResponse": {"slates"},
+    "PageSlate": {"items", "provenance", "row", "by", "value", "matches"},
     "ScoredItem": {"id", "sources", "probability", "attributes"},
     "Provenance": {
         "snapshot_id",
@@ -79,8 +92,11 @@ class TokenPolicy:
         if isinstance(request, data_pb2.RecordEventsRequest):
             self._confine_events(user, request)
         elif isinstance(request, pb.RankRequest):
-            self._confine_query(user, request.query, request.return_attributes)
+            self._confine_query(user, request)
             self._confine_slate(request)
+        elif isinstance(request, pb.PageRequest):
+            self._confine_query(user, request)
+            self._confine_rows(user, request)
         try:
             response = handle(request)
         except InvalidInput as error:
@@ -95,15 +111,26 @@ class TokenPolicy:
                     del message.attributes[name]
         return response
 
-    def _confine_query(self, user: str, query: pb.Query, returned: Collection[str]) -> None:
-        query.user = _same_user(user, query.user)
-        self._check_public("read", {*returned} - {"*"})
+    def _confine_query(self, user: str, request: pb.RankRequest | pb.PageRequest) -> None:
+        request.query.user = _same_user(user, request.query.user)
+        request.search_in.CopyFrom(pb.Names(values=self._config.public_attributes))
+        self._check_public("read", {*request.return_attributes} - {"*"})
         # Plugins match the context against attributes, so it works as a filter does.
-        self._check_public("set the context", query.context.fields)
+        self._check_public("set the context", request.query.context.fields)
 
-    def _confine_slate(self, asked: pb.RankRequest) -> None:
+    def _confine_rows(self, user: str, page: pb.PageRequest) -> None:
+        self._check_public("filter on", set(_filtered_attributes(page.eligibility.filter)))
+        self._check_public("make rows by", {row.by for row in page.rows if row.by})
+        for row in page.rows:
+            self._confine_slate(row)
+        slates = sum(row.rows if row.by and row.rows > 0 else 1 for row in page.rows)
+        self._charge(user, min(slates, self._config.burst) - 1)
+
+    def _confine_slate(self, asked: pb.RankRequest | pb.PageRow) -> None:
         if asked.k > _MOST_ITEMS:
             raise _denied(f"ask for more than {_MOST_ITEMS} items at once")
+        if asked.HasField("text") and not self._config.public_attributes:
+            raise _denied("search while server.tokens.public_attributes is empty")
         pipelines, name = self._config.pipelines, asked.pipeline.name or "default"
         if pipelines is not None and name not in pipelines:
             raise _denied(f"use the pipeline {quoted(name)}, which is not in server.tokens.pipelines")
@@ -112,7 +139,7 @@ class TokenPolicy:
     def _confine_events(self, user: str, request: data_pb2.RecordEventsRequest) -> None:
         if len(request.events) > _MOST_EVENTS:
             raise _denied(f"record more than {_MOST_EVENTS} events at once")
-        self._charge(user, max(len(request.events) - 1, 0))
+        self._charge(user, len(request.events) - 1)
         for event in request.events:
             event.user = _same_user(user, event.user)
             if not self._is_browsing(event.type):
@@ -139,7 +166,7 @@ class TokenPolicy:
         now = time.monotonic()
         if len(self._paid_until) > _REMEMBERED_USERS:
             self._paid_until = {each: until for each, until in [*self._paid_until.items()] if until > now}
-        self._paid_until[user] = max(self._paid_until.get(user, 0), now) + calls / self._config.rate
+        self._paid_until[user] = max(self._paid_until.get(user, 0), now) + max(calls, 0) / self._config.rate
 
 
 def _denied(what: str) -> Refusal:

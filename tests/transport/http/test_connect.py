@@ -1,9 +1,11 @@
 import gzip
+import http.client
 import json
 import re
 import shutil
 import socket
 import threading
+import time
 
 import grpc
 import pytest
@@ -15,6 +17,7 @@ from shortlist.rpcs import RPCS
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.transport.http import connect
 from shortlist_engine.transport.http.json_form import as_json, from_json
+from tests.servers import eventually
 
 KEY = "read-0123456789abcdef"
 RANK = {"query": {"user": "0"}, "k": 3}
@@ -208,3 +211,16 @@ def test_a_deadline_is_kept_and_overload_is_refused_with_a_time_to_retry(start_h
     refused = server.request("POST", RANK_PATH, "{}", {"content-type": "application/json"})
     release.set()
     assert (refused.status, refused.headers["retry-after"]) == (429, "1")
+
+
+def test_a_batch_stops_when_its_caller_hangs_up(start_http, caplog):
+    caplog.set_level("INFO", "shortlist_engine")
+    server, answered = start_http("server.log_calls = true"), []
+    server.engine.observer = lambda *_: (answered.append(1), time.sleep(0.02))
+    connection = http.client.HTTPConnection(str(server.http))
+    batch = json.dumps({"requests": [RANK] * 1000})
+    connection.request("POST", RPCS["BatchRank"].path, batch, {"content-type": "application/json"})
+    eventually(lambda: answered)
+    connection.close()
+    line = eventually(lambda: [record.fields for record in caplog.records if record.msg == "call"])[0]
+    assert line["code"] == "CANCELLED" and len(answered) < 500
