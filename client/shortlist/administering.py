@@ -70,6 +70,11 @@ class Administering:
         """Delete all but the newest snapshots and the active one. Return the ids of those deleted."""
         return list((yield Call("PruneSnapshots", pb.PruneSnapshotsRequest(keep=keep))).ids)
 
+    @method
+    def results(self, days: int | None = None) -> Steps[pb.GetResultsResponse]:
+        """What the served slates led to, over all time or the last `days`, and each experiment's verdict."""
+        return (yield Call("GetResults", pb.GetResultsRequest(days=days)))
+
 
 def _start(only: Iterable[str]) -> Steps[pb.Training]:
     return (yield Call("StartTraining", pb.StartTrainingRequest(only=as_ids(only, "only")))).training

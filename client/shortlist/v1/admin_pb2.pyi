@@ -745,3 +745,273 @@ class PruneSnapshotsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PruneSnapshotsResponse: _TypeAlias = PruneSnapshotsResponse  # noqa: Y015
+
+@_typing.final
+class GetResultsRequest(_message.Message):
+    """Asks for the results."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DAYS_FIELD_NUMBER: _builtins.int
+    days: _builtins.int
+    """Only the slates of so many days, today (in UTC) included. Default: all. Experiments always count whole."""
+    def __init__(
+        self,
+        *,
+        days: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_days", b"_days", "days", b"days"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_days", b"_days", "days", b"days"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__days: _TypeAlias = _typing.Literal["days"]  # noqa: Y015
+    _WhichOneofArgType__days: _TypeAlias = _typing.Literal["_days", b"_days"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__days) -> _WhichOneofReturnType__days | None: ...
+
+Global___GetResultsRequest: _TypeAlias = GetResultsRequest  # noqa: Y015
+
+@_typing.final
+class GetResultsResponse(_message.Message):
+    """The results."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ExperimentsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___ExperimentResult: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___ExperimentResult | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    DAYS_FIELD_NUMBER: _builtins.int
+    EXPERIMENTS_FIELD_NUMBER: _builtins.int
+    UNMATCHED_EVENTS_FIELD_NUMBER: _builtins.int
+    DROPPED_SLATES_FIELD_NUMBER: _builtins.int
+    unmatched_events: _builtins.int
+    """Events whose recommendation id names no logged slate that holds their item."""
+    dropped_slates: _builtins.int
+    """Slates that were served and could not be logged."""
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___ResultRow]:
+        """By pipeline and placement, most slates first."""
+
+    @_builtins.property
+    def days(self) -> _containers.RepeatedCompositeFieldContainer[Global___ResultRow]:
+        """By day as well, oldest first."""
+
+    @_builtins.property
+    def experiments(self) -> _containers.MessageMap[_builtins.str, Global___ExperimentResult]:
+        """Each experiment in the config, by name."""
+
+    def __init__(
+        self,
+        *,
+        rows: _abc.Iterable[Global___ResultRow] | None = ...,
+        days: _abc.Iterable[Global___ResultRow] | None = ...,
+        experiments: _abc.Mapping[_builtins.str, Global___ExperimentResult] | None = ...,
+        unmatched_events: _builtins.int = ...,
+        dropped_slates: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["days", b"days", "dropped_slates", b"dropped_slates", "experiments", b"experiments", "rows", b"rows", "unmatched_events", b"unmatched_events"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetResultsResponse: _TypeAlias = GetResultsResponse  # noqa: Y015
+
+@_typing.final
+class ResultRow(_message.Message):
+    """What some slates led to. Whatever a slate leads to counts on the day that it was served."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DAY_FIELD_NUMBER: _builtins.int
+    PIPELINE_FIELD_NUMBER: _builtins.int
+    PLACEMENT_FIELD_NUMBER: _builtins.int
+    SLATES_FIELD_NUMBER: _builtins.int
+    CLICKED_SLATES_FIELD_NUMBER: _builtins.int
+    CLICK_THROUGH_FIELD_NUMBER: _builtins.int
+    PURCHASES_FIELD_NUMBER: _builtins.int
+    REVENUE_FIELD_NUMBER: _builtins.int
+    INDIRECT_CLICKED_SLATES_FIELD_NUMBER: _builtins.int
+    INDIRECT_PURCHASES_FIELD_NUMBER: _builtins.int
+    INDIRECT_REVENUE_FIELD_NUMBER: _builtins.int
+    day: _builtins.str
+    """Such as "2027-01-31", in UTC. Empty in a row for all days."""
+    pipeline: _builtins.str
+    """The one that answered. Requests that override it count under its name followed by "+overrides"."""
+    placement: _builtins.str
+    """As the requests gave it, or empty."""
+    slates: _builtins.int
+    """How many were served."""
+    clicked_slates: _builtins.int
+    """Those that an event of interest named by its recommendation id. Each counts once."""
+    click_through: _builtins.float
+    """clicked_slates / slates."""
+    purchases: _builtins.int
+    """Purchase events that named one of the slates."""
+    revenue: _builtins.float
+    """Their price times their quantity, less returns."""
+    indirect_clicked_slates: _builtins.int
+    """Slates that no event named, and whose user showed interest in one of their items within the window."""
+    indirect_purchases: _builtins.int
+    """Purchases that named no slate, of an item that their user was served within the window."""
+    indirect_revenue: _builtins.float
+    """The revenue of those, less returns."""
+    def __init__(
+        self,
+        *,
+        day: _builtins.str = ...,
+        pipeline: _builtins.str = ...,
+        placement: _builtins.str = ...,
+        slates: _builtins.int = ...,
+        clicked_slates: _builtins.int = ...,
+        click_through: _builtins.float = ...,
+        purchases: _builtins.int = ...,
+        revenue: _builtins.float = ...,
+        indirect_clicked_slates: _builtins.int = ...,
+        indirect_purchases: _builtins.int = ...,
+        indirect_revenue: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["click_through", b"click_through", "clicked_slates", b"clicked_slates", "day", b"day", "indirect_clicked_slates", b"indirect_clicked_slates", "indirect_purchases", b"indirect_purchases", "indirect_revenue", b"indirect_revenue", "pipeline", b"pipeline", "placement", b"placement", "purchases", b"purchases", "revenue", b"revenue", "slates", b"slates"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResultRow: _TypeAlias = ResultRow  # noqa: Y015
+
+@_typing.final
+class ExperimentResult(_message.Message):
+    """How an experiment stands."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PIPELINE_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    VARIANTS_FIELD_NUMBER: _builtins.int
+    WINNER_FIELD_NUMBER: _builtins.int
+    SKEWED_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    pipeline: _builtins.str
+    """The pipeline whose requests it splits."""
+    state: _builtins.str
+    """"scheduled", "running" or "ended"."""
+    metric: _builtins.str
+    """What is measured for each user: "conversion", "clicks" or "revenue"."""
+    winner: _builtins.str
+    """The name of the variant that has won, if one has."""
+    skewed: _builtins.bool
+    """Whether the groups' sizes are too far from their shares. Then no winner is named."""
+    verdict: _builtins.str
+    """The conclusion, in plain words."""
+    @_builtins.property
+    def variants(self) -> _containers.RepeatedCompositeFieldContainer[Global___VariantResult]:
+        """The control comes first."""
+
+    def __init__(
+        self,
+        *,
+        pipeline: _builtins.str = ...,
+        state: _builtins.str = ...,
+        metric: _builtins.str = ...,
+        variants: _abc.Iterable[Global___VariantResult] | None = ...,
+        winner: _builtins.str | None = ...,
+        skewed: _builtins.bool = ...,
+        verdict: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_winner", b"_winner", "winner", b"winner"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_winner", b"_winner", "metric", b"metric", "pipeline", b"pipeline", "skewed", b"skewed", "state", b"state", "variants", b"variants", "verdict", b"verdict", "winner", b"winner"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__winner: _TypeAlias = _typing.Literal["winner"]  # noqa: Y015
+    _WhichOneofArgType__winner: _TypeAlias = _typing.Literal["_winner", b"_winner"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__winner) -> _WhichOneofReturnType__winner | None: ...
+
+Global___ExperimentResult: _TypeAlias = ExperimentResult  # noqa: Y015
+
+@_typing.final
+class VariantResult(_message.Message):
+    """One group of an experiment."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PIPELINE_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
+    USERS_FIELD_NUMBER: _builtins.int
+    MEAN_FIELD_NUMBER: _builtins.int
+    STANDARD_ERROR_FIELD_NUMBER: _builtins.int
+    LIFT_FIELD_NUMBER: _builtins.int
+    LIFT_LOW_FIELD_NUMBER: _builtins.int
+    LIFT_HIGH_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its name."""
+    pipeline: _builtins.str
+    """The pipeline that serves it."""
+    share: _builtins.float
+    """The share of users that it should have."""
+    users: _builtins.int
+    """How many it has been served to."""
+    mean: _builtins.float
+    """The metric's mean over those users."""
+    standard_error: _builtins.float
+    """The standard error of its difference from the control's mean."""
+    lift: _builtins.float
+    """That difference as a share of the control's mean: 0.1 is 10% better."""
+    lift_low: _builtins.float
+    """The lower end of the lift's 95% interval, which holds however often one looks. Absent while unbounded."""
+    lift_high: _builtins.float
+    """Its upper end."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        pipeline: _builtins.str = ...,
+        share: _builtins.float = ...,
+        users: _builtins.int = ...,
+        mean: _builtins.float = ...,
+        standard_error: _builtins.float | None = ...,
+        lift: _builtins.float | None = ...,
+        lift_low: _builtins.float | None = ...,
+        lift_high: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_lift", b"_lift", "_lift_high", b"_lift_high", "_lift_low", b"_lift_low", "_standard_error", b"_standard_error", "lift", b"lift", "lift_high", b"lift_high", "lift_low", b"lift_low", "standard_error", b"standard_error"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_lift", b"_lift", "_lift_high", b"_lift_high", "_lift_low", b"_lift_low", "_standard_error", b"_standard_error", "lift", b"lift", "lift_high", b"lift_high", "lift_low", b"lift_low", "mean", b"mean", "name", b"name", "pipeline", b"pipeline", "share", b"share", "standard_error", b"standard_error", "users", b"users"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__lift: _TypeAlias = _typing.Literal["lift"]  # noqa: Y015
+    _WhichOneofArgType__lift: _TypeAlias = _typing.Literal["_lift", b"_lift"]  # noqa: Y015
+    _WhichOneofReturnType__lift_high: _TypeAlias = _typing.Literal["lift_high"]  # noqa: Y015
+    _WhichOneofArgType__lift_high: _TypeAlias = _typing.Literal["_lift_high", b"_lift_high"]  # noqa: Y015
+    _WhichOneofReturnType__lift_low: _TypeAlias = _typing.Literal["lift_low"]  # noqa: Y015
+    _WhichOneofArgType__lift_low: _TypeAlias = _typing.Literal["_lift_low", b"_lift_low"]  # noqa: Y015
+    _WhichOneofReturnType__standard_error: _TypeAlias = _typing.Literal["standard_error"]  # noqa: Y015
+    _WhichOneofArgType__standard_error: _TypeAlias = _typing.Literal["_standard_error", b"_standard_error"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lift) -> _WhichOneofReturnType__lift | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lift_high) -> _WhichOneofReturnType__lift_high | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lift_low) -> _WhichOneofReturnType__lift_low | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__standard_error) -> _WhichOneofReturnType__standard_error | None: ...
+
+Global___VariantResult: _TypeAlias = VariantResult  # noqa: Y015

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class AdminStub(object):
-    """Trains, and chooses the snapshot that serves.
+    """Trains, chooses the snapshot that serves, and reports results.
     """
 
     def __init__(self, channel):
@@ -80,10 +80,15 @@ class AdminStub(object):
                 request_serializer=shortlist_dot_v1_dot_admin__pb2.PruneSnapshotsRequest.SerializeToString,
                 response_deserializer=shortlist_dot_v1_dot_admin__pb2.PruneSnapshotsResponse.FromString,
                 _registered_method=True)
+        self.GetResults = channel.unary_unary(
+                '/shortlist.v1.Admin/GetResults',
+                request_serializer=shortlist_dot_v1_dot_admin__pb2.GetResultsRequest.SerializeToString,
+                response_deserializer=shortlist_dot_v1_dot_admin__pb2.GetResultsResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServicer(object):
-    """Trains, and chooses the snapshot that serves.
+    """Trains, chooses the snapshot that serves, and reports results.
     """
 
     def GetStatus(self, request, context):
@@ -150,6 +155,13 @@ class AdminServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetResults(self, request, context):
+        """Says what the served slates led to, and what each experiment shows.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -198,6 +210,11 @@ def add_AdminServicer_to_server(servicer, server):
                     request_deserializer=shortlist_dot_v1_dot_admin__pb2.PruneSnapshotsRequest.FromString,
                     response_serializer=shortlist_dot_v1_dot_admin__pb2.PruneSnapshotsResponse.SerializeToString,
             ),
+            'GetResults': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetResults,
+                    request_deserializer=shortlist_dot_v1_dot_admin__pb2.GetResultsRequest.FromString,
+                    response_serializer=shortlist_dot_v1_dot_admin__pb2.GetResultsResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'shortlist.v1.Admin', rpc_method_handlers)
@@ -207,7 +224,7 @@ def add_AdminServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Admin(object):
-    """Trains, and chooses the snapshot that serves.
+    """Trains, chooses the snapshot that serves, and reports results.
     """
 
     @staticmethod
@@ -443,6 +460,33 @@ class Admin(object):
             '/shortlist.v1.Admin/PruneSnapshots',
             shortlist_dot_v1_dot_admin__pb2.PruneSnapshotsRequest.SerializeToString,
             shortlist_dot_v1_dot_admin__pb2.PruneSnapshotsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetResults(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/shortlist.v1.Admin/GetResults',
+            shortlist_dot_v1_dot_admin__pb2.GetResultsRequest.SerializeToString,
+            shortlist_dot_v1_dot_admin__pb2.GetResultsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,6 +1,7 @@
 """The [experiments.NAME] and [results] sections. See docs/experiments.md."""
 
 import math
+import re
 from datetime import UTC, datetime
 from itertools import combinations
 from typing import Annotated, Literal, Self
@@ -11,7 +12,14 @@ from shortlist_engine.config.settings import Settings
 
 Metric = Literal["conversion", "clicks", "revenue"]
 
-_Name = Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
+
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,64}", name):
+        raise ValueError("a name has up to 64 letters, digits, dots, _ and -")
+    return name
+
+
+_Name = Annotated[str, AfterValidator(_plain_name)]
 _Moment = Annotated[datetime, AfterValidator(lambda moment: moment.replace(tzinfo=moment.tzinfo or UTC))]
 
 

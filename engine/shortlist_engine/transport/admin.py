@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import TYPE_CHECKING
+
+from google.protobuf.json_format import ParseDict
 
 from shortlist.v1 import admin_pb2 as pb
 from shortlist.values import fill
 from shortlist_engine import limits
 from shortlist_engine.errors import InvalidInput, Unavailable
+from shortlist_engine.offline.results.report import results
 from shortlist_engine.transport.problems import failed_plugins, problems
 from shortlist_engine.transport.trainer import Trainer
 
@@ -89,6 +93,10 @@ class Admin:
             raise InvalidInput("keep must be at least 1")
         ids = self._workspace.snapshots.prune(keep, before=self._workspace.store.last_erasure())
         return pb.PruneSnapshotsResponse(ids=ids)
+
+    def get_results(self, request: pb.GetResultsRequest) -> pb.GetResultsResponse:
+        days = request.days if request.HasField("days") else None
+        return ParseDict(asdict(results(self._workspace, days)), pb.GetResultsResponse())
 
     def _snapshots(self) -> list[pb.Snapshot]:
         active = self._workspace.snapshots.active()

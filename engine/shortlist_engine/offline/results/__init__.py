@@ -1,0 +1,1 @@
+"""What the served slates led to, and what the experiments show. See docs/experiments.md."""
