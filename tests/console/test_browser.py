@@ -37,7 +37,7 @@ def test_after_back_each_list_stands_under_its_own_name(console, browser):
 def test_a_phone_shows_results_on_the_first_screen_and_cuts_nothing_off(console, shop, browser):
     user, _, item = shop.showcase
     browser.set_viewport_size({"width": 390, "height": 700})
-    for path in ("/why", "/items", "/user", "/data", "/snapshots", "/"):
+    for path in ("/why", "/items", "/user", "/page", "/data", "/snapshots", "/"):
         browser.goto(console.url(path, user=user, item=item))
         assert browser.evaluate("document.documentElement.scrollWidth") == 390, path
         assert browser.evaluate(CUT_OFF) == [], path

@@ -1,3 +1,4 @@
+import html
 import re
 
 import pytest
@@ -47,7 +48,7 @@ def test_a_filter_in_the_address_holds_and_the_lists_show_its_attributes(console
 def test_finding_takes_words_in_any_order_ignores_accents_and_puts_exact_titles_first(console_on):
     # The earlier in FILMS, the more popular.
     events = [(f"u{user}", film) for at, film in enumerate(FILMS) for user in range(len(FILMS) - at)]
-    console = console_on(events, items={id: {"title": title} for id, title in FILMS.items()})
+    console = console_on(events, items={id: {"product_name": title} for id, title in FILMS.items()})
     asked = {
         "The Matrix": "matrix",
         "star wars new hope": "hope",
@@ -57,7 +58,9 @@ def test_finding_takes_words_in_any_order_ignores_accents_and_puts_exact_titles_
     }
     for words, film in asked.items():
         assert lists(console.page(find=words), "found")[0][0] == FILMS[film]
-    assert len(lists(console.page(link(console.page(find="her"), "13 items found")), "catalogue")[0]) == 13
+    assert (
+        len(lists(console.page(link(console.page(find="godfather"), "11 items found")), "catalogue")[0]) == 11
+    )
     for nothing in ("no such title", ".*", "("):
         assert "No item matches" in console.page(find=nothing)
 
@@ -190,3 +193,48 @@ def test_a_store_that_was_moved_away_is_refused_and_the_restored_one_is_shown(
     assert shortlist("restore", tmp_path / "backup.tar", "--dir", tmp_path)[0] == 0
     body = console.page(user="bob")
     assert lists(body, "history") == [["A"]] and lists(body)[0] == ["B"]
+
+
+def test_a_search_shows_what_a_shopper_would_get(console, shop_client, titles):
+    slate = shop_client.rank("shopper-1", text="stove camp")
+    body = console.page(user="shopper-1", text="stove camp")
+    assert slate and lists(body)[0] == [titles[id] for id in slate.ids]
+    assert f"{slate.matches} items for “stove camp”" in body
+    assert "Number 1 for user" in console.page(html.unescape(re.search(r'href="(/why[^"]*)"', body)[1]))
+
+
+def test_a_whole_page_shows_what_a_server_gives(console, shop_client, titles):
+    slates = shop_client.page("shopper-1", [{"pipeline": "home", "k": 5}, {"by": "category", "k": 5}])
+    body = console.page("/page", user="shopper-1", rows=["home", "by:category"])
+    assert lists(body, "tiles") == [[titles[id] for id in slate.ids] for slate in slates]
+    assert f"{slates[-1].value} by category" in text(body)
+    assert "Bought together" in console.page("/page", history=slates[0].ids[0]).partition("<aside>")[0]
+
+
+def test_the_data_page_reports_strays_and_unknown_types(console_on):
+    events = [(f"u{n}", f"i{n % 9}", "zap", n % 5 + 1, None, 1e9 + 60 * n) for n in range(300)]
+    shown = text(console_on([*events, ("u1", "i2", "Order Completed", 100, None, 1e9)]).page("/data"))
+    assert "Set aside 1 rating above the scale" in shown
+    assert "zap view unknown type" in shown and "order completed purchase" in shown
+
+
+def test_a_snapshot_that_is_cut_short_is_warned_of_and_the_one_before_answers(console_on, tmp_path):
+    console = console_on("ann:A ann:B bob:A")
+    with Workspace(tmp_path) as workspace:
+        older, newer = workspace.snapshots.active(), train(workspace, only=["item_knn"]).manifest.id
+    assert "damaged" not in console.page(user="bob")
+    for path in (tmp_path / "snapshots" / newer).rglob("*.npy"):
+        path.write_bytes(b"")
+    warning = f"The active snapshot is damaged, or is not of this store; {older} serves instead"
+    assert warning in (body := console.page(user="bob")) and lists(body)[0] == ["B"]
+    assert warning in (shown := text(console.page("/snapshots")))
+    assert f"{newer} active, but cannot serve" in shown
+
+
+def test_a_change_to_the_config_shows_at_once_and_a_bad_one_is_named(console_on, tmp_path):
+    console = console_on("ann:A ann:B bob:A")
+    (tmp_path / "shortlist.toml").write_text("[pipelines.again]\nallow_repeats = true")
+    assert sorted(lists(console.page(user="bob", left="again"))[0]) == ["A", "B"]
+    (tmp_path / "shortlist.toml").write_text("[pipelines.again")
+    body = console.page(user="bob", left="again")
+    assert "not valid TOML" in body and len(lists(body)[0]) == 2

@@ -7,7 +7,7 @@ import pytest
 
 from tests.consoles import Console
 
-PATHS = ["/", "/why", "/items", "/user", "/data", "/snapshots"]
+PATHS = ["/", "/why", "/items", "/user", "/page", "/data", "/snapshots"]
 SCRIPT = "<script>document.title='ran'</script>"
 ODD_ID = '"><b>&x'
 

@@ -5,11 +5,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from shortlist_engine.api import Catalogue
 from shortlist_engine.data.records import shown
-from shortlist_engine.pipeline.explain import title_of
+from shortlist_engine.data.titles import title_of
+from shortlist_engine.pipeline.model import Model
 
 _MOST_FACETS = {"number": 2, "label": 3}
 _MOST_CHOICES = 300
@@ -24,8 +23,8 @@ class Facet(NamedTuple):
 
 
 class Items:
-    def __init__(self, catalogue: Catalogue) -> None:
-        self.catalogue = catalogue
+    def __init__(self, model: Model) -> None:
+        self.catalogue, self._indexes = model.catalogue, model.indexes
 
     def title(self, item_id: str) -> str:
         return title_of(self.catalogue, item) if (item := self.catalogue.ids.find(item_id)) >= 0 else item_id
@@ -64,41 +63,19 @@ class Items:
         return numbers[: _MOST_FACETS["number"]] + labels[: _MOST_FACETS["label"]]
 
     def find(self, text: str, condition: Mapping[str, object]) -> np.ndarray:
-        """The rows of items whose titles hold every word, servable or not.
+        """The rows of the items that a search matches, servable or not. With no text, of all items.
 
-        The item with this id comes first, then exact titles, then whole words before parts of words, and
-        within each the most popular.
+        The item with this id comes first, then the most relevant, then the most popular.
         """
-        passing = self.catalogue.select(condition)
-        if not text:
-            rows = np.flatnonzero(passing)
-            return rows[np.argsort(-self.catalogue.popularity[rows], kind="stable")]
-        words = _words(pl.Series([text]))[0].split()
-        title, named = pl.col("title"), pl.col("item") == self.catalogue.ids.find(text)
-        holds = pl.all_horizontal(bool(words), *(title.str.contains(word, literal=True) for word in words))
-        exact = pl.col("bare").str.extract_all(r"\S+").list.sort().list.join(" ") == " ".join(sorted(words))
-        whole = pl.sum_horizontal(0, *(title.str.contains(f" {word} ", literal=True) for word in words))
-        found = self._titles.filter(pl.Series(passing)).filter(named | holds)
-        found = found.with_columns(named=named, exact=exact, whole=whole)
-        order = ["named", "exact", "whole", "popularity"]
-        return found.sort(order, descending=True, maintain_order=True)["item"].to_numpy()
-
-    @cached_property
-    def _titles(self) -> pl.DataFrame:
-        """`bare` lacks what is in brackets, such as a year."""
-        titles = pl.Series(
-            [title_of(self.catalogue, item) for item in range(len(self.catalogue))], dtype=pl.String
-        )
-        columns = {"title": _words(titles), "bare": _words(titles.str.replace_all(r"\(.*?\)", ""))}
-        return pl.DataFrame(columns | {"popularity": pl.Series(self.catalogue.popularity)}).with_row_index(
-            "item"
-        )
-
-
-def _words(texts: pl.Series) -> pl.Series:
-    """In lower case, with no accents or punctuation, and a space on each side of every word."""
-    plain = texts.str.normalize("NFKD").str.to_lowercase().str.replace_all(r"[\p{M}'’]", "")
-    return " " + plain.str.replace_all(r"\W+", " ") + " "
+        catalogue = self.catalogue
+        relevance = np.full(len(catalogue), 0 if text else 1)
+        if text:
+            matches = self._indexes.text(catalogue).search(text)
+            relevance[matches.items] = matches.relevance
+            if (named := catalogue.ids.find(text)) >= 0:
+                relevance[named] = relevance.max() + 1
+        rows = np.flatnonzero(catalogue.select(condition) & (relevance > 0))
+        return rows[np.lexsort((-catalogue.popularity[rows], -relevance[rows]))]
 
 
 def _text(value: object) -> str:

@@ -1,21 +1,28 @@
 """What each page shows. Every recommendation and reason comes through the SDK, as a caller's would."""
 
+import threading
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 import shortlist
+from shortlist.queries import Row
+from shortlist_engine.config import load_config
 from shortlist_engine.console import users, words
 from shortlist_engine.console.items import Items
 from shortlist_engine.console.question import Question
 from shortlist_engine.console.shape import shape_of
-from shortlist_engine.errors import NotFound
+from shortlist_engine.errors import InvalidInput, NotFound
 from shortlist_engine.offline.evaluation.evaluate import ranker_chain
 from shortlist_engine.offline.evaluation.report import LABELS, Evaluation
 from shortlist_engine.serving.engine import Engine
 from shortlist_engine.transport.local import local_client
 
 Values = dict[str, object]
+
+# The rows of a whole page until others are chosen, where they exist. Earlier rows have first pick.
+_HOME_PAGE = ("buy_again", "recently_viewed", "default", "trending", "new_in")
+_ITEM_PAGE = ("bought_together", "similar_items", "default")
+_ROW_LENGTH = 5
 
 
 class Page(NamedTuple):
@@ -34,29 +41,50 @@ class Side(NamedTuple):
 
 class Pages:
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._client = engine, local_client(engine)
-        self._items_of = lru_cache(1)(Items)
+        self._engine, self._client, self._workspace = engine, local_client(engine), engine.workspace
+        self._items: Items | None = None
+        self._lock = threading.Lock()
 
     def at(self, path: str, question: Question) -> Page:
         pages = {
             "/": ("compare.html", self._compare),
+            "/page": ("page.html", self._whole_page),
             "/why": ("why.html", self._why),
-            "/items": ("items.html", self._items),
+            "/items": ("items.html", self._catalogue),
             "/user": ("user.html", self._asked),
             "/data": ("data.html", self._data),
             "/snapshots": ("snapshots.html", self._snapshots),
         }
         if path not in pages:
             raise NotFound("there is no page at this address; choose one above")
-        self._engine.refresh(warm=False)
         template, values = pages[path]
-        return Page(template, values(question))
+        with self._lock:
+            warnings = self._catch_up()
+            return Page(template, {"warnings": warnings} | values(question))
+
+    def _catch_up(self) -> list[str]:
+        """Follow the config and the active snapshot. Gives what an operator should be warned of."""
+        workspace, warnings = self._workspace, []
+        if (loaded := self._engine.snapshot) and workspace.snapshots.fault(loaded.manifest.id):
+            # Reading a mapped file that has been cut short would end the process.
+            self._engine = Engine(workspace, self._engine.registry)
+            self._client = local_client(self._engine)
+        try:
+            config = load_config(workspace.directory).model_copy(update={"storage": workspace.config.storage})
+            if config != workspace.config:
+                self._engine.reconfigure(config)
+                workspace.config = config
+        except InvalidInput as error:
+            warnings.append(f"{error}. The last good config is shown")
+        self._engine.refresh(warm=False)
+        if workspace.snapshots.active() != ((loaded := self._engine.snapshot) and loaded.manifest.id):
+            warnings += workspace.snapshots.warnings()
+        return list(dict.fromkeys([*warnings, *self._client.status().problems.values()]))
 
     def _compare(self, question: Question) -> Values:
         return self._asked(question) | {
-            "found": self._catalogue().find(question.find, {}),
+            "found": self._current_items().find(question.find, {}),
             "sides": [self._side(question, way) for way in (question.left, question.right)],
-            "suggested_users": users.some_users(self._engine),
         }
 
     def _side(self, question: Question, way: str) -> Side:
@@ -67,37 +95,53 @@ class Pages:
             return Side(way, str(error))
         return Side(way, "", slate, {why.id: why.sentence for why in reasons})
 
+    def _whole_page(self, question: Question) -> Values:
+        pipelines = list(self._engine.planner.pipelines(self._engine.live.model))
+        groupings = [f"by:{facet.name}" for facet in self._current_items().facets if facet.choices]
+        usual = [*_ITEM_PAGE] if question.history else [*_HOME_PAGE, *groupings[:1]]
+        offered = [*pipelines, *groupings]
+        choices = list(dict.fromkeys([*(row for row in usual if row in offered), *offered]))
+        rows = question.rows or [row for row in usual if row in offered]
+        asked = [
+            Row(by=row[3:], k=_ROW_LENGTH) if row.startswith("by:") else Row(pipeline=row, k=_ROW_LENGTH)
+            for row in rows
+        ]
+        condition = {"and": question.conditions()}
+        slates = self._client.page(question.user or None, asked, history=question.history, filter=condition)
+        return self._asked(question) | {"rows": rows, "choices": choices, "slates": slates}
+
     def _why(self, question: Question) -> Values:
         if not question.item:
             raise NotFound("this address names no item; open one from the Recommendations page")
         user, options = question.user or None, question.request(question.way)
         answer = self._client.explain(user, [question.item], **options)
         why = answer[0]
-        options["k"] = max(question.k, why.rank)
-        chances = {item.id: item.probability for item in self._client.rank(user, **options)}
         plugins = {name: each.plugin for name, each in self._engine.live.snapshot.manifest.components.items()}
         return self._asked(question) | {
             "answer": answer,
             "why": why,
-            "chance": chances.get(why.id),
             "influences": words.influences(why, plugins),
         }
 
-    def _items(self, question: Question) -> Values:
-        found = self._catalogue().find(question.find, {"and": question.conditions()})
+    def _catalogue(self, question: Question) -> Values:
+        found = self._current_items().find(question.find, {"and": question.conditions()})
         return self._asked(question) | {"found": found}
 
-    def _catalogue(self) -> Items:
-        return self._items_of(self._engine.live.read("").model.catalogue)
+    def _current_items(self) -> Items:
+        model = self._engine.live.read("").model
+        if self._items is None or self._items.catalogue is not model.catalogue:
+            self._items = Items(model)
+        return self._items
 
     def _asked(self, question: Question) -> Values:
         """What every page about a user and items needs."""
-        model, items = self._engine.live.read(question.user).model, self._catalogue()
+        model, items = self._engine.live.read(question.user).model, self._current_items()
         named = [*(facet.name for facet in items.facets), *_attributes_in(question.conditions())]
         return {
             "items": items,
             "columns": list(dict.fromkeys(named)),
             "actions": users.actions(self._engine, question.user),
+            "suggested_users": [] if question.user else users.some_users(self._engine),
             "ways": {
                 "Pipelines": list(self._engine.planner.pipelines(model)),
                 "Generators": [f"generator:{name}" for name in model.generators],
@@ -107,11 +151,16 @@ class Pages:
 
     def _data(self, _: Question) -> Values:
         snapshot = self._engine.snapshot
-        return {"counts": dict(self._client.status().counts), "shape": snapshot and shape_of(snapshot.data)}
+        return {
+            "counts": dict(self._client.status().counts),
+            "health": self._client.data_health(),
+            "shape": snapshot and shape_of(snapshot.data),
+        }
 
     def _snapshots(self, _: Question) -> Values:
-        workspace = self._engine.workspace
+        workspace = self._workspace
         return {
+            "serving": self._engine.snapshot and self._engine.snapshot.manifest.id,
             "manifests": workspace.snapshots.manifests()[::-1],
             "active": workspace.snapshots.active(),
             "evaluation": Evaluation.last(workspace.directory),

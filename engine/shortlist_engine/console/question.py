@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from pydantic import Field, StringConstraints
 
 from shortlist.queries import RankOptions
+from shortlist_engine import limits
 from shortlist_engine.config import Settings, parse
 from shortlist_engine.errors import InvalidInput, quoted
 
@@ -31,7 +32,7 @@ class Question(Settings):
     right: str = "fast"
     k: int = Field(default=10, ge=1, le=100)
     rows: list[str] = Field(default_factory=list)  # of a whole page: a pipeline's name, or "by:ATTRIBUTE"
-    find: _Trimmed = ""  # words of an item's title, or its id
+    find: _Trimmed = Field(default="", max_length=limits.SEARCH_LENGTH)  # an item's id, or words
     item: str = ""  # the one to explain
     way: str = "default"  # and how it was served
     start: int = Field(default=0, ge=0)  # how much of a long list to skip
@@ -73,6 +74,7 @@ class Question(Settings):
     def request(self, way: str) -> RankOptions:
         """Options for the SDK's `rank` and `explain`."""
         options = RankOptions(history=self.history, k=self.k, filter={"and": self.conditions()})
+        options["text"] = self.text or None
         match way.partition(":"):
             case "generator", ":", name:
                 options.update({"generators": [name], "rankers": [], "rules": []})

@@ -19,7 +19,7 @@ import shortlist
 from shortlist_engine import errors
 from shortlist_engine.console.pages import Page, Pages
 from shortlist_engine.console.question import Question
-from shortlist_engine.console.words import way_in_words
+from shortlist_engine.console.words import heading, way_in_words
 from shortlist_engine.serving.engine import Engine
 from shortlist_engine.transport.asgi import AsgiServer
 from shortlist_engine.transport.port import Port
@@ -48,6 +48,7 @@ _templates = Environment(
 )
 _templates.filters["thousands"] = "{:,.0f}".format
 _templates.filters["counted"] = errors.counted
+_templates.filters["heading"] = heading
 _templates.filters["way"] = way_in_words
 _templates.filters["chance"] = lambda share: f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
 _templates.filters["percent"] = "{:.0%}".format
@@ -100,8 +101,8 @@ def _answer(pages: Pages, request: Request, question: Question) -> Response:
         return _problem(HTTPStatus.INTERNAL_SERVER_ERROR, "This page failed", hint, question)
 
 
-def _problem(status: HTTPStatus, heading: str, message: object, question: Question | None = None) -> Response:
-    page = Page("problem.html", {"heading": heading, "message": str(message)})
+def _problem(status: HTTPStatus, title: str, message: object, question: Question | None = None) -> Response:
+    page = Page("problem.html", {"heading": title, "warnings": [], "message": str(message)})
     return _html(status, page, question or Question())
 
 

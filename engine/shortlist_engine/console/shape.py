@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shortlist_engine.api import Dataset
-from shortlist_engine.pipeline.explain import title_of
+from shortlist_engine.data.titles import title_of
 
 Counts = list[tuple[str, float]]
 
@@ -22,13 +22,11 @@ class Shape:
 def shape_of(data: Dataset) -> Shape:
     events, catalogue = data.events, data.catalogue
     most_liked = np.argsort(-catalogue.popularity, kind="stable")[:_MOST_BARS].tolist()
-    types = zip(data.types, np.bincount(events.types, minlength=len(data.types)).tolist(), strict=True)
     charts = {
         "Users, by how many items they like": _doubling(np.diff(data.sequences.indptr)),
         "Items, by how many users like them": _doubling(catalogue.popularity),
         "Most liked items": [(title_of(catalogue, item), catalogue.popularity[item]) for item in most_liked],
         "Ratings": _ratings(events.ratings[~np.isnan(events.ratings)]),
-        "Events by type": sorted(((t or "no type", n) for t, n in types), key=lambda t: -t[1])[:_MOST_BARS],
     }
     attributes = [
         (side, name, str(column.kind), float(column.present().mean()))

@@ -65,4 +65,13 @@ def way_in_words(way: str) -> str:
             return f"{name} alone"
         case "ranker", ":", names:
             return f"ranked by {names.replace(',', ' then ')}"
+        case "by", ":", attribute:
+            return f"by {attribute}"
     return f"{way} pipeline"
+
+
+def heading(row: str) -> str:
+    """What a shop would put over a row: see `Question.rows`."""
+    if row.startswith("by:"):
+        return f"Their top three by {row.removeprefix('by:')}"
+    return "For you" if row == "default" else row.replace("_", " ").capitalize()
