@@ -19,6 +19,7 @@ import polars as pl
 from shortlist_engine.store import Event, Store, open_store
 
 BATCH = 1_000
+FOLLOWED = 100_000
 TARGETS = {"import": 500_000, "record, counted ids": 120_000}  # a second
 
 
@@ -72,6 +73,14 @@ def run(store: Store, size: int, live: int) -> None:
     )
     items = [(str(n), {"price": n / 7, "brand": f"b{n % 99}", "tags": ["a", "b"]}) for n in range(size // 20)]
     measure("upsert", len(items), lambda: store.upsert("item", items))
+    measure("counts", 1_000, lambda: [store.counts() for _ in range(1_000)])
+    measure("follow events", FOLLOWED, lambda: store.events_after(0, FOLLOWED))
+    measure("latest events", FOLLOWED, lambda: store.latest_events(0, FOLLOWED))
+    trained = store.sequence()
+    flood = frame.with_columns(item="new" + pl.col("item").str.tail(4), time=pl.col("time") + size)
+    import_id = store.import_events(flood).import_id or 0
+    measure("catalogue after a flood", 1, lambda: store.catalogue_changes(trained, trained))
+    measure("undo an import", size, lambda: store.undo_import(import_id))
     measure("forget", 1, lambda: store.forget(users[0]))
 
 

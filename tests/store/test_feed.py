@@ -76,7 +76,7 @@ def test_stray_future_dates_do_not_stay_the_latest(store):
 
 
 def test_the_catalogue_catches_up_on_only_the_latest_events_of_a_flood(store, monkeypatch):
-    monkeypatch.setattr(item_changes, "_CATCH_UP_EVENTS", 10)
+    monkeypatch.setattr(item_changes, "_CATCH_UP_EVENTS", 40)
     store.record([Event(f"u{n}", f"new{n}", time=n) for n in range(100)])
     changes = store.catalogue_changes(0, 0)
     assert len(changes.items) == 100

@@ -130,3 +130,15 @@ def test_each_live_purchase_stands_for_only_one_line(store, group):
     lines = pl.DataFrame([Event("u", "a", "purchase", time=NOON + 5, group=group)] * 3)
     assert [store.import_events(lines).stored for _ in range(2)] == [1, 0]
     assert store.import_events(pl.DataFrame([LIVE, *[LIVE._replace(event_id=n) for n in "xy"]])).stored == 1
+
+
+def test_a_second_file_for_a_day_is_asked_about_but_one_that_repeats_the_day_is_not(store, refused):
+    def day(number, *rows):
+        return pairs(*rows).with_columns(time=number * 86_400.0)
+
+    morning = day(1, "u a", "v b")
+    store.import_events(morning, "morning.csv", "ask")
+    with refused(AmbiguousOverlap, "holds 1 event "):
+        store.import_events(day(1, "w c", "u a", "x d"), "evening.csv", "ask")
+    both = pl.concat([morning, day(2, "u a", "u b", "v c")]).sort("user")
+    assert store.import_events(both, "both days.csv", "ask")[:2] == (3, 2)

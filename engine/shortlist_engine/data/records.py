@@ -17,7 +17,7 @@ Kind = Literal["number", "text", "list", "date", "boolean", "vector"]
 Side = Literal["item", "user"]
 Value = Any  # of an attribute. Stored, it is a float, str, list[str], time, bool or list[float], by its kind
 Attributes = dict[str, Value]
-# What to make of imported rows that equal stored ones, and have no time or id to tell them apart.
+# What to make of imported rows that equal stored ones, and have no exact time or id to tell them apart.
 Overlap = Literal["ask", "new", "repeat"]
 
 # The item attributes that the engine itself reads.

@@ -1,7 +1,8 @@
 """Finds the rows of an import that the store holds already: by id, by content, or as a live order."""
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -13,12 +14,14 @@ from shortlist_engine.store.spool import PART_ROWS, slices, without_empty_column
 
 # What makes two rows the same. The price does not, since a file may have been imported without it.
 _CONTENT = [name for name in Event._fields if name not in ("event_id", "price")]
+_DAY = (pl.col("time") // 86_400).alias("day")
+_ONLY_A_DATE = pl.col("time") % 86_400 == 0
 # A row that may as well be a second event. A rating given again changes nothing, so it is never in doubt.
-_IN_DOUBT = pl.all_horizontal(pl.col("time", "rating").is_null())
+_IN_DOUBT = pl.col("rating").is_null() & (_ONLY_A_DATE & pl.col("group").is_null()).fill_null(False)
+_IN_DOUBT |= pl.all_horizontal(pl.col("time", "rating").is_null())
 _PAIR = pl.col("user").hash() ^ pl.col("item").hash(1)
 _LONG_RUN = 50  # so many rows in the order of stored ones are no coincidence
 _ORDER_SECONDS = 600  # how far a shop's clock may put an order from the moment that it was recorded
-_DAY = (pl.col("time") // 86_400).alias("day")
 
 # The subquery reads only the index by owner.
 _OF_USERS = """
@@ -32,7 +35,7 @@ class _Matches:
     """How the rows that equal stored events lie in the file."""
 
     count: int = 0
-    in_doubt: int = 0
+    in_doubt: Counter[float | None] = field(default_factory=Counter)  # by day
     first_row: int = 2**62
     last_sequence: int = 0
     steps: int = 0  # from one such row to the next
@@ -42,7 +45,7 @@ class _Matches:
         rows, sequences = matched["row"].to_numpy(), matched["sequence"].to_numpy()
         shifts = (sequences - rows)[rows.argsort(kind="stable")]
         self.count += len(rows)
-        self.in_doubt += matched.select(_IN_DOUBT.sum()).item()
+        self.in_doubt += _in_doubt_by_day(matched)
         self.first_row = min(self.first_row, rows.min())
         self.last_sequence = max(self.last_sequence, sequences.max())
         self.steps += len(rows) - 1
@@ -59,7 +62,8 @@ class DuplicateFinder:
         [(self._sequence, self._events)] = session.run("SELECT sequence, events FROM state")
         self._is_purchase = is_purchase
         self._matches = _Matches()
-        self._interleaved = False  # whether new rows lie between those
+        self._in_doubt: Counter[float | None] = Counter()  # of all rows, by day
+        self._interleaved = False  # whether new rows lie between the matches
 
     def new_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
         new = self._without_stored_ids(frame)
@@ -69,6 +73,7 @@ class DuplicateFinder:
         compared = no_id & ~_IN_DOUBT if self._overlap == "new" else no_id
         stored = self._stored(new.filter(compared | self._order_lines(new)))
         matched = _paired(new.filter(compared), stored.filter(no_id), _CONTENT)
+        self._in_doubt += _in_doubt_by_day(new.filter(compared))
         if not matched.is_empty():
             self._matches.add(matched)
             new = new.join(matched, "row", "anti", maintain_order="left")
@@ -82,17 +87,21 @@ class DuplicateFinder:
         return pl.concat([new.filter(~orders), _without_recorded(new.filter(orders), live)])
 
     def check(self, rows: int, stored: int) -> None:
-        """After the last part: refuse to guess whether rows with no time are new."""
+        """After the last part: refuse to guess whether rows with no exact time are new."""
         found = self._matches
         if self._overlap == "ask" and found.in_doubt and not self._is_repeat(rows, stored):
             raise AmbiguousOverlap(
-                f"the store already holds {counted(found.in_doubt, 'events')} equal to rows of this file, "
-                "with no time or event id to tell them apart; nothing was stored. Add `--overlap new` if "
-                "they happened again, or `--overlap repeat` if the file repeats what was imported before"
+                f"the store already holds {counted(found.in_doubt.total(), 'events')} equal to rows of this "
+                "file, with no exact time or event id to tell them apart; nothing was stored. Add "
+                "`--overlap new` if they happened again, or `--overlap repeat` if the file repeats them"
             )
 
     def _is_repeat(self, rows: int, stored: int) -> bool:
         found, run = self._matches, self._session.run
+        # Most of the file's rows for some days, as exports that overlap by days have in any order.
+        of_those_days = sum(self._in_doubt[day] for day in found.in_doubt)
+        if None not in found.in_doubt and 2 * found.in_doubt.total() >= of_those_days:
+            return True
         if self._interleaved:
             return False
         # A stretch of an earlier file, as overlapping exports have.
@@ -142,6 +151,10 @@ class DuplicateFinder:
         return pl.concat(found)
 
 
+def _in_doubt_by_day(rows: pl.DataFrame) -> Counter[float | None]:
+    return Counter(dict(rows.filter(_IN_DOUBT).group_by(_DAY).len().iter_rows()))
+
+
 def _decoded(blocks: list[Row]) -> pl.DataFrame:
     """The events of some blocks, and whether each was recorded `live`."""
     return pl.concat(
@@ -182,7 +195,7 @@ def _without_recorded(rows: pl.DataFrame, live: pl.DataFrame) -> pl.DataFrame:
         .unique("sequence", keep="first")
     ):
         pass
-    dated = rows.filter(typed, pl.col("time") % 86_400 == 0).sort("row")
+    dated = rows.filter(typed, _ONLY_A_DATE).sort("row")
     remove(_paired(dated.with_columns(_DAY), live.with_columns(_DAY), ["user", "item", "day"]))
     return rows
 

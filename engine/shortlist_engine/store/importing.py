@@ -14,7 +14,7 @@ from shortlist_engine.store.spool import Spool, slices, without_empty_columns
 _BLOCK_EVENTS = 4_096
 _SLICE_ROWS = 8 * _BLOCK_EVENTS  # so few that each slice reuses the memory of the one before
 # A large import's latest events get blocks of their own, so that `latest_events` need not read the rest.
-_LATEST_EVENTS = 250_000
+_LATEST_EVENTS = 120_000
 
 
 def import_events(

@@ -19,7 +19,7 @@ _POLL = """
     UNION ALL SELECT 'items', '', '', 0 WHERE (SELECT max(sequence) FROM items) > ?1
 """
 _POLL_EVENTS = 10_000
-_CATCH_UP_EVENTS = 30_000
+_CATCH_UP_EVENTS = 100_000  # all are read if they are no more than this, and otherwise a quarter as many
 
 
 class ItemChanges:
@@ -73,7 +73,7 @@ class ItemChanges:
         if sequence - start <= _CATCH_UP_EVENTS:
             self._note(session.column("SELECT lines FROM blocks WHERE sequence > ?1", start))
         else:
-            self._note(feed.latest_blocks(session, start, _CATCH_UP_EVENTS))
+            self._note(feed.latest_blocks(session, start, _CATCH_UP_EVENTS // 4))
         self._read = sequence
 
     def _note(self, texts: list[str]) -> None:
@@ -93,6 +93,8 @@ class ItemChanges:
 
     def _drop_departed(self, session: Session, items: list[str]) -> None:
         """Leave out the users who were forgotten, deleted or merged away after their event was read."""
+        if not session.run("SELECT 1 FROM marks WHERE sequence > ?1 LIMIT 1", self.snapshot):
+            return
         resets = tombstones.resets(session, {user for item in items for user in self._first[item]})
         for item in items if resets else []:
             self._first[item] = {u: n for u, n in self._first[item].items() if n > resets.get(u, 0)}
