@@ -2,17 +2,19 @@
 
 import time
 from collections.abc import Callable, Iterator
+from itertools import repeat
 
+import numpy as np
 import polars as pl
 
 from shortlist_engine.data.records import Overlap, Written
 from shortlist_engine.store import blocks, entities, lines, tombstones
-from shortlist_engine.store.database import Session
+from shortlist_engine.store.database import Row, Session
 from shortlist_engine.store.duplicates import DuplicateFinder
 from shortlist_engine.store.spool import Spool, slices, without_empty_columns
 
 _BLOCK_EVENTS = 4_096
-_SLICE_ROWS = 8 * _BLOCK_EVENTS  # so few that each slice reuses the memory of the one before
+_SLICE_ROWS = 32 * _BLOCK_EVENTS  # so few that each slice reuses the memory of the one before
 # A large import's latest events get blocks of their own, so that `latest_events` need not read the rest.
 _LATEST_EVENTS = 120_000
 
@@ -40,11 +42,9 @@ def import_events(
             continue
         stored, last_row = stored + new.height, max(last_row, new.select(pl.max("row")).item())
         new = without_empty_columns(new.with_columns(sequence=pl.col("row") + first))
-        for made in _blocks(new, import_id, _LATEST_EVENTS / spool.rows):
-            numbers = pl.int_range(number, number + made.height, dtype=pl.Int64)
-            made = made.with_columns(sequence=numbers, segment=numbers // blocks.SEGMENT)
-            blocks.insert(session, made.select(blocks.Block._fields).rows())
-            number += made.height
+        for made in _blocks(new, number, import_id, _LATEST_EVENTS / spool.rows):
+            blocks.insert(session, made)
+            number += len(made)
         for user_ids in slices(new["user"].unique().sort()):
             blocks.enrol(session, user_ids)
         for event_ids in slices(new["event_id"].drop_nulls().sort()) if "event_id" in new else []:
@@ -77,30 +77,37 @@ def _without_erased(session: Session, frame: pl.DataFrame) -> pl.DataFrame:
     return frame.filter(cutoff.is_null() | (pl.col("time") > cutoff))
 
 
-def _blocks(frame: pl.DataFrame, import_id: int, latest_share: float) -> Iterator[pl.DataFrame]:
-    """The events as blocks that lack only their numbers, some at a time."""
-    line = lines.encode_frame(frame)
-    times = pl.col("time") if "time" in frame else pl.lit(None, pl.Float64)
-    piece = pl.int_range(pl.len()) // _BLOCK_EVENTS * 2
-    if "time" in frame and latest_share < 0.5:
-        piece += (times > frame["time"].quantile(1 - latest_share)).fill_null(False)
+def _blocks(frame: pl.DataFrame, number: int, import_id: int, latest_share: float) -> Iterator[list[Row]]:
+    """The events as blocks that are numbered from `number`, some at a time."""
     # Any order that brings each user's events together will do, and integers sort faster than text.
-    order = frame["user"].hash().arg_sort()
-    for start in range(0, frame.height, _SLICE_ROWS):
-        yield (
-            frame[order.slice(start, _SLICE_ROWS)]
-            .select(owner="user", line=line, time=times, piece=piece)
-            .group_by("owner", "piece")
-            .agg(
-                size=pl.len(),
-                earliest=pl.min("time"),
-                latest=pl.max("time"),
-                lines=pl.col("line").str.join(""),
-            )
-            .with_columns(
-                pl.col("earliest").fill_null(blocks.NO_TIME),
-                pl.col("latest").fill_null(-blocks.NO_TIME).clip(upper_bound=time.time()),
-                origin=0,
-                import_id=import_id,
+    key = frame["user"].hash() // 2 * 2
+    if "time" in frame and latest_share < 0.5:
+        key += (frame["time"] > frame["time"].quantile(1 - latest_share)).fill_null(False)
+    order = key.arg_sort()
+    for offset in range(0, frame.height, _SLICE_ROWS):
+        rows = order.slice(offset, _SLICE_ROWS)
+        some, keys = frame[rows], key[rows]
+        user_ids = some["user"]
+        begins = (keys.ne_missing(keys.shift()) | user_ids.ne_missing(user_ids.shift())).to_numpy(
+            writable=True
+        )
+        begins[::_BLOCK_EVENTS] = True
+        starts = np.flatnonzero(begins)
+        times = some["time"].to_numpy() if "time" in some else np.full(some.height, np.nan)
+        earliest = np.nan_to_num(np.fmin.reduceat(times, starts), nan=blocks.NO_TIME)
+        latest = np.nan_to_num(np.fmax.reduceat(times, starts), nan=-blocks.NO_TIME).clip(max=time.time())
+        numbers = number + np.arange(len(starts))
+        number += len(starts)
+        yield list(
+            zip(
+                numbers.tolist(),
+                (numbers // blocks.SEGMENT).tolist(),
+                user_ids[starts].to_list(),
+                np.diff(starts, append=some.height).tolist(),
+                repeat(0),
+                repeat(import_id),
+                earliest.tolist(),
+                latest.tolist(),
+                lines.encode_frame(some, starts),
             )
         )

@@ -9,7 +9,7 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,9 @@ from shortlist_engine.data.records import NUMBER_FIELDS, Event
 from shortlist_engine.store.database import Row
 
 if TYPE_CHECKING:
+    import numpy as np
     import polars as pl
+    from numpy.typing import NDArray
 
 FIELDS = ("sequence", *Event._fields, "guest")
 SEQUENCE, USER, ITEM, TIME, EVENT_ID, GUEST = map(
@@ -74,19 +76,21 @@ def frame_schema(fields: Sequence[str] = FIELDS) -> dict[str, type[pl.DataType]]
     return {name: numbers.get(name, pl.String) for name in fields}
 
 
-def encode_frame(frame: pl.DataFrame) -> pl.Expr:
-    """Each row's line. Fields that the frame lacks are absent."""
+def encode_frame(frame: pl.DataFrame, starts: NDArray[np.int64]) -> list[str]:
+    """The text of each run of rows that begins at one of `starts`. Fields that the frame lacks are absent."""
+    import numpy as np
     import polars as pl
 
-    def cell(name: str) -> pl.Expr:
-        if name not in frame.columns:
-            return pl.lit("")
-        text = pl.col(name).cast(pl.String)
-        if frame[name].dtype == pl.String and frame[name].str.contains_any(['"', ",", *_END]).any():
-            text = '"' + text.str.replace_all('"', '""', literal=True) + '"'
-        return text.fill_null("")
-
-    return pl.concat_str(map(cell, FIELDS), separator=",") + _END
+    buffer = io.BytesIO()
+    columns = (pl.col(name) if name in frame else pl.lit(None).alias(name) for name in FIELDS)
+    frame.select(columns).write_csv(buffer, include_header=False, line_terminator=_END)
+    data = buffer.getvalue()
+    codes = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(codes == ord("\n")) + 1
+    if len(ends) > frame.height:  # some are within quotes
+        ends = ends[np.searchsorted(np.flatnonzero(codes == ord('"')), ends) % 2 == 0]
+    bounds = [0, *ends[starts[1:] - 1].tolist(), len(data)]
+    return [data[start:end].decode() for start, end in pairwise(bounds)]
 
 
 def decode_frame(texts: Iterable[str], fields: Sequence[str] = FIELDS) -> pl.DataFrame:
