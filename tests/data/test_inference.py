@@ -153,6 +153,10 @@ def test_now_comes_from_the_bulk_of_the_events_wherever_that_lies(start, shift, 
     assert present(np.append(times, [start + shift] * len(strays)), np.append(users, strays)) == times.max()
 
 
+def test_one_of_three_events_can_be_the_stray():
+    assert present(np.array([IN_2024, IN_2099, IN_2024 + DAY], float), np.zeros(3, np.int32)) == IN_2024 + DAY
+
+
 def test_a_crowd_after_a_long_pause_is_the_present():
     times = np.append(IN_2024 + np.arange(5000) * 60.0, IN_2024 + YEAR + np.arange(60) * 60.0)
     assert present(times, np.arange(len(times))) == times.max()

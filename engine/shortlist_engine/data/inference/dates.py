@@ -70,18 +70,20 @@ def period(times: Times, users: Rows) -> Period:
     real = dated.values > 10 * _YEAR
     if dated.share(real) > MINORITY and dated.people(real) > FEW:
         dated = dated.where(np.abs(dated.values) > DAY)
+    ahead = _far_future(times, dated)
+    dated = dated.where(dated.values < ahead)
     start, end = dated.quantile(MINORITY), dated.quantile(1 - MINORITY)
-    span = end - start
-    leeway = max(span / 4, _WEEK)
+    now = _reached(np.where(times < ahead, times, np.nan), users)
+    return Period(start - max(10 * (end - start), 5 * _YEAR), now, now + max((end - start) / 4, _WEEK))
 
-    # What has yet to happen is believed only as far as it follows on from the rest.
-    clock = time.time()
-    ahead = np.unique(times[times > max(end, clock + DAY)])
-    gaps = np.diff(ahead, prepend=max(end, clock))
-    beyond = ahead[gaps > (leeway if end <= clock else max(span, _YEAR))].min(initial=np.inf)
 
-    now = _reached(np.where(times < beyond, times, np.nan), users)
-    return Period(start - max(10 * span, 5 * _YEAR), now, now + leeway)
+def _far_future(times: Times, dated: Poll) -> float:
+    """What has yet to happen is believed only up to the first long gap. This is the time after that gap."""
+    clock, middle = time.time(), dated.median()
+    span = middle - dated.quantile(MINORITY)
+    longest = max(span / 2, _WEEK) if middle <= clock else max(2 * span, _YEAR)
+    ahead = np.unique(times[times > max(middle, clock)])
+    return ahead[np.diff(ahead, prepend=max(middle, clock)) > longest].min(initial=np.inf)
 
 
 def _reached(times: Times, users: Rows) -> float:

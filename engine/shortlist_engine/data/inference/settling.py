@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shortlist_engine.config import EventsConfig
-from shortlist_engine.data.event_types import Action, event_type, recognised
+from shortlist_engine.data.event_types import Action, recognised
 from shortlist_engine.data.events import Events
 from shortlist_engine.data.inference.poll import MINORITY, Poll, few_of
 from shortlist_engine.data.inference.ratings import Scale, rating_scale
@@ -35,12 +35,7 @@ def settle(events: Events, types: Sequence[str], config: EventsConfig) -> Meanin
         scale = rating_scale(Poll.of(events.ratings, events.users), users, config.dislike_below is None)
     middle = (scale.bottom + scale.top) / 2
     meaning = Meaning(
-        weights={
-            n: event_type(n, config.weights, config.types).weight
-            for n in (*types[:99], "impression")
-            if recognised(n)
-        }
-        | config.weights,
+        weights=config.weights,
         synonyms=config.types,
         usual_weight=1.0,
         usual_values={},
