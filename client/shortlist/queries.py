@@ -149,6 +149,7 @@ _SETTERS: dict[str, _Setter] = {
     "by": _scalar("", "by"),
     "rows": _scalar("", "rows"),
     "items": _ids("items"),
+    "item": lambda request, value, name: setattr(request, name, as_id(value, name)),
     "generator": _scalar("", "generator"),
 }
 _QUERY = {"user", *QueryOptions.__annotations__}
@@ -157,6 +158,7 @@ _VALID: dict[type, set[str]] = {
     pb.RankRequest: _QUERY | set(RankOptions.__annotations__),
     pb.PageRequest: _QUERY | set(PageOptions.__annotations__),
     pb.PageRow: set(Row.__annotations__),
+    pb.FindAudienceRequest: {"item", "k"},
     pb.ExplainRequest: {"items"},
     pb.PredictRatingsRequest: _QUERY | {"items", "generator"},
     pb.FindSimilarUsersRequest: _QUERY | {"k", "generator"},

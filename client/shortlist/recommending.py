@@ -5,7 +5,7 @@ from typing import Unpack
 
 from shortlist.errors import InvalidArgument
 from shortlist.queries import GenerateOptions, PageOptions, QueryOptions, RankOptions, Row, build
-from shortlist.results import Explanations, Ratings, SimilarUsers, Slate
+from shortlist.results import Audience, Explanations, Ratings, SimilarUsers, Slate
 from shortlist.steps import Call, Steps, method
 from shortlist.v1 import recommender_pb2 as pb
 from shortlist.values import Id, as_many, as_mapping
@@ -117,3 +117,11 @@ class Recommending:
         """The users most like this one. It needs a generator that can tell, such as user_knn."""
         request = build(pb.FindSimilarUsersRequest(), user=user, k=k, generator=generator, **options)
         return SimilarUsers((yield Call("FindSimilarUsers", request, timeout)))
+
+    @method
+    def audience(
+        self, item: Id, k: int | None = None, *, allow_repeats: bool = False, timeout: float | None = None
+    ) -> Steps[Audience]:
+        """The users most likely to take an item: 100, unless given k."""
+        request = build(pb.FindAudienceRequest(allow_repeats=bool(allow_repeats)), item=item, k=k)
+        return Audience((yield Call("FindAudience", request, timeout)))

@@ -124,6 +124,12 @@ class SimilarUser:
     similarity: float
 
 
+@dataclass(frozen=True)
+class ScoredUser:
+    id: str
+    score: float  # how many times likelier than the average user
+
+
 class Answer(Sequence[_Row], Generic[_Response, _Message, _Row]):
     """Rows, and how they came about. `proto` is the response itself."""
 
@@ -319,3 +325,12 @@ class SimilarUsers(Answer[pb.FindSimilarUsersResponse, pb.SimilarUser, SimilarUs
     @staticmethod
     def _row(message: pb.SimilarUser) -> SimilarUser:
         return SimilarUser(message.id, message.similarity)
+
+
+class Audience(Answer[pb.FindAudienceResponse, pb.ScoredUser, ScoredUser]):
+    _field = "users"
+    _columns = ScoredUser.__match_args__
+
+    @staticmethod
+    def _row(message: pb.ScoredUser) -> ScoredUser:
+        return ScoredUser(message.id, message.score)

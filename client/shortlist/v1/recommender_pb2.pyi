@@ -1217,3 +1217,91 @@ class SimilarUser(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SimilarUser: _TypeAlias = SimilarUser  # noqa: Y015
+
+@_typing.final
+class FindAudienceRequest(_message.Message):
+    """Asks for an item's audience."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEM_FIELD_NUMBER: _builtins.int
+    K_FIELD_NUMBER: _builtins.int
+    ALLOW_REPEATS_FIELD_NUMBER: _builtins.int
+    item: _builtins.str
+    """The item's id, of at most 512 characters. Required. It may be new or hidden."""
+    k: _builtins.int
+    """How many users. Default: 100. From 1 to 10,000."""
+    allow_repeats: _builtins.bool
+    """Whether users who have taken the item may be given. Default: false."""
+    def __init__(
+        self,
+        *,
+        item: _builtins.str = ...,
+        k: _builtins.int | None = ...,
+        allow_repeats: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "k", b"k"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "allow_repeats", b"allow_repeats", "item", b"item", "k", b"k"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__k: _TypeAlias = _typing.Literal["k"]  # noqa: Y015
+    _WhichOneofArgType__k: _TypeAlias = _typing.Literal["_k", b"_k"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__k) -> _WhichOneofReturnType__k | None: ...
+
+Global___FindAudienceRequest: _TypeAlias = FindAudienceRequest  # noqa: Y015
+
+@_typing.final
+class FindAudienceResponse(_message.Message):
+    """An item's audience."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USERS_FIELD_NUMBER: _builtins.int
+    PROVENANCE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def users(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoredUser]:
+        """The likeliest first. None if the item is unknown."""
+
+    @_builtins.property
+    def provenance(self) -> Global___Provenance:
+        """How the answer came about."""
+
+    def __init__(
+        self,
+        *,
+        users: _abc.Iterable[Global___ScoredUser] | None = ...,
+        provenance: Global___Provenance | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["provenance", b"provenance"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["provenance", b"provenance", "users", b"users"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindAudienceResponse: _TypeAlias = FindAudienceResponse  # noqa: Y015
+
+@_typing.final
+class ScoredUser(_message.Message):
+    """One user of an audience."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The user's id."""
+    score: _builtins.float
+    """An estimate of how many times likelier they are to take the item than the average user."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        score: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "score", b"score"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScoredUser: _TypeAlias = ScoredUser  # noqa: Y015

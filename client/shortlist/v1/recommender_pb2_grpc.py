@@ -71,6 +71,11 @@ class RecommenderStub(object):
                 request_serializer=shortlist_dot_v1_dot_recommender__pb2.FindSimilarUsersRequest.SerializeToString,
                 response_deserializer=shortlist_dot_v1_dot_recommender__pb2.FindSimilarUsersResponse.FromString,
                 _registered_method=True)
+        self.FindAudience = channel.unary_unary(
+                '/shortlist.v1.Recommender/FindAudience',
+                request_serializer=shortlist_dot_v1_dot_recommender__pb2.FindAudienceRequest.SerializeToString,
+                response_deserializer=shortlist_dot_v1_dot_recommender__pb2.FindAudienceResponse.FromString,
+                _registered_method=True)
 
 
 class RecommenderServicer(object):
@@ -127,6 +132,14 @@ class RecommenderServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindAudience(self, request, context):
+        """Finds the users most likely to take an item, among those whom the training knew. Users who have been
+        forgotten, deleted or merged away are never given, nor are those who disliked the item.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RecommenderServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -164,6 +177,11 @@ def add_RecommenderServicer_to_server(servicer, server):
                     servicer.FindSimilarUsers,
                     request_deserializer=shortlist_dot_v1_dot_recommender__pb2.FindSimilarUsersRequest.FromString,
                     response_serializer=shortlist_dot_v1_dot_recommender__pb2.FindSimilarUsersResponse.SerializeToString,
+            ),
+            'FindAudience': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindAudience,
+                    request_deserializer=shortlist_dot_v1_dot_recommender__pb2.FindAudienceRequest.FromString,
+                    response_serializer=shortlist_dot_v1_dot_recommender__pb2.FindAudienceResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -357,6 +375,33 @@ class Recommender(object):
             '/shortlist.v1.Recommender/FindSimilarUsers',
             shortlist_dot_v1_dot_recommender__pb2.FindSimilarUsersRequest.SerializeToString,
             shortlist_dot_v1_dot_recommender__pb2.FindSimilarUsersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindAudience(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/shortlist.v1.Recommender/FindAudience',
+            shortlist_dot_v1_dot_recommender__pb2.FindAudienceRequest.SerializeToString,
+            shortlist_dot_v1_dot_recommender__pb2.FindAudienceResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,9 +1,9 @@
-"""`shortlist recommend` and `shortlist explain`. They need no server."""
+"""`shortlist recommend`, `page` and `explain`. They need no server."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,31 +22,44 @@ from shortlist_engine.cli.options import (
     chain,
 )
 from shortlist_engine.cli.printing import complain, say, show_json, show_table
-from shortlist_engine.errors import InvalidInput, ShortlistError
+from shortlist_engine.errors import InvalidInput, ShortlistError, quoted
 
 if TYPE_CHECKING:
     from shortlist import Client
-    from shortlist.results import Explanation
+    from shortlist.queries import RankOptions, Row
+    from shortlist.results import Explanation, Slate
+
+_HOME = ("default", "fast")
+_ABOUT = ("fallback", "fallback_reason", "matches", "warnings", "snapshot_id", "recommendation_id")
 
 User = Annotated[str, typer.Argument(metavar="USER")]
 Count = Annotated[int, typer.Option("-k", help="How many items the slate holds.")]
 Filter = Annotated[
     str | None, typer.Option("--filter", metavar="JSON", help='Such as \'{"price": {"lt": 20}}\'.')
 ]
+Text = Annotated[str | None, typer.Option("--text", help="Words to search for.")]
+History = Annotated[
+    str | None, typer.Option("--history", metavar="A,B", help="A session, a cart or the item on the page.")
+]
+Repeats = Annotated[bool, typer.Option("--allow-repeats", help="Let in items that the user has taken.")]
+UserOrGuest = Annotated[str, typer.Argument(metavar="[USER]", help="Default: a guest.", show_default=False)]
 
 
 def recommend(
-    user: User,
+    user: UserOrGuest = "",
     k: Count = 10,
     generators: Generators = None,
     rankers: Rankers = None,
     pipeline: Pipeline = "default",
     condition: Filter = None,
+    text: Text = None,
+    history: History = None,
+    allow_repeats: Repeats = False,
     as_json: AsJson = False,
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
-    """Show a user's recommendations, each with its reason."""
-    options = _options(k, generators, rankers, pipeline, condition)
+    """Show a user's recommendations or search results, each with its reason."""
+    options = _options(k, generators, rankers, pipeline, condition, text, history, allow_repeats)
     with _client(directory) as (client, title):
         slate = client.rank(user, **options)
         explained = slate.ids[: limits.EXPLAINED_ITEMS] if slate else None
@@ -63,21 +76,58 @@ def recommend(
             for rank, item in enumerate(slate, 1)
         ]
     if as_json:
-        about = ("fallback", "fallback_reason", "warnings", "snapshot_id", "recommendation_id")
-        show_json({"user": user, "items": rows, **{name: getattr(slate, name) for name in about}})
+        show_json({"user": user, "items": rows, **{name: getattr(slate, name) for name in _ABOUT}})
         return
-    for warning in slate.warnings:
-        complain(warning, "warning")
+    _warn(slate)
     if slate.fallback:
         say(f"A fallback answered: {slate.fallback_reason}.")
     cells = [
-        (r["rank"], r["id"], "" if r["title"] == r["id"] else r["title"], f"{r['score']:.4f}", r["reason"])
-        for r in rows
+        (r["rank"], r["id"], "" if r["title"] == r["id"] else r["title"], f"{r['score']:.4f}", why)
+        for r, item in zip(rows, slate, strict=True)
+        for why in [f"Filler. {r['reason']}" if item.filler and not slate.fallback else r["reason"]]
     ]
     if cells:
         show_table(("#", "item", "title", "score", "why"), cells, ("#", "score"))
     else:
         say("No item is eligible.")
+
+
+def page(
+    user: UserOrGuest = "",
+    rows: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--row",
+            metavar="NAME|JSON",
+            help='A pipeline, or such as \'{"by": "category", "k": 4}\'. Repeat it. Default: a home page.',
+        ),
+    ] = None,
+    condition: Filter = None,
+    history: History = None,
+    as_json: AsJson = False,
+    directory: Directory = DEFAULT_DIRECTORY,
+) -> None:
+    """Show a page of several rows, with no item twice."""
+    given = [_row(text) for text in rows or _HOME]
+    with _client(directory) as (client, title):
+        slates = client.page(user, given, filter=_json("--filter", condition), history=chain(history))
+        headings = [
+            slate.value if slate.by else given[slate.row].get("pipeline", "default") for slate in slates
+        ]
+        if as_json:
+            show_json([_described(slate, title) for slate in slates])
+        else:
+            show_page(slates, headings, title)
+
+
+def show_page(slates: Sequence[Slate], headings: Sequence[object], title: Callable[[str], str]) -> None:
+    for slate, heading in zip(slates, headings, strict=True):
+        _warn(slate)
+        say(f"{heading} (a fallback: {slate.fallback_reason})" if slate.fallback else heading)
+        for item in slate:
+            say(f"  {title(item.id)}" + (" (filler)" if item.filler and not slate.fallback else ""))
+        if not slate:
+            say("  (empty)")
 
 
 def explain(
@@ -88,12 +138,16 @@ def explain(
     rankers: Rankers = None,
     pipeline: Pipeline = "default",
     condition: Filter = None,
+    text: Text = None,
+    history: History = None,
+    allow_repeats: Repeats = False,
     as_json: AsJson = False,
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
     """Show why an item is recommended to a user, or why it is not."""
+    options = _options(k, generators, rankers, pipeline, condition, text, history, allow_repeats)
     with _client(directory) as (client, title):
-        answer = client.explain(user, [item], **_options(k, generators, rankers, pipeline, condition))
+        answer = client.explain(user, [item], **options)
         if as_json:
             show_json(answer.to_dicts()[0])
             return
@@ -121,20 +175,48 @@ def show_explanation(why: Explanation, title: Callable[[str], str]) -> None:
         show_table(("part", "value"), [(name, f"{value:+z.4f}") for name, value in parts], ("value",))
 
 
+def _described(slate: Slate, title: Callable[[str], str]) -> dict[str, object]:
+    items = [{"id": i.id, "title": title(i.id), "score": i.score, "sources": i.sources} for i in slate]
+    return {name: getattr(slate, name) for name in ("row", "by", "value", *_ABOUT)} | {"items": items}
+
+
+def _warn(slate: Slate) -> None:
+    for warning in [*slate.warnings, *(f"unknown item {quoted(id)}" for id in slate.unknown_items)]:
+        complain(warning, "warning")
+
+
 def _options(
-    k: int, generators: str | None, rankers: str | None, pipeline: str, condition: str | None
-) -> dict[str, Any]:
-    try:
-        parsed = json.loads(condition or "null")
-    except ValueError as error:
-        raise InvalidInput(f"--filter is not JSON: {error}") from None
+    k: int,
+    generators: str | None,
+    rankers: str | None,
+    pipeline: str,
+    condition: str | None,
+    text: str | None,
+    history: str | None,
+    allow_repeats: bool,
+) -> RankOptions:
     return {
         "k": k,
         "generators": chain(generators),
         "rankers": chain(rankers),
         "pipeline": pipeline,
-        "filter": parsed,
+        "filter": _json("--filter", condition),
+        "text": text,
+        "history": chain(history),
+        "allow_repeats": allow_repeats or None,
     }
+
+
+def _row(text: str) -> Row:
+    return _json("--row", text) if text.lstrip().startswith("{") else {"pipeline": text}
+
+
+def _json(option: str, text: str | None) -> Any:
+    """The SDK checks its shape."""
+    try:
+        return json.loads(text or "null")
+    except ValueError as error:
+        raise InvalidInput(f"{option} is not JSON: {error}") from None
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from shortlist_engine import limits
 from shortlist_engine.cli.opening import opened
 from shortlist_engine.cli.options import DEFAULT_DIRECTORY, Directory, Generators, Pipeline, Rankers, chain
 from shortlist_engine.cli.printing import say
-from shortlist_engine.errors import counted
+from shortlist_engine.errors import InvalidInput, counted, quoted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,6 +42,31 @@ def recommendations(
     with opened(directory) as workspace:
         frames = export.recommendations(workspace, k, pipeline, chain(generators), chain(rankers))
         _write(frames, "recommendations", output)
+
+
+@app.command()
+def audience(
+    output: Output,
+    items: Annotated[list[str], typer.Option("--item", metavar="ID", help="Repeat it for several.")],
+    k: Annotated[int, typer.Option("-k", min=1, help="How many users for each item.")] = 100,
+    allow_repeats: Annotated[bool, typer.Option("--allow-repeats", help="Let in those who took it.")] = False,
+    directory: Directory = DEFAULT_DIRECTORY,
+) -> None:
+    """Write the users most likely to take an item. The columns are item, user, rank, score."""
+    import polars as pl
+
+    from shortlist_engine.serving.engine import Engine
+
+    with opened(directory) as workspace:
+        engine, rows = Engine(workspace), list[tuple[str, str, int, float]]()
+        engine.refresh(warm=False)
+        for item in dict.fromkeys(items):
+            users, provenance = engine.audience(item, k, allow_repeats)
+            if provenance.unknown_items:
+                raise InvalidInput(f"unknown item {quoted(item)}: it is not in the catalogue")
+            rows += [(item, user, rank, score) for rank, (user, score) in enumerate(users, 1)]
+        schema = {"item": pl.String, "user": pl.String, "rank": pl.Int64, "score": pl.Float32}
+        _write(pl.DataFrame(rows, schema, orient="row"), "users", output)
 
 
 Source = Annotated[

@@ -8,7 +8,6 @@ import numpy as np
 
 from shortlist_engine import limits
 from shortlist_engine.api import Breakdown, Catalogue, Floats, Rows
-from shortlist_engine.data.titles import title_of as title_of
 from shortlist_engine.pipeline.context import RequestContext
 from shortlist_engine.pipeline.outcome import Outcome
 from shortlist_engine.pipeline.plan import Plan

@@ -3,7 +3,9 @@
 import threading
 from typing import Protocol
 
+from shortlist_engine.data.audience import AudienceModel
 from shortlist_engine.data.catalogue import Catalogue
+from shortlist_engine.data.dataset import Dataset
 from shortlist_engine.data.query import History
 from shortlist_engine.data.takers import Takers
 from shortlist_engine.data.titles import title_attributes
@@ -28,6 +30,7 @@ class Indexes:
         self._text: tuple[Catalogue, TextIndex] | None = None
         self._variants: Variants | None = None
         self._takers: Takers | None = None
+        self._audiences: AudienceModel | None = None
         self._indexing = threading.Lock()
 
     @property
@@ -49,6 +52,10 @@ class Indexes:
     def takers(self, trained: _Histories) -> Takers:
         self._takers = self._takers or Takers(trained.histories, trained.starts, len(trained.catalogue))
         return self._takers
+
+    def audiences(self, data: Dataset) -> AudienceModel:
+        self._audiences = self._audiences or AudienceModel(data)
+        return self._audiences
 
     def variants(self, catalogue: Catalogue) -> Variants | None:
         column, known = catalogue.attributes.get(VARIANT_OF), self._variants

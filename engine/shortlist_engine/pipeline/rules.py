@@ -38,6 +38,8 @@ def _apply(outcome: Outcome, rule: Stage[Rule]) -> None:
     candidates = Candidates(
         items, scores[order], catalogue, lambda: outcome.features()[order], outcome.k, fixed
     )
+    if outcome.ranked and outcome.matches is None:  # in a search, the scores hold relevance too
+        candidates.probability = outcome.ranked[-1].stage.component.probability
     ruling = rule.component.apply(outcome.query, candidates, rule.params)
     kept = checked_rows(ruling.order, np.ones(len(order), bool), len(order))
     outcome.order = order[kept if fixed is None else put_back(kept, fixed)]

@@ -51,8 +51,8 @@ def answer(
     least, cache = eligible.count if own else 0, context.score_cache(plan, query)
     options = Options(least, also, context.matches(request), own, cache)
     outcome = run(context.model, plan, query, eligible, k, options)
-    if options.matches is not None:
-        outcome.matches = eligible.count + len(constraints.earlier_pages)
+    if outcome.matches is not None:
+        outcome.matches += len(constraints.earlier_pages)
     return outcome, constraints
 
 
@@ -72,7 +72,7 @@ def run(
     outcome = Outcome(model, plan, cache, k, candidates, fallback, candidates.scores, features)
     ranking.rank(outcome)  # 5. rank
     if matches is not None:
-        search.put_relevance_first(outcome, matches)
+        search.put_relevance_first(outcome, matches, eligible)
     outcome.before_rules = outcome.order, outcome.scores
     rules.apply(outcome)  # 6. business rules
     if not every_variant:

@@ -54,9 +54,9 @@ def draw(
     return drawn.plus(FALLBACK, rest[np.argsort(-catalogue.popularity[rest], kind="stable")])
 
 
-def put_relevance_first(outcome: Outcome, matches: Matches) -> None:
+def put_relevance_first(outcome: Outcome, matches: Matches, eligible: Eligible) -> None:
     """Lift each level of relevance clear of the one below, and keep the order within it."""
-    outcome.pool = _labelled(outcome.pool)
+    outcome.pool, outcome.matches = _labelled(outcome.pool), eligible.count
     if len(outcome.order):
         levels = np.unique(matches.of(outcome.pool.items), return_inverse=True)[1]
         boosts = (levels * (2 * np.ptp(outcome.scores) or 1)).astype(np.float32)

@@ -19,6 +19,7 @@ from shortlist_engine.pipeline.results import Explanation, PageSlate, Provenance
 from shortlist_engine.pipeline.run import recommend
 from shortlist_engine.pipeline.stage import Timing
 from shortlist_engine.registry.plugins import PluginRegistry
+from shortlist_engine.serving.audience import audience
 from shortlist_engine.serving.live import Live
 from shortlist_engine.snapshots import Snapshot
 from shortlist_engine.workspace import Workspace
@@ -127,6 +128,16 @@ class Engine:
         removed = partial(self.workspace.store.removed, after=live.snapshot.manifest.sequence)
         users = abilities.similar_users(context, request, generator, removed)
         return users, context.provenance(request)
+
+    def audience(
+        self, item_id: str, k: int, allow_repeats: bool
+    ) -> tuple[list[tuple[str, float]], Provenance]:
+        if not item_id:
+            raise InvalidInput("give the item whose audience to find")
+        live = self.live
+        context = live.read("")
+        users = audience(live, self.workspace.store, context, item_id, k, allow_repeats)
+        return users, context.provenance(Request())
 
     def _served(self, request: Request, slate: Slate, outcome: Outcome) -> None:
         """Every slate that a caller gets comes through here."""

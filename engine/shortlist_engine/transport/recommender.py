@@ -85,6 +85,15 @@ class Recommender:
         _write_provenance(response.provenance, provenance)
         return response
 
+    def find_audience(self, message: pb.FindAudienceRequest) -> pb.FindAudienceResponse:
+        k = Request(k=message.k if message.HasField("k") else None).count(100)
+        users, provenance = self._engine.audience(message.item, k, message.allow_repeats)
+        response = pb.FindAudienceResponse()
+        for id, score in users:
+            response.users.add(id=id, score=score)
+        _write_provenance(response.provenance, provenance)
+        return response
+
 
 def _query(message: pb.Query) -> Request:
     request = Request(message.user, session=message.session)
