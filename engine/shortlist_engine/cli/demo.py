@@ -16,18 +16,21 @@ def demo(
     directory: Annotated[
         Path | None, typer.Option("--dir", file_okay=False, help="Keep the shop in this new data directory.")
     ] = None,
+    week: Annotated[
+        bool, typer.Option("--simulate-week", help="Also simulate a week of shoppers, and show the results.")
+    ] = False,
 ) -> None:
     """Try it all on a generated shop. Imports, trains, serves, and calls Generate, Rank and Explain."""
     if directory:
-        _show(directory)
+        _show(directory, week)
         say(f"The shop is in {directory}. Try `shortlist serve --dir {directory}`.")
         return
     with tempfile.TemporaryDirectory() as folder:
-        _show(Path(folder))
+        _show(Path(folder), week)
     say("Next: `shortlist demo --dir shop` keeps the shop, and `shortlist import events FILE` takes yours.")
 
 
-def _show(directory: Path) -> None:
+def _show(directory: Path, week: bool) -> None:
     from shortlist import Client
     from shortlist_engine.cli.demo_shop import generate_shop
     from shortlist_engine.serving.engine import Engine
@@ -68,6 +71,10 @@ def _show(directory: Path) -> None:
             _heading("Explain: the parts of one score")
             show_explanation(client.explain(user, [effect])[0], engine.title)
             say()
+    if week:
+        from shortlist_engine.cli.simulating import show_simulated_week
+
+        show_simulated_week(directory, shop)
 
 
 def _heading(text: str) -> None:

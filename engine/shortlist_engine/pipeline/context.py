@@ -1,6 +1,5 @@
 """From a request's ids to the rows and arrays that the pipeline takes."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -109,7 +108,6 @@ class RequestContext:
     def provenance(self, request: Request, outcome: Outcome | None = None) -> Provenance:
         found = Provenance(self.model.snapshot_id, "", [*dict.fromkeys(self.unknown_items)], [*self.warnings])
         if outcome:
-            found.recommendation_id = f"{outcome.plan.name}:{os.urandom(12).hex()}"
             found.warnings += outcome.cache.warnings
             if outcome.matches == 0:
                 found.warnings.append("no eligible item matches the text")
