@@ -174,3 +174,10 @@ def test_only_the_owner_can_read_a_store(tmp_path):
     (home / "store.db").chmod(0o644)
     open_store(home).close()
     assert (home / "store.db").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_name_of_a_file_that_held_only_a_forgotten_user_goes_too(store):
+    store.import_events(pl.DataFrame({"user": "ann", "item": ["a", "b"]}), "ann.csv")
+    store.import_events(pl.DataFrame({"user": ["ann", "bob"], "item": "c"}), "all.csv")
+    store.forget("ann")
+    assert [each.source for each in store.imports()] == ["", "all.csv"]

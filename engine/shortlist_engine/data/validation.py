@@ -81,13 +81,18 @@ def check_ids(name: str, values: Sequence[Value], required: bool = True, first_r
     _convert(name, values, identifier, () if required else (None, ""), first_row)
 
 
+def plain_numbers(name: str, values: Sequence[Value], required: bool = True) -> bool:
+    """Whether all are floats within bounds already. It runs at the speed of C."""
+    if not set(map(type, values)) <= ({float} if required else {float, type(None)}):
+        return False
+    sizes = list(map(abs, filter(None, values)))
+    return math.isfinite(sum(sizes)) and max(sizes, default=0) <= bound(name)[0]
+
+
 def numbers(name: str, values: Sequence[Value], required: bool = True, first_row: int = 1) -> Sequence[Value]:
     """The column as floats, with None where a value that is not required is absent."""
-    plain = {float} if required else {float, type(None)}
-    if set(map(type, values)) <= plain:
-        sizes = list(map(abs, filter(None, values)))
-        if math.isfinite(sum(sizes)) and max(sizes, default=0) <= bound(name)[0]:
-            return values
+    if plain_numbers(name, values, required):
+        return values
     return _convert(name, values, partial(bounded, name), () if required else (None,), first_row)
 
 

@@ -38,7 +38,7 @@ def infer(value: Value) -> Kind | None:
         return "date"
     if not is_list(value):
         return "text"  # which it will fail to be
-    if len(value) >= SHORTEST_VECTOR and all(isinstance(entry, float | int | Real) for entry in value):
+    if len(value) >= SHORTEST_VECTOR and all(issubclass(each, Real) for each in set(map(type, value))):
         return "vector"
     return "list" if value else None
 
@@ -91,7 +91,9 @@ def _label(entry: Value) -> str:
 def _vector(value: Value) -> list[float] | None:
     if not is_list(value):
         raise ValueError("is not a list of numbers")
-    return [validation.bounded("vector", entry) for entry in value] or None
+    if validation.plain_numbers("vector", value):
+        return list(value) or None
+    return [validation.bounded("vector", entry) for entry in value]
 
 
 CONVERTERS: dict[str, Callable[[Value], Value]] = {

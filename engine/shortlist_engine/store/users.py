@@ -64,6 +64,7 @@ def delete(session: Session, user_id: str) -> bool:
 def forget(session: Session, user_id: str, now: float) -> int:
     """Delete a user and the guests merged into them, and leave tombstones. Returns how many events went."""
     names = [user_id, *guests(session, user_id)]
+    _unname_imports(session, user_id)
     events = [event for name in names for event in _take_events(session, name)]
     for name in names:
         _remove(session, name)
@@ -75,6 +76,13 @@ def forget(session: Session, user_id: str, now: float) -> int:
     tombstones.add(session, [event.event_id for event in events if event.event_id], "event", tombstone)
     session.run("UPDATE state SET erasure = sequence")
     return len(events)
+
+
+def _unname_imports(session: Session, user_id: str) -> None:
+    """A file of one person's events is often named after them."""
+    sql = f"SELECT import_id, sum(size) {blocks.OF_USER} AND import_id > 0 GROUP BY import_id"
+    for import_id, size in session.run(sql, user_id, 0):
+        session.run("UPDATE imports SET source = '' WHERE id = ?1 AND stored = ?2", import_id, size)
 
 
 def _forget_as_guest(session: Session, guest: str) -> None:
