@@ -13,7 +13,9 @@ from shortlist.errors import (
     ShortlistError,
     Unavailable,
 )
+from shortlist.queries import Row
 from shortlist.results import (
+    Audience,
     Cause,
     Contribution,
     Explanation,
@@ -22,6 +24,7 @@ from shortlist.results import (
     Rating,
     Ratings,
     Recorded,
+    ScoredUser,
     SimilarUser,
     SimilarUsers,
     Slate,
@@ -31,6 +34,7 @@ from shortlist.tokens import browser_token
 __all__ = [
     "AccessDenied",
     "AsyncClient",
+    "Audience",
     "Cause",
     "Client",
     "Contribution",
@@ -46,6 +50,8 @@ __all__ = [
     "Ratings",
     "Recorded",
     "ResourceExhausted",
+    "Row",
+    "ScoredUser",
     "ShortlistError",
     "SimilarUser",
     "SimilarUsers",

@@ -18,6 +18,7 @@ from shortlist_engine.cli import (
     importing,
     inspecting,
     moving,
+    results,
     scaffolding,
     serving,
     snapshots,
@@ -39,11 +40,12 @@ app.add_typer(importing.app, name="import")
 app.add_typer(exporting.app, name="export")
 app.add_typer(inspecting.plugins, name="plugins")
 inspecting.plugins.command()(scaffolding.new)
-for command in (demo.demo, training.train, asking.recommend, asking.explain, inspecting.status):
+for command in (demo.demo, training.train, asking.recommend, asking.page, asking.explain, inspecting.status):
     app.command()(command)
 app.command()(evaluating.evaluate)
 app.command()(evaluating.tune)
 app.command()(serving.serve)
+app.command()(results.results)
 app.command()(token.token)
 app.command()(console.console)
 app.add_typer(snapshots.app, name="snapshots")
