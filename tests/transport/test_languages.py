@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -89,3 +90,11 @@ def test_php_agrees_records_a_click_and_makes_a_token(server, agrees):
     assert server.engine.workspace.store.counts()["events"] == 241
     status, slate = server.call("Rank", {}, agrees.printed["token"])
     assert status == 200 and not slate["provenance"].get("fallback")
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_examples_in_the_docs_run(start_http, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    script = re.search(r"```sh\n(.*?)```", (EXAMPLES.parent / "docs/http.md").read_text(), re.DOTALL)[1]
+    script = script.replace("127.0.0.1:8080", str(start_http().http)).replace("title", "kind")
+    assert subprocess.check_output(["sh", "-ec", script], text=True).endswith('{"stored":"1"}')
