@@ -1,6 +1,6 @@
 """Snapshots: all that a training made, immutable and memory-mapped."""
 
-from shortlist_engine.snapshots.layout import Damaged
+from shortlist_engine.snapshots.integrity import Damaged
 from shortlist_engine.snapshots.manifest import Defaults, Fitted, Manifest, Recipe, Snapshot
 from shortlist_engine.snapshots.repository import SnapshotRepository, check_origin, open_repository
 

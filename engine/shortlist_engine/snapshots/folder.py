@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from shortlist_engine.errors import NotReady, OutOfSpace
-from shortlist_engine.snapshots.layout import read_manifest, read_snapshot, verify
+from shortlist_engine.snapshots.integrity import read_manifest, verify
 from shortlist_engine.snapshots.manifest import ID, Manifest, Snapshot
 
 ACTIVE = "ACTIVE"
@@ -32,6 +32,8 @@ class Folder:
         return read_manifest(self.root / id, id)
 
     def load(self, id: str) -> Snapshot:
+        from shortlist_engine.snapshots.layout import read_snapshot
+
         files, manifest = self._files(id), verify(self.root / id, id)
         self._verified = {id: (files, None)}
         return read_snapshot(self.root / id, manifest)

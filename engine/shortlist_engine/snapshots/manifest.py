@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel
 
-from shortlist_engine.api import Dataset, State
 from shortlist_engine.config import EventsConfig
 from shortlist_engine.data.health import Health
-from shortlist_engine.registry.plugins import Role
+
+if TYPE_CHECKING:
+    from shortlist_engine.api import Dataset, State
 
 FORMAT = 1
 ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]+", re.ASCII)
@@ -17,7 +19,7 @@ ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]+", re.ASCII)
 class Configured(BaseModel):
     """A plugin with all its settings."""
 
-    role: Role
+    role: Literal["generator", "ranker", "rule"]
     plugin: str
     settings: dict[str, object]
 
@@ -91,5 +93,5 @@ class Manifest(BaseModel):
 @dataclass(frozen=True)
 class Snapshot:
     manifest: Manifest
-    data: Dataset
-    states: dict[str, State]
+    data: "Dataset"
+    states: "dict[str, State]"

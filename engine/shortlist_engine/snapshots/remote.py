@@ -11,7 +11,7 @@ import fsspec
 
 from shortlist_engine.errors import InvalidInput, NotReady, ShortlistError, Unavailable
 from shortlist_engine.snapshots.folder import ACTIVE, Folder, Writer, full_disk
-from shortlist_engine.snapshots.layout import MANIFEST, SEAL, Damaged, damaged, read_manifest
+from shortlist_engine.snapshots.integrity import MANIFEST, SEAL, Damaged, damaged, read_manifest
 from shortlist_engine.snapshots.manifest import ID, Manifest, Snapshot
 
 _OPTIONS: dict[str, dict[str, object]] = {  # by protocol; the config may override them

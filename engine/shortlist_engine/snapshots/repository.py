@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from shortlist_engine.config import StorageConfig
 from shortlist_engine.errors import NotFound, NotReady
 from shortlist_engine.snapshots.folder import Folder
-from shortlist_engine.snapshots.layout import write_snapshot
 from shortlist_engine.snapshots.manifest import Manifest, Snapshot
 
 if TYPE_CHECKING:
@@ -114,6 +113,8 @@ class SnapshotRepository:
 
     def publish(self, snapshot: Snapshot) -> None:
         """Store a snapshot, whole or not at all, without activating it."""
+        from shortlist_engine.snapshots.layout import write_snapshot
+
         with self._turn():
             self._place.add(snapshot.manifest.id, partial(write_snapshot, snapshot))
 
