@@ -43,7 +43,7 @@ def watched(directory, caplog, shortlist):
 
         def start(plugins=()):
             engine = Engine(stack.enter_context(Workspace(directory)), PluginRegistry(plugins))
-            server = Server(engine, metrics := Metrics(engine))
+            server = Server(engine, metrics := Metrics())
             server.start(port := Port("127.0.0.1", 0))
             stack.callback(server.stop)
             client = stack.enter_context(Client(str(port), timeout=120))

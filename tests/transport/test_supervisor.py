@@ -65,8 +65,9 @@ def test_two_workers_share_a_port_metrics_and_a_log_and_a_dead_one_is_replaced(d
         url = server.stdout.readline().split()[-1]
         slates = [client.rank("0") for _ in range(32)]
         client.rank("ada@shop.example")
-        led = {"user": "ada@shop.example", "item": "pan1", "recommendation_id": slates[0].recommendation_id}
-        client.record([led, led | {"type": "impression"}, led | {"recommendation_id": "made-up:1"}])
+        led = {"user": "ada@shop.example", "item": slates[0].ids[0]}
+        led["recommendation_id"] = slates[0].recommendation_id
+        client.record([led, led, led | {"type": "impression"}, led | {"recommendation_id": "made-up:1"}])
         with pytest.raises(InvalidArgument):
             client.rank(filter={"ada@shop.example": 1})
         with pytest.raises(AccessDenied):
@@ -77,6 +78,7 @@ def test_two_workers_share_a_port_metrics_and_a_log_and_a_dead_one_is_replaced(d
         assert KEY not in server.log() and "ada@" not in server.log()
         assert metric(url, "calls_total", rpc="Rank", code="OK") == metric(url, "answers_total") == 33
         assert metric(url, "calls_total", code="PERMISSION_DENIED") == metric(url, "fallbacks_total") == 1
+        eventually(lambda: metric(url, "unmatched_events_total") == 1)
         assert metric(url, "clicks_total", pipeline="default") == metric(url, "clicks_total") == 1
         assert metric(url, "stage_seconds_count", plugin="item_knn") >= 32
         assert metric(url, "snapshot_age_seconds") > 0

@@ -60,10 +60,6 @@ class SnapshotRepository:
         """Oldest first."""
         return self._place.ids()
 
-    def manifest(self, id: str) -> Manifest:
-        """Raises NotReady if it is missing or damaged."""
-        return self._place.manifest(id)
-
     def fault(self, id: str) -> str | None:
         """What is wrong with a snapshot's files, or None. It is cheap to ask again and again."""
         return self._place.fault(id)

@@ -15,7 +15,7 @@ from shortlist.values import fill
 from shortlist_engine import limits
 from shortlist_engine.errors import InvalidInput, Unavailable
 from shortlist_engine.offline.results.report import results
-from shortlist_engine.transport.problems import failed_plugins, problems
+from shortlist_engine.transport.problems import of_engine, problems
 from shortlist_engine.transport.trainer import Trainer
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Admin:
         status = pb.GetStatusResponse(
             version=version("shortlist"),
             counts=self._workspace.store.counts(),
-            problems=failed_plugins(self._engine) | problems(self._workspace),
+            problems=of_engine(self._engine) | problems(self._workspace),
         )
         with suppress(Unavailable):  # which is among the problems
             if active := self._active():

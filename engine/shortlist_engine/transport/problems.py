@@ -13,7 +13,7 @@ from logging import ERROR
 from typing import TYPE_CHECKING
 
 from shortlist.v1.admin_pb2 import Training
-from shortlist_engine.errors import NotReady, Unavailable
+from shortlist_engine.errors import Unavailable
 from shortlist_engine.snapshots.folder import write_file
 from shortlist_engine.transport.logs import log
 from shortlist_engine.transport.trainer import last_training
@@ -38,18 +38,21 @@ def problems(workspace: Workspace) -> dict[str, str]:
     return reported | _stored(workspace)
 
 
-def failed_plugins(engine: Engine) -> dict[str, str]:
-    return {f"plugin {name}": cause for name, cause in engine.problems().items()}
+def of_engine(engine: Engine) -> dict[str, str]:
+    found = {f"plugin {name}": cause for name, cause in engine.problems().items()}
+    if engine.experiments.problem:
+        found["experiments"] = engine.experiments.problem
+    if engine.slate_log and engine.slate_log.trouble:
+        found["slate_log"] = engine.slate_log.trouble
+    return found
 
 
 def _stored(workspace: Workspace) -> dict[str, str]:
     found, repository = {}, workspace.snapshots
     try:
         activated, latest = repository.activated(), repository.latest()
-        if activated and not (latest and latest.id == activated[0]):
-            repository.manifest(activated[0])
-    except NotReady as error:
-        found["snapshots"] = f"the active {error}"
+        if activated and (fault := repository.fault(activated[0])):
+            found["snapshots"] = f"the active {fault}"
     except Unavailable as error:
         activated, latest, found["snapshots"] = [], None, str(error)
     if latest and latest.held_back and latest.id not in activated:
@@ -79,7 +82,7 @@ class Monitor:
             return
         shared = workspace.config.storage.snapshots
         self._next_look = time.monotonic() + (_SHARED_LOOK_SECONDS if shared else _LOOK_SECONDS)
-        own = {**troubles, **failed_plugins(self._engine), **self._not_serving_the_active()}
+        own = {**troubles, **of_engine(self._engine), **self._not_serving_the_active()}
         self._report(own)
         found = own | _stored(workspace)
         for kind in sorted(self._known.keys() - found.keys()):

@@ -10,6 +10,7 @@ from logging import ERROR
 from typing import TYPE_CHECKING
 
 from shortlist_engine.errors import NotReady, ShortlistError
+from shortlist_engine.serving.slates import SlateLog
 from shortlist_engine.transport.access import tls_settings
 from shortlist_engine.transport.admin import Admin
 from shortlist_engine.transport.data import Data
@@ -39,8 +40,11 @@ class Server:
         self._engine = engine
         self._metrics = metrics
         self.data, self._admin = Data(engine.workspace), Admin(engine)
+        self._slates = engine.slate_log = SlateLog(engine.workspace)
         if metrics:
             engine.observer, self.data.observer = metrics.count_answer, metrics.count_events
+            self._slates.on_attributed = metrics.count_attributed
+            self._slates.on_dropped = metrics.count_dropped_slate
         self._gate = Gate(engine, handlers(engine, self.data, self._admin), metrics)
         self._config = ConfigFollower(engine, self._gate)
         self._health = Health()
@@ -61,6 +65,7 @@ class Server:
         tls = workspace.config.server.tls
         credentials, tls_context = tls_settings(tls, workspace.directory) if tls else (None, None)
         self._follow_files()
+        self._slates.start()
         self._grpc = GrpcApi(self._gate, self._health, port.shared, connection_seconds)
         self._check_calls()
         if http_port:
@@ -86,6 +91,8 @@ class Server:
         self._stopping.set()
         self._watchdog.join()
         self._gate.close(deadline)
+        self._slates.stop()
+        self._engine.slate_log = None
         self._watcher.join()
         self._admin.trainer.stop()
         self._monitor.close()

@@ -49,7 +49,7 @@ def work(settings: WorkerSettings, supervisor: Connection) -> None:
             if settings.metrics:
                 from shortlist_engine.transport.metrics import Metrics
 
-                metrics = Metrics(engine)
+                metrics = Metrics()
             server = Server(engine, metrics)
             gc.freeze()  # or each full collection would pause calls to walk the libraries' objects
             server.start(settings.port, settings.http_port, settings.connection_seconds)
