@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.files import read_events
+from shortlist_engine.files import read_events, records
 
 EXPECTED = [("1", "a b", 4.5), ("2", "c", 3.0)]
 SAVED_AS = {
@@ -94,3 +94,18 @@ def test_whatever_the_standard_library_writes_is_read_back(events, rows, separat
         [("user", "item"), *rows]
     )
     assert events(text.getvalue()) == rows
+
+
+WRITTEN = st.sampled_from(
+    ["a", "", " a ", "'=1", "é\u00a0", '""', '" a"', '"a, ""b"" "', '"a\\b"', '"\'=1"', "\\"]
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(st.just("x"), WRITTEN, WRITTEN), min_size=1, max_size=4), st.sampled_from(",\t"))
+def test_the_reader_of_well_formed_text_agrees_with_the_general_one(rows, separator):
+    text = "".join(separator.join(row) + "\r\n" for row in rows)
+    general = records.cleaned_lists(records.split(text, separator)).collect()
+    assert records.well_formed(text, separator, 3, 0).rows() == [
+        (line, *cells) for line, cells, _ in general.rows()
+    ]

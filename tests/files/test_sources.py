@@ -1,6 +1,9 @@
 import gzip
 import io
+import random
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
@@ -9,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.files import read_events, write_csv
+from shortlist_engine.files import read_attributes, read_events, write_csv
 
 CSV = "user,item,rating\n007,café,4.5\nNA,1e5,3\n"
 EXPECTED = [("007", "café", 4.5), ("NA", "1e5", 3.0)]
@@ -142,3 +145,27 @@ def test_any_text_is_read_or_refused_and_never_crashes(events, parts, lines):
         assert "data.csv" in str(error)
     else:
         assert all(row[0] and row[1] for row in rows)
+
+
+def damaged(content, rng):
+    """With a few stretches cut out, doubled or replaced."""
+    for _ in range(rng.randint(1, 4)):
+        start = rng.randrange(len(content) + 1)
+        end = start + rng.choice([0, 1, 3, 20])
+        noise = rng.choice(
+            [*FRAGMENTS, "null", "[]", "{}", "[1]", '{"a":1}', "-1", "1e999", "\\", "\\ud800", "<a>", "\0"]
+        )
+        content = content[:start] + rng.choice([b"", content[start:end] * 2, noise.encode()]) + content[end:]
+    return content
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_damaged_export_is_read_or_refused_and_never_crashes(saved, seed):
+    rng = random.Random(seed)
+    samples = sorted(path for path in Path(__file__).with_name("exports").glob("[!.]*.*"))
+    for sample in rng.sample(samples, 25):
+        path = saved(damaged(sample.read_bytes(), rng))
+        with suppress(InvalidInput):
+            assert not read_events(path)[0]["item"].has_nulls()
+        with suppress(InvalidInput):
+            assert read_attributes("item", path)[0].ids.is_unique().all()

@@ -88,14 +88,16 @@ def _import(what: str, shared: _Shared, **own: object) -> None:
 
 def _load(what: str, source: str, given: dict[str, object], directory: Path) -> None:
     from shortlist_engine import files
+    from shortlist_engine.cli.health import show_health
     from shortlist_engine.config import parse
+    from shortlist_engine.data.health.tally import Tally
+    from shortlist_engine.offline import health
 
-    options, read = parse(files.ImportOptions, given, "import"), 0
+    options, tally = parse(files.ImportOptions, given, "import"), Tally()
 
     def watch(events: "pl.DataFrame") -> None:
-        nonlocal read
-        read += len(events)
-        show_progress(f"Read {counted(read, 'events')}. They are stored once all are read.")
+        tally.add(events)
+        show_progress(f"Read {counted(tally.events, 'events')}. They are stored once all are read.")
         gc.collect(0)
 
     with opened(directory, create=not options.dry_run) as workspace:
@@ -109,7 +111,11 @@ def _load(what: str, source: str, given: dict[str, object], directory: Path) -> 
         else:
             side: Side = "user" if what == "users" else "item"
             report = files.import_attributes(workspace.store, side, source, options)
-    _show(report, options)
+        _show(report, options)
+        if report.stored and what in ("events", "items"):
+            show_health(
+                health.of_import(workspace, tally) if what == "events" else health.of_sample(workspace)
+            )
 
 
 @app.command()
@@ -219,6 +225,7 @@ def _show(report: "Report", options: "ImportOptions") -> None:
         say(f"Dry run: read {counted(report.read, report.noun)} and stored nothing.")
         return
     others = {"already stored": report.duplicates, "left out for forgotten users": report.forgotten}
+    others["older than keep_days"] = report.expired
     rest = "".join(f"; {count:,} {what}" for what, count in others.items() if count)
     say(f"Stored {counted(report.stored, report.noun)}{rest}.")
     if report.import_id:

@@ -161,4 +161,5 @@ def blocks(pieces: Iterable[str], report: Report) -> Iterator[tuple[int, str]]:
 
 
 def _quotes(text: str) -> int:
-    return text.count('"') - text.count('\\"') + text.count('\\""') if '"' in text else 0
+    escaped = text.count('\\"') - text.count('\\""') if "\\" in text else 0
+    return text.count('"') - escaped if '"' in text else 0

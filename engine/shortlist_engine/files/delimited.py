@@ -38,12 +38,16 @@ def delimited_tables(
     shape = _best_shape(top[:SAMPLE_CHARACTERS], layout, options)
     names, report.separator = _names(shape, options, report), shape.separator
     for before, text in blocks:
-        rows = rows_below(records.split(text, shape.separator, before), shape.header_line, report)
-        if len(rows) * len(names) > 2 * len(text) + 1e6:  # before they are padded to that width
-            raise report.error(f"most rows have fewer than {len(names)} cells")
-        table = _table(_laid_out(rows.lazy(), len(names)).collect(), names, shape, options, report)
-        if any(sign in text for sign in ('="', '\\""', "'")) and not table.exported:
-            table.frame = table.frame.with_columns(records.unescaped(pl.all()))
+        if (rows := records.well_formed(text, shape.separator, len(names), before)) is not None:
+            rows = rows.with_columns(width=len(names), overflows=False, unclosed=False)
+        else:
+            rows = records.split(text, shape.separator, before).collect(engine="streaming")
+            if len(rows) * len(names) > 2 * len(text) + 1e6:  # before they are padded to that width
+                raise report.error(f"most rows have fewer than {len(names)} cells")
+            rows = _laid_out(rows.lazy(), len(names)).collect(engine="streaming")
+        table = _table(rows_below(rows, shape.header_line, report), names, shape, options, report)
+        if ("=" in text or "'" in text or "\\" in text) and not table.exported:
+            table.frame = pl.DataFrame([records.unescaped(cells) for cells in table.frame])
         yield table
 
 
@@ -78,8 +82,7 @@ def _laid_out(rows: pl.LazyFrame, width: int) -> pl.LazyFrame:
     return records.cleaned(rows.drop("cells"), *columns)
 
 
-def rows_below(split: pl.LazyFrame, header_line: int, report: Report) -> pl.DataFrame:
-    rows = split.collect(engine="streaming")
+def rows_below(rows: pl.DataFrame, header_line: int, report: Report) -> pl.DataFrame:
     if rows["unclosed"].any():  # that hides where the row ends, so it cannot even be skipped
         line = rows.filter("unclosed")["line"][0]
         raise report.error(f"line {line}: a quote opens a cell and is not closed; close it, or remove it")

@@ -79,6 +79,8 @@ def _events(table: Table) -> pl.DataFrame:
     if "type" not in roles and (returned := events["value"] < 0).any():  # an item that was sent back
         table.report.note("Gave the type 'return' to {} with a negative value.", returned.sum(), "events")
         events = events.with_columns(type=pl.when(returned).then(pl.lit("return")))
+    if "type" not in roles and not table.options.type and {"group", "value"} <= roles.keys():
+        table.report.note("Found no type. If these are orders, pass --type purchase.")
     if "event_id" in roles and not table.exported:
         # The items of one message share its id, and all but the first would be taken for repeats.
         first = pl.col("item") == pl.col("item").first().over("event_id")

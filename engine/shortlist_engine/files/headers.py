@@ -138,7 +138,9 @@ class Layout:
         for role in [role for role in reversed(open_roles) if role not in roles]:
             # If no column fits, the best name stands, so that its cells are pointed out as bad.
             named = self.matches(role, free, {})
-            named = [n for n in named if role not in ("type", *_EXTRAS) or not table.frame[n].count()]
+            named = [
+                n for n in named if role not in ("type", "event_id", *_EXTRAS) or not table.frame[n].count()
+            ]
             give(role, fitting(role, self.possible(role, free)) or named)
         for role in self.required:
             if role not in roles:

@@ -51,7 +51,7 @@ def import_events(
     overlap = "repeat" if options.overlap == "ask" and report.format == EXPORT else options.overlap
     written = store.import_events(chain(first, blocks), _name(report, options), overlap)
     report.stored, report.duplicates, report.forgotten = written.stored, written.duplicates, written.forgotten
-    report.import_id = written.import_id
+    report.expired, report.import_id = written.expired, written.import_id
     return _marked(store, report)
 
 

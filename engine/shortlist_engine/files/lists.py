@@ -42,7 +42,8 @@ def list_tables(
         report.note(f"Took line {header_line} as a header. If it is data, pass --header-line 0.")
     report.separator = separator
     for before, text in blocks:
-        rows = rows_below(records.cleaned_lists(records.split(text, separator, before)), header_line, report)
+        rows = records.cleaned_lists(records.split(text, separator, before)).collect(engine="streaming")
+        rows = rows_below(rows, header_line, report)
         yield Table(rows.select(items="cells"), options, report, rows["line"])
 
 

@@ -113,10 +113,11 @@ class Flattener:
         """The members of a list of items. Their fields take the place of the list."""
         objects = [member for member in members if isinstance(member, dict)]
         if objects and self.lists_items(name, objects[0]):
+            # These describe the item, and must not replace the event's.
+            describing = ("id", "name") if spells(name, "*events *actions") else ("id", "name", "type")
             for member in objects:
                 line = Row()
-                # These describe the item, and must not replace the event's.
-                own = {key: member[key] for key in ("id", "name", "type") if key in member}
+                own = {key: member[key] for key in describing if key in member}
                 rest = {key: value for key, value in member.items() if key not in own}
                 self._flatten(own, name + ".", line, None, depth + 1)
                 self._flatten(rest, prefix, line, None, depth + 1)
@@ -135,7 +136,7 @@ class Flattener:
 
 @lru_cache(1 << 12)
 def _is_amount(name: str) -> bool:
-    return spells(name.rpartition(".")[2], "*(value|price|total|revenue|quantity|weight|count|sales)")
+    return spells(name.rpartition(".")[2], "*(value|price|total|revenue|quantity) qty weight count sales")
 
 
 def _column(cells: list[object]) -> pl.Series:
@@ -234,11 +235,12 @@ def _entries(pieces: Iterator[str], layout: Layout, report: Report) -> Iterator[
 
 
 def _in_object(document: Row, layout: Layout) -> Iterable[object]:
-    lists = [v for v in document.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-    plain = [key for key, value in document.items() if not isinstance(value, list | dict)]
-    if len(lists) == 1 and not any(layout.candidates(role, plain) for role in layout.roles):
-        return lists[0]  # {"count": 2, "items": [{...}, {...}]}
-    return [document] if plain else map(_keyed, document, document.values())
+    lists = {k: v for k, v in document.items() if isinstance(v, list) and v and isinstance(v[0], dict)}
+    one_record = any(map(layout.knows, document.keys() - {*lists, "count", "total"}))
+    if len(lists) == 1 and not one_record:
+        return lists.popitem()[1]  # {"count": 2, "items": [{...}, {...}]}
+    plain = not all(isinstance(value, list | dict) for value in document.values())
+    return [document] if plain or (one_record and lists) else map(_keyed, document, document.values())
 
 
 def _keyed(key: object, value: object) -> Row:

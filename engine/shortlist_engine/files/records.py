@@ -1,8 +1,8 @@
 """Text cut into records and cells.
 
 Polars' CSV reader gives no line numbers, takes only one-byte separators, and cannot set a ragged row aside.
-So this uses its string kernels, with the quoting of RFC 4180. A quote inside a cell, as in `12" vinyl` or
-`"Weird Al" Yankovic`, is just a character.
+So it reads only well-formed text, and the rest is cut by string kernels, with the quoting of RFC 4180.
+A quote inside a cell, as in `12" vinyl` or `"Weird Al" Yankovic`, is just a character.
 """
 
 import re
@@ -33,6 +33,25 @@ def _without_backslashes(text: str, separator: str) -> str:
         cell = rf'{opening}(?:[^"\\]++|\\.)*+"(?={mark}|\r?$)'
         return re.sub(cell, lambda found: escape.sub(lambda e: e[1].replace('"', '""'), found[0]), text)
     return text
+
+
+def well_formed(text: str, separator: str, width: int, before: int) -> pl.DataFrame | None:
+    """`line`, and the cleaned cells as the columns `0`, `1`..., if each line is a record of `width` cells."""
+    if len(separator.encode()) > 1 or separator == " " or not 1 < width <= 200 or "\0" in text:
+        return None
+    mark, whole = pl.escape_regex(separator), pl.Series([text if text.endswith("\n") else text + "\n"])
+    cell = rf'(?:[^"\r\n{mark}]*|"(?:[^"\\\r\n]|""|\\+[^"\\\r\n])*")'
+    if not whole.str.contains(rf"\A(?:{cell}(?:{mark}{cell}){{{width - 1}}}\r?\n)*\z")[0]:
+        return None
+    if '"' in text and whole.str.contains(rf'"[^\S\r\n{mark}]|[^\S\r\n{mark}]"')[0]:
+        whole = whole.str.replace_all(f'"({_INSIDE})"', '"\0${1}\0"')  # a NUL keeps the spaces inside quotes
+    data, schema = b"\n" + whole.cast(pl.Binary)[0], dict.fromkeys(map(str, range(width)), pl.String)
+    rows = pl.read_csv(data, has_header=False, separator=separator, schema=schema, skip_lines=1)
+    if untidy := [cells.name for cells in rows if cells.str.contains(r"^[\s\x00']|\s$").any()]:
+        rows = rows.with_columns(pl.col(untidy).str.strip_chars().str.strip_chars("\0"))
+        rows = rows.with_columns(formulas.unguarded(pl.col(untidy)))
+    rows = rows.select(pl.all().replace("", None)).with_row_index("line", before + 1)
+    return rows.filter(pl.any_horizontal(pl.col(schema).is_not_null()))
 
 
 def split(text: str, separator: str, before: int = 0) -> pl.LazyFrame:
@@ -102,7 +121,9 @@ def cleaned_lists(rows: pl.LazyFrame) -> pl.LazyFrame:
     return cells.group_by("line", maintain_order=True).agg("cells", pl.col("unclosed").first())
 
 
-def unescaped(cell: pl.Expr) -> pl.Expr:
+def unescaped(cells: pl.Series) -> pl.Series:
     """Without what keeps zeros in a spreadsheet (`="007"`, `'007`), or a backslash before every quote."""
-    bare = cell.str.replace(r"""^(?:="([^"]*)"|'(\d{3,}))$""", "${1}${2}").replace("", None)
-    return pl.when(bare.str.contains(r'(?:^|[^\\])"')).then(bare).otherwise(bare.str.replace_all(r'\\"', '"'))
+    if cells.str.contains(r"""^="|^'\d|\\\x22""").any():
+        cells = cells.str.replace(r"""^(?:="([^"]*)"|'(\d{3,}))$""", "${1}${2}").replace("", None)
+        return cells.zip_with(cells.str.contains(r'(?:^|[^\\])"'), cells.str.replace_all(r'\\"', '"'))
+    return cells

@@ -28,6 +28,7 @@ class Report:
     stored: int = 0
     duplicates: int = 0  # stored before
     forgotten: int = 0  # left out because their user was forgotten
+    expired: int = 0  # left out because they are older than `keep_days`
     import_id: int | None = None  # for `shortlist undo-import`
     part: str = ""  # the file of a folder or archive that is being read
     # A source is read in blocks. What one has settled, such as a column's decimal mark, holds for the rest.
@@ -44,5 +45,7 @@ class Report:
         if count:
             self._notes[text, noun] += int(count)
 
-    def error(self, message: str) -> InvalidInput:
-        return InvalidInput(": ".join(filter(None, (self.source, self.part, message))))
+    def error(self, message: str, part: str | None = None) -> InvalidInput:
+        return InvalidInput(
+            ": ".join(filter(None, (self.source, self.part if part is None else part, message)))
+        )

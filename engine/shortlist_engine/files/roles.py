@@ -32,6 +32,13 @@ def fits(table: Table, role: str, column: str, roles: Roles) -> bool:
         return table.frame.width == len(roles) + 1
     if role == "item":
         return not (numeric and _counts_lines(table, column, roles.get("group")))
+    if role == "event_id":  # and not a counter of each user's own
+        return (
+            "user" not in roles
+            or table.exported
+            or sample.is_unique().all()
+            or follows(table, roles["user"], column)
+        )
     if role == "total":  # an order's total stands on all of its lines, or on the first alone
         return numeric and not follows(table, column, roles.get("group"))
     return numeric and not (flag and role == "rating") if role in ("rating", "value", "price") else True

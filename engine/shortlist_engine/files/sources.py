@@ -9,6 +9,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
@@ -60,10 +61,20 @@ def read_blocks(
             if choice in report.choices:
                 return
 
-    for table in open_tables(source, layout, options, report):
+    tables = open_tables(source, layout, options, report)
+    for table in tables if options.query else _prefetched(tables):  # a connection stays on its thread
         if isinstance(source, str | PathLike) and not Path(source).is_fifo():
             table.look_ahead = look_ahead
         yield read(table)
+
+
+def _prefetched(tables: Iterator[Table]) -> Iterator[Table]:
+    """Each is cut into cells on another core while the one before it is read."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, tables, None)
+        while (table := coming.result()) is not None:
+            coming = thread.submit(next, tables, None)
+            yield table
 
 
 def open_tables(source: Source, layout: Layout, options: ImportOptions, report: Report) -> Iterator[Table]:
@@ -98,7 +109,7 @@ def open_tables(source: Source, layout: Layout, options: ImportOptions, report: 
             pl.exceptions.PolarsError,
             pl.exceptions.PanicException,
         ) as error:
-            if isinstance(error, OSError) and error.errno and "://" not in str(source):
+            if isinstance(error, OSError) and error.filename and "://" not in str(source):
                 raise
             cause = str(error).partition("\n")[0][:200]
             raise report.error(f"it is damaged, cut short or cannot be reached: {cause}") from None

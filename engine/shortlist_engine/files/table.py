@@ -1,5 +1,6 @@
 """A block of a source's rows while it is being read, with the place of each and what is wrong with it."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from uuid import UUID
@@ -27,7 +28,11 @@ class Table:
         places: pl.Series,
         unit: str = "line",
     ) -> None:
-        self.frame, self.options, self.report, self.error = frame, options, report, report.error
+        # Polars would take such a name for a pattern.
+        frame = frame.rename(
+            {name: f"[{name}]" for name in frame.columns if re.fullmatch(r"(?s)\*|\^.*\$", name)}
+        )
+        self.frame, self.options, self.report = frame, options, report
         self.look_ahead: Callable[[str], None] = lambda _: None  # reads on until a choice is settled
         self._places, self._unit, self._part = places, unit + " ", report.part
         self._bad = pl.repeat(False, len(frame), eager=True)
@@ -72,6 +77,9 @@ class Table:
     def refusal(self, bad: pl.Series, why: str, cells: pl.Series) -> InvalidInput:
         """The error for a doubt that skipping rows would not settle."""
         return self.error(self._fault(bad.arg_true()[0], why, cells))
+
+    def error(self, message: str) -> InvalidInput:
+        return self.report.error(message, self._part)
 
     def keep(self, rows: pl.Series) -> None:
         """Keep these rows, given by number. One may be given several times."""
@@ -132,7 +140,7 @@ class Table:
         if bad and not self.options.skip_bad_rows:
             mend = f"mend the {counted(bad, 'bad rows')} found, or pass --skip-bad-rows"
             raise self.error(f"{faults[0]}. Nothing was stored: {mend}")
-        report.faults += [(report.part and report.part + ": ") + fault for fault in faults]
+        report.faults += [(self._part and self._part + ": ") + fault for fault in faults]
         del report.faults[_FAULTS_SHOWN:]
         report.skipped, report.read = report.skipped + bad, report.read + len(rows) - bad
         return rows.filter(~self._bad) if bad else rows
