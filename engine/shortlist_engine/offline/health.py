@@ -14,7 +14,7 @@ from shortlist_engine.data.health.checks import changes, check
 from shortlist_engine.data.health.tally import Tally
 from shortlist_engine.data.inference import has_catalogue, period, settle
 from shortlist_engine.data.records import Tables
-from shortlist_engine.errors import Unavailable
+from shortlist_engine.errors import ShortlistError
 
 if TYPE_CHECKING:
     from shortlist_engine.data.dataset import Dataset
@@ -104,5 +104,5 @@ def _active(workspace: Workspace) -> Manifest | None:
     try:
         active = workspace.snapshots.active()
         return next((each for each in workspace.snapshots.manifests() if each.id == active), None)
-    except Unavailable:  # The store can be reported on all the same.
+    except ShortlistError:  # The store can be reported on all the same.
         return None
