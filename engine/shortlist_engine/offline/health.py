@@ -26,9 +26,12 @@ _SAMPLE = 50_000  # events, so that the cost does not grow with the store
 
 def of_training(tables: Tables, data: Dataset, last: Manifest | None) -> Health:
     """On every event. It is kept in the snapshot's manifest, so it names no user."""
+    from shortlist_engine.data.health import non_products  # It loads numba, which an import can do without.
+
     missing = tables.items.filter(~pl.col("described") & ~pl.col("deleted"))["id"].to_list()
     rest = data.meaning, period(data.events.times, data.events.users), missing
     health = check(Tally(tables.events), *rest)
+    health.findings += non_products.findings(data)
     if last and (trained := last.health):
         later = check(Tally(tables.events.slice(trained.events)), *rest)
         health.findings += changes(trained, later.model_copy(update={"inferred": health.inferred}))
