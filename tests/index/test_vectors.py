@@ -179,3 +179,19 @@ def test_many_searches_at_once_give_what_each_gives_alone(index, name):
         assert items.tolist() == alone[0].tolist()
         assert scores == pytest.approx(alone[1], abs=1e-4)
     assert (eligible.mask == before).all()
+
+
+@pytest.mark.parametrize("method", ["auto", "scan", "exact"])
+def test_thousands_of_added_and_changed_vectors_are_searched_and_not_all_scored(method):
+    index, vectors, random = build(method), np.pad(VECTORS, ((0, 6000), (0, 0))), np.random.default_rng(0)
+    for batch in range(25):
+        rows = random.choice(len(vectors), 500, replace=False)
+        vectors[rows] = planted(500, seed=10 + batch) * (random.random((500, 1)) > 0.05)
+        index = index.with_vectors(rows, vectors[rows])
+    assert np.array_equal(index.take(np.arange(len(vectors), dtype=np.int32)), vectors)
+    assert (len(index._unindexed) > 5500) == (method == "exact")
+    for mask in (np.ones(len(vectors), bool), random.random(len(vectors)) < 0.2):
+        found = [index.scores(query).top(20, Eligible(mask))[0] for query in FRESH]
+        exact = [brute_force(query, 20, mask, vectors) for query in FRESH]
+        assert all(len(set(each)) == 20 for each in found)
+        assert np.mean(list(map(np.isin, exact, found))) >= (0.999 if method == "exact" else 0.95)

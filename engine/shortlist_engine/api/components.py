@@ -110,6 +110,10 @@ class Generator(Component[_Config, _Params, _State]):
         """The sentence for one item, or None if the data bears none out. By default, `reason`."""
         return self.reason
 
+    def may_name(self, cause: int, item: int) -> bool:
+        """Whether the sentence for `item` is true with the history item `cause` as its {items}."""
+        return True
+
     def detail(self, query: Query, scores: Scores, items: Rows, params: _Params) -> Floats:
         """(details, items) what else the rankers should know of a request's candidates, beside the scores."""
         return np.empty((0, len(items)), np.float32)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -12,14 +12,19 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from shortlist_engine.data.catalogue import Eligible
-from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Mask, Rows, _sift, kernel, top_k
+from shortlist_engine.kernels.arrays import NO_FLOATS, NO_ROWS, Floats, Mask, Rows, _sift, kernel, top_k
 from shortlist_engine.kernels.run import Run
 
 _BLOCK = 8192  # rows that are handled at once while building
 _FEW = 1 / 32  # a filter that passes no more of the items gets its own copy of them
+_OPEN = 0.9  # a filter that passes this share of the items is next to none
+SHORT, LONG = 10, 100  # the answers that `open_efforts` are for
+_AMPLE = 6  # standard deviations of chance: as much effort as any trained vectors have been seen to need
+_ANY = range(2**31)
 _UNIT = 2.0**30  # scores lie within ±1, and are kept as integers
 
 CellArrays = tuple[Floats, Floats, Floats, Rows, Rows, Floats, NDArray[np.int8], Floats, float]
+Scan = tuple[CellArrays, int]  # and how many items to find
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,18 +44,33 @@ class Cells:
     lengths: Floats  # (n,) at most 1
     codes: NDArray[np.int8]  # (n, dimensions)
     scales: Floats  # (n,) vector ≈ code · scale
-    effort: float = 0.0
+    effort: float = 0.0  # under any filter
+    # With next to no filter, the efforts for a short answer and for a long one. They are far less.
+    open_efforts: Floats = field(default_factory=lambda: NO_FLOATS)
 
     @classmethod
-    def build(cls, vectors: Floats, items: Rows, queries: Floats, run: Run) -> Cells:
+    def build(cls, points: Floats, items: Rows, queries: Floats, run: Run) -> Cells:
+        """`points` are the vectors of `items`."""
         # Neither a shift nor a change of basis alters a ranking. In the basis where the queries spread
         # evenly, vectors that lie close score alike, and no one dimension takes up the 8 bits.
         directions = _unit(queries).astype(np.float64)
         moments = directions.T @ directions / len(queries)
         root = np.linalg.cholesky(moments + 0.5 * np.eye(len(moments)) / len(moments)).astype(np.float32)
-        points = vectors[items]
-        points -= points.mean(axis=0, dtype=np.float64).astype(np.float32)
+        return cls._in_basis(root, points, items, run)
+
+    @classmethod
+    def like(cls, tuned: Cells | None, points: Floats, items: Rows) -> Cells:
+        """Cells for more items, with no queries to tune on: with the basis and the effort of `tuned`."""
+        if tuned is None:
+            cells = cls._in_basis(np.eye(points.shape[1], dtype=np.float32), points, items, Run(threads=1))
+            return replace(cells, effort=_AMPLE / points.shape[1] ** 0.5)
+        cells = cls._in_basis(np.linalg.inv(tuned.basis), points, items, Run(threads=1))
+        return replace(cells, effort=tuned.effort)
+
+    @classmethod
+    def _in_basis(cls, root: Floats, points: Floats, items: Rows, run: Run) -> Cells:
         points = points @ root
+        points -= points.mean(axis=0, dtype=np.float64).astype(np.float32)
         lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
         points /= np.maximum(lengths, 1e-30)[:, None]
         lengths /= max(lengths.max(), 1e-30)
@@ -73,25 +93,34 @@ class Cells:
             (steps * lengths)[order],
         )
 
-    def efforts(self) -> Sequence[Cells]:
+    def efforts(self, filtered: bool = True) -> Sequence[Cells]:
         """Copies with rising efforts.
 
-        The least covers chance, two standard deviations of it, which is all that sets the winners apart when
-        a filter refuses every item near the query.
+        Under a filter the least covers chance, two standard deviations of it, which is all that sets the
+        winners apart when the filter refuses every item near the query.
         """
-        least = 2 / len(self.basis) ** 0.5
-        return [replace(self, effort=effort) for effort in np.geomspace(least, 200, 80).tolist()]
+        least = (2 if filtered else 1) / len(self.basis) ** 0.5
+        return [replace(self, effort=effort) for effort in np.geomspace(least, 200, 120).tolist()]
 
-    def search(self, query: Floats, k: int, eligible: Eligible, slots: Rows) -> Rows:
-        """A few more than k eligible items, to make up for the rounding."""
-        return self.within(eligible).walk(query, k, eligible.mask, slots)[0]
+    def search(self, query: Floats, k: int, eligible: Eligible, slots: Rows, held: range = _ANY) -> Rows:
+        """A few more than k eligible items, to make up for the rounding. Their slots must be in `held`."""
+        arrays, depth = self.scan(eligible, k)
+        return walk(arrays, query, depth, eligible.mask, slots, held.start, held.stop)[0]
 
-    def walk(self, query: Floats, k: int, allowed: Mask, slots: Rows) -> tuple[Rows, int]:
-        """The search itself, and how many items it scored."""
-        return walk(self.arrays, query, self.depth(k), allowed, slots)
+    def reads(self, query: Floats, k: int, eligible: Eligible, slots: Rows) -> int:
+        """How many items a search scores."""
+        arrays, depth = self.scan(eligible, k)
+        return walk(arrays, query, depth, eligible.mask, slots, _ANY.start, _ANY.stop)[1]
 
-    def within(self, eligible: Eligible) -> Cells:
-        """The cells to search for these items."""
+    def scan(self, eligible: Eligible, k: int) -> Scan:
+        """What `walk` needs to find the best k of these items."""
+        cells = self.within(eligible, k)
+        return cells.arrays, cells.depth(k)
+
+    def within(self, eligible: Eligible, k: int) -> Cells:
+        """The cells to search for the best k of these items, with the effort that it takes."""
+        if len(self.open_efforts) and eligible.count >= _OPEN * len(eligible.mask):
+            return self._open[(k > SHORT) + (k >= LONG // 2)]
         whole = eligible._wider or eligible
         if whole.count > len(self.items) * _FEW:
             return self
@@ -104,7 +133,14 @@ class Cells:
     @cached_property
     def arrays(self) -> CellArrays:
         """The fields, as kernels take them."""
-        return tuple(getattr(self, each.name) for each in fields(self))
+        cells = self.basis, self.centres, self.spreads, self.starts
+        return *cells, self.items, self.lengths, self.codes, self.scales, self.effort
+
+    @cached_property
+    def _open(self) -> list[Cells]:
+        """Copies for answers from short to long. Those in between take the greater effort, to be safe."""
+        short, long = self.open_efforts.tolist()
+        return [replace(self, effort=effort) for effort in (short, max(short, long), long)]
 
     def _narrowed(self, mask: Mask) -> Cells:
         """A copy with only some items, side by side in memory. They are few, so it can afford more effort."""
@@ -147,7 +183,7 @@ def _group(points: Floats, lengths: Floats, run: Run) -> NDArray[np.intp]:
         blocks = [(some[at : at + _BLOCK],) for at in range(0, len(some), _BLOCK)]
         return np.concatenate(run.map(_nearest, blocks, centres))
 
-    count = int(1.5 * len(points) ** 0.5)
+    count = int(min(4 * len(points) ** 0.5, 1.5 * len(points) ** 0.5 + 250))
     draws = np.random.default_rng(run.seed).exponential(size=len(points)) / (lengths + 1e-9)
     sample = points[np.argsort(draws)[: 48 * count]]
     centres = sample[:count]
@@ -183,7 +219,10 @@ def _encode(basis: Floats, query: Floats) -> tuple[Floats, NDArray[np.int16], fl
 
 
 @kernel
-def walk(cells: CellArrays, vector: Floats, k: int, allowed: Mask, slots: Rows) -> tuple[Rows, int]:
+def walk(
+    cells: CellArrays, vector: Floats, k: int, allowed: Mask, slots: Rows, low: int, high: int
+) -> tuple[Rows, int]:
+    """About the k best allowed items. One whose slot is not from low to high has since got a new vector."""
     basis, centres, spreads, starts, items, lengths, codes, scales, effort = cells
     query, code, scale = _encode(basis, vector)
     to_units = np.float32(scale * _UNIT)
@@ -216,7 +255,7 @@ def walk(cells: CellArrays, vector: Floats, k: int, allowed: Mask, slots: Rows) 
                 # The casts keep the sum in 32 bits, which the processor does many at a time.
                 total = np.int32(total + np.int32(codes[at, j]) * np.int32(code[j]))
             score = np.float32(total) * scales[at] * to_units
-            if score > bar and slots[item] == item:
+            if score > bar and low <= slots[item] < high:
                 _sift(heap, k, np.int64(score) << 32 | np.int64(item))
                 bar = np.float32(heap[0] >> 32)
     found, count = np.empty(k, np.int32), 0

@@ -15,6 +15,7 @@ Mask = NDArray[np.bool_]
 
 NO_ROWS: Rows = np.empty(0, np.int32)
 NO_FLOATS: Floats = np.empty(0, np.float32)
+_UNPLACED = np.iinfo(np.int64).min
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -55,42 +56,91 @@ def top_k(items: Rows, values: Floats, allowed: Mask, k: int, floor: float) -> t
     Other kernels may call it.
     """
     k = min(k, len(values))
-    unused = np.iinfo(np.int64).min
-    # A key is the value's bits, flipped so that integers sort as the floats do, above the inverted row.
-    heap = np.full(max(k, 1), unused)
-    bits = values.view(np.int32)
-    cell = np.empty(1, np.int32)
-    as_float = cell.view(np.float32)
-    bar, found = np.nextafter(np.float32(floor), np.float32(np.inf)), 0
+    least = np.nextafter(np.float32(floor), np.float32(np.inf))
+    # Start from a guess at the k-th value, and lower it only if a filter leaves too few above it.
+    bar = max(_reached_by(values, k + k // 4 + 8), least)
+    keys = _best_keys(items, values, allowed, k, bar)
+    if len(keys) < k and bar > least:
+        keys = _best_keys(items, values, allowed, k, least)
+    best, bits = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    for i, key in enumerate(keys):
+        best[i], bits[i] = 0x7FFFFFFF - (key & 0xFFFFFFFF), _ordered(key >> 32)
+    return best, bits.view(np.float32)
+
+
+@kernel
+def _ordered(bits: int | np.int64) -> int | np.int64:
+    """A float's bits, flipped so that integers sort as the floats do; or back."""
+    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
+
+
+@kernel
+def _reached_by(values: Floats, count: int) -> np.float32:
+    """A value that `count` of the values reach, and not many more; or −∞ where they are few."""
+    lanes = 2 * count // 64 * 64 + 64
+    if len(values) < 2 * lanes:
+        return np.float32(-np.inf)
+    highest = np.full(lanes, -np.inf, np.float32)  # of every lanes-th value
+    for start in range(0, len(values) - lanes + 1, lanes):
+        block = values[start : start + lanes]
+        for i in range(lanes):
+            highest[i] = block[i] if block[i] > highest[i] else highest[i]
+    bits = highest.view(np.int32)
+    for i in range(lanes):
+        bits[i] = _ordered(bits[i])
+    low = -(2**31)
+    for shift in range(31, 15, -1):  # bisection, on the leading bits
+        tried, reached = np.int32(low + (1 << shift)), np.int32(0)
+        for i in range(lanes):
+            reached = np.int32(reached + np.int32(bits[i] >= tried))
+        low += int(reached >= count) << shift
+    bits[0] = _ordered(low)
+    return highest[0] if highest[0] > -np.inf else np.float32(-np.inf)
+
+
+@kernel
+def _best_keys(items: Rows, values: Floats, allowed: Mask, k: int, bar: np.float32) -> NDArray[np.int64]:
+    """The k highest keys of values that reach the bar, descending. A key is a value and an inverted row."""
+    keys, count, worst = np.empty(2 * k + 64, np.int64), 0, _UNPLACED
+    bits, cell = values.view(np.int32), np.empty(1, np.int32)
     for start in range(0, len(values) if k else 0, 32):
-        block = values[start : start + 32]
-        hits = 0
+        block, hits = values[start : start + 32], np.int32(0)
         for i in range(len(block)):
-            hits += block[i] >= bar
-        if hits == 0:
-            continue
-        for i in range(start, start + len(block)):
-            if not values[i] >= bar:
-                continue
-            item = items[i] if len(items) else i
-            if len(allowed) and not allowed[item]:
-                continue
-            key = np.int64(bits[i] ^ ((bits[i] >> 31) & 0x7FFFFFFF)) << 32 | (0x7FFFFFFF - item)
-            if key > heap[0]:
-                _sift(heap, k, key)
-                found += 1
-                if found >= k:
-                    cell[0] = (heap[0] >> 32) ^ ((heap[0] >> 63) & 0x7FFFFFFF)
-                    bar = as_float[0]
-    found = min(found, k)
-    best, best_bits = np.empty(found, np.int32), np.empty(found, np.int32)
-    for size in range(k, 0, -1):
-        key = heap[0]
+            hits = np.int32(hits + np.int32(block[i] >= bar))
+        for i in range(start, start + len(block) if hits else 0):
+            if values[i] >= bar:
+                item = items[i] if len(items) else i
+                keys[count] = np.int64(_ordered(bits[i])) << 32 | (0x7FFFFFFF - item)
+                count += keys[count] > worst and (len(allowed) == 0 or allowed[item])
+        if count + 32 > len(keys):
+            _sort_highest(keys, count, k)
+            count, worst, cell[0] = k, keys[k - 1], _ordered(keys[k - 1] >> 32)
+            bar = cell.view(np.float32)[0]
+    _sort_highest(keys, count, k)
+    return keys[: min(count, k)]
+
+
+@kernel
+def _sort_highest(keys: NDArray[np.int64], count: int, k: int) -> None:
+    """Put the k highest of the first `count` keys at the front, descending."""
+    given = keys[:count].copy()
+    if count <= 320:  # Counting those above each has no branches, and beats a heap up to here.
+        keys[:count] = _UNPLACED
+        for key in given:
+            above = 0
+            for i in range(count):
+                above += given[i] > key
+            while keys[above] != _UNPLACED:  # an item that is given twice
+                above += 1
+            keys[above] = key
+        return
+    heap = np.full(min(k, count), _UNPLACED)
+    for key in given:
+        if key > heap[0]:
+            _sift(heap, len(heap), key)
+    for size in range(len(heap), 0, -1):
+        keys[size - 1] = heap[0]
         _sift(heap, size - 1, heap[size - 1])
-        if size <= found:
-            best[size - 1] = 0x7FFFFFFF - (key & 0xFFFFFFFF)
-            best_bits[size - 1] = (key >> 32) ^ ((key >> 63) & 0x7FFFFFFF)
-    return best, best_bits.view(np.float32)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Items that the same users took."""
 
-from typing import ClassVar, TypedDict
+from typing import ClassVar, NotRequired, TypedDict
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,6 +28,7 @@ from shortlist_plugins.shared.scratch import Scratch
 from shortlist_plugins.shared.similarity import Similarity, latest, most_similar, neighbour_limit
 
 _LEADERS = 30
+_TRANSPOSED = 20_000_000  # entries, at most
 _DETAILED = 200  # of the latest history items
 
 
@@ -44,6 +45,7 @@ class ItemKnnConfig(Similarity):
 
 class ItemKnnState(TypedDict):
     similarities: sp.csr_array  # (items, items) each item's nearest neighbours
+    transposed: NotRequired[sp.csr_array]  # if it is small enough; it makes `detail` faster
 
 
 class ItemKnn(Generator[ItemKnnConfig, Settings, ItemKnnState]):
@@ -75,7 +77,10 @@ class ItemKnn(Generator[ItemKnnConfig, Settings, ItemKnnState]):
     @classmethod
     def fit(cls, data: Dataset, config: ItemKnnConfig, run: Run) -> ItemKnnState:
         takers = latest(data.sequences, data.recency.longest).T.tocsr()
-        return {"similarities": most_similar(takers, config, config.neighbours, run)}
+        similarities = most_similar(takers, config, config.neighbours, run)
+        if similarities.nnz > _TRANSPOSED:
+            return {"similarities": similarities}
+        return {"similarities": similarities, "transposed": similarities.T.tocsr()}
 
     def score(self, query: Query, params: Settings) -> Scores:
         return sum_rows(self.state["similarities"], query.items, query.weights)
@@ -88,7 +93,9 @@ class ItemKnn(Generator[ItemKnnConfig, Settings, ItemKnnState]):
         s = self.state["similarities"]
         leaders = top_k(items, scores.at(items), np.empty(0, bool), _LEADERS, 0.0)
         past = query.items[-_DETAILED:], query.weights[-_DETAILED:]
-        return _details(s.indptr, s.indices, s.data, *past, *leaders, items, self._scratch.zeros)
+        t = self.state.get("transposed")
+        transposed = None if t is None else (t.indptr, t.indices, t.data)
+        return _details(s.indptr, s.indices, s.data, transposed, *past, *leaders, items, self._scratch.zeros)
 
 
 @kernel
@@ -96,6 +103,7 @@ def _details(
     starts: Rows,
     columns: Rows,
     data: Floats,
+    transposed: tuple[Rows, Rows, Floats] | None,
     past: Rows,
     weights: Floats,
     leaders: Rows,
@@ -126,6 +134,15 @@ def _details(
         share = leads[i] / total
         for at in range(_marked(starts, columns, data, leaders, i, places, hits)):
             out[3, np.uint32(places[np.uint32(columns[hits[at]])] - 1)] += share * data[hits[at]]
+    if transposed is not None:
+        # The history's columns are usually far shorter than the candidates' rows.
+        bounds, rows, values = transposed
+        if _entries_in(bounds, past) < _entries_in(starts, items):
+            for i in range(len(past)):
+                for at in range(_marked(bounds, rows, values, past, i, places, hits)):
+                    out[2, np.uint32(places[np.uint32(rows[hits[at]])] - 1)] += weights[i] * values[hits[at]]
+            _mark(places, items, 0)
+            return out
     _mark(places, items, 0)
     _mark(places, past, 1)
     for i in range(len(items)):
@@ -133,6 +150,15 @@ def _details(
             out[2, i] += weights[np.uint32(places[np.uint32(columns[hits[at]])] - 1)] * data[hits[at]]
     _mark(places, past, 0)
     return out
+
+
+@kernel
+def _entries_in(starts: Rows, rows: Rows) -> int:
+    count = 0
+    for row in rows:
+        if row < len(starts) - 1:
+            count += starts[row + 1] - starts[row]
+    return count
 
 
 @kernel

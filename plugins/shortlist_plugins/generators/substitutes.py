@@ -96,6 +96,9 @@ class Substitutes(Generator[SubstitutesConfig, Settings, SubstitutesState]):
     def explain(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
         return self._items.cosines(items, query.items) * _shares(query)
 
+    def may_name(self, cause: int, item: int) -> bool:
+        return self._items.alike(cause, item)
+
     def update(self, change: CatalogueUpdate) -> Self:
         """An item gets its new attributes, and keeps its companions."""
         if not change.affects(self._encoder.columns):

@@ -24,6 +24,7 @@ from shortlist_engine.api import (
 _EXACT_WORK = 200_000  # entries of lists, or the like: up to this a search is exact
 _SAMPLED = 1500  # past it, so many items from the heads of the lists are scored
 _WALKED = 50_000  # or fewer, if a filter would have it pass over more entries than this
+_LOOSE = 1000  # added rows, from which they get lists
 _FEW = 500  # so many items are scored in the time that a search takes to set out
 
 _Stack = tuple[Rows, Rows, Floats, Rows, Rows, Floats, Rows]
@@ -40,13 +41,15 @@ class ItemFeatures:
     """Each item's features; and for each feature its items, the most promising first.
 
     Supplied vectors would be in every list, so they are searched through a `VectorIndex`. Items that are
-    added or changed after the fit are in no list, and are scored at every search.
+    added or changed after the fit are scored at every search, until they are many and get their own lists.
     """
 
     def __init__(self, state: ItemFeaturesState, exact: bool) -> None:
         self.matrix, self.lists = state["matrix"], state["lists"]
         self.dense, self.index = state["dense"], state["index"]
         self.exact = exact
+        self.added_lists: sp.csr_array | None = None
+        self._listed = 0  # of the added rows
         self._set_added(NO_ROWS, self.matrix[:0])
 
     @staticmethod
@@ -59,17 +62,10 @@ class ItemFeatures:
         run: Run,
     ) -> ItemFeaturesState:
         """`sample` is (users, items): some histories, on which to tune the index."""
-        entries = matrix.tocoo()
-        listed = np.flatnonzero(~np.isin(entries.col, dense))
-        items, columns, values = entries.row[listed], entries.col[listed], entries.data[listed]
-        # A profile that has a feature is expected to have some of every common one too.
-        typical = matrix @ ((popularity + 1) @ matrix / (popularity + 1).sum())
-        order = np.lexsort((-(0.2 * values + typical[items]), columns))
-        bounds = np.append(0, np.bincount(columns, minlength=matrix.shape[1]).cumsum())
         vectors = matrix[:, dense].toarray()
         return {
             "matrix": matrix,
-            "lists": sp.csr_array((values[order], items[order], bounds.astype(np.int32)), matrix.shape[::-1]),
+            "lists": _lists(matrix, dense, popularity),
             "dense": dense,
             "index": VectorIndex.build(vectors, sample @ vectors, settings, run) if len(dense) else None,
         }
@@ -86,27 +82,67 @@ class ItemFeatures:
         """(items, others)"""
         return _cosines(*_entries(self.stack, items), _entries(self.stack, others), self.matrix.shape[1])
 
+    def alike(self, first: int, second: int) -> bool:
+        """Whether two items share enough for a person to call them alike, and not just a word or a price."""
+        pair = np.array([first, second], np.int32)
+        products = self.cosines(pair, pair)
+        return bool(products[0, 1] > 0.3 * np.sqrt(products[0, 0] * products[1, 1]))
+
     def with_rows(self, items: Rows, rows: sp.csr_array) -> Self:
         """A copy in which these distinct items, old or new, have these features."""
-        # Most writes, such as hiding an item, leave its features as they were, and so in the lists.
-        listed = np.flatnonzero(items < self.matrix.shape[0])
-        changed = np.ones(len(items), bool)
-        changed[listed] = abs(rows[listed] - self.matrix[items[listed]]).sum(axis=1) > 1e-5
-        kept = ~np.isin(self.added, items)
-        updated = copy.copy(self)
+        # Most writes, such as hiding an item, leave its features as they were.
+        changed = abs(rows - self.rows(items)).sum(axis=1) > 1e-5
+        if not changed.any():
+            return self
+        items, rows, updated = items[changed], rows[changed], copy.copy(self)
+        if self.index:
+            updated.index = self.index.with_vectors(items, rows[:, self.dense].toarray())
         updated._set_added(
-            np.concatenate([self.added[kept], items[changed]]),
-            sp.vstack([self._added_rows[kept], rows[changed]], format="csr"),
+            np.concatenate([self._added, items]), sp.vstack([self._added_rows, rows], format="csr")
         )
+        if len(updated._added) - self._listed > max(_LOOSE, self._listed / 16):
+            updated._list_added()
         return updated
 
+    def _list_added(self) -> None:
+        """Drop the added rows that were replaced, and make lists of the others."""
+        places = self.stack[-1]
+        items = np.flatnonzero(places >= 0).astype(np.int32)
+        rows = self._added_rows[places[items]]
+        if not self.exact:
+            lists, self._listed = _lists(rows, self.dense, np.zeros(len(items), np.float32)), len(items)
+            self.added_lists = sp.csr_array(
+                (lists.data, items[lists.indices], lists.indptr), (rows.shape[1], len(places))
+            )
+        self._set_added(items, rows)
+
     def _set_added(self, items: Rows, rows: sp.csr_array) -> None:
-        self.added, self._added_rows, old = items, rows, self.matrix
-        self.stale = items[items < old.shape[0]]
+        """An item may come again, and its last row counts."""
+        self._added, self._added_rows, old = items, rows, self.matrix
+        self.unlisted = np.unique(items[self._listed :])
+        self.outdated = int(np.count_nonzero(items < old.shape[0]))  # rows whose list entries are wrong
         places = np.full(items.max(initial=-1) + 1, -1, np.int32)
         places[items] = np.arange(len(items))
         new = rows.indptr.astype(np.int32), rows.indices.astype(np.int32), rows.data
         self.stack: _Stack = (old.indptr, old.indices, old.data, *new, places)
+
+
+def _lists(matrix: sp.csr_array, dense: Rows, popularity: Floats) -> sp.csr_array:
+    """(features, rows) each feature's rows, the most promising first. The dense features have none."""
+    entries = matrix.tocoo()
+    listed = np.flatnonzero(~np.isin(entries.col, dense))
+    items, columns, values = entries.row[listed], entries.col[listed], entries.data[listed]
+    # A profile that has a feature is expected to have some of every common one too.
+    typical = matrix @ ((popularity + 1) @ matrix / (popularity + 1).sum())
+    order = np.lexsort((-(0.2 * values + typical[items]), columns))
+    bounds = np.append(0, np.bincount(columns, minlength=matrix.shape[1]).cumsum())
+    return sp.csr_array((values[order], items[order], bounds.astype(np.int32)), matrix.shape[::-1])
+
+
+def _distinct(items: Rows) -> Rows:
+    """Faster than `np.unique`."""
+    ordered = np.sort(items)
+    return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
 class _ProfileScores(Scores):
@@ -121,31 +157,36 @@ class _ProfileScores(Scores):
         if eligible.count <= _FEW or (known.exact and known.index):
             found = eligible.rows
         else:
-            listed = eligible.without(known.stale)
-            found = self._from_lists(k, listed)
+            parts = [self._from_lists(known.lists, k, eligible)]
+            if known.added_lists is not None:
+                parts.append(self._from_lists(known.added_lists, k, eligible))
             if known.index and self._profile[known.dense].any():
-                near, _ = known.index.scores(self._profile[known.dense]).top(max(k, _FEW // 2), listed)
-                found = np.union1d(found, near)
-            found = np.concatenate([found, known.added])
+                parts.append(
+                    known.index.scores(self._profile[known.dense]).top(max(k, _FEW // 2), eligible)[0]
+                )
+            if len(known.unlisted):
+                parts.append(known.unlisted)
+            found = parts[0] if len(parts) == 1 else _distinct(np.concatenate(parts))
         return top_k(found, self.at(found), eligible.mask, k, 0.0)
 
-    def _from_lists(self, k: int, eligible: Eligible) -> Rows:
-        lists, columns = self._items.lists, (self._profile != 0).nonzero()[0].astype(np.int32)
+    def _from_lists(self, lists: sp.csr_array, k: int, eligible: Eligible) -> Rows:
+        columns = (self._profile != 0).nonzero()[0].astype(np.int32)
         weights, size = self._profile[columns], lists.shape[1]
         entries = int((lists.indptr[columns + 1] - lists.indptr[columns]).sum())
         # Beside the entries, there is a hash table or an array of all items to go through.
         if self._items.exact or entries + min(10 * entries, size // 2) <= _EXACT_WORK:
-            # A few to spare, since sums in another order may break a near tie the other way.
-            depth = max(k, _FEW) if self._items.index else k + 8
+            # A few to spare, since sums in another order may break a near tie the other way, and more for
+            # items that have changed since they were listed.
+            spare = self._items.outdated if self._items.exact else min(self._items.outdated, _FEW // 2)
+            depth = max(k + 8, _FEW if self._items.index else 0) + spare
             return sum_rows(lists, columns, weights).top(depth, eligible)[0]
         if eligible.count <= _SAMPLED:
             return eligible.rows[eligible.rows < size]
         budget = max(min(_SAMPLED, _WALKED * eligible.count // size), 4 * k)
         order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 0)]
-        heads = np.sort(
+        return _distinct(
             _heads(lists.indptr, lists.indices, columns[order], weights[order], eligible.mask, budget, k)
         )
-        return heads[np.diff(heads, prepend=-1) > 0]
 
 
 @kernel

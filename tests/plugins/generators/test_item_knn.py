@@ -50,4 +50,5 @@ def test_details_match_their_formulas():
         s[np.ix_(items, query.items)] @ query.weights,
         leads @ s[np.ix_(items, items)] / leads.sum(),
     ]
-    assert np.allclose(knn.detail(query, scores, items, None), expected, atol=1e-6)
+    for model in (knn, ItemKnn({"similarities": knn.state["similarities"]}, config)):
+        assert np.allclose(model.detail(query, scores, items, None), expected, atol=1e-6)

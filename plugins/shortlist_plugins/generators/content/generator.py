@@ -101,6 +101,9 @@ class Content(Generator[ContentConfig, ContentParams, ContentState]):
         credit[:, len(query.items) - liked :] = self._items.cosines(items, history[:liked]) * shares[:liked]
         return credit
 
+    def may_name(self, cause: int, item: int) -> bool:
+        return self._items.alike(cause, item)
+
     def update(self, change: CatalogueUpdate) -> Self:
         if not change.affects(self._features.columns):
             return self

@@ -123,6 +123,8 @@ class RatingMF(Generator[RatingConfig, RatingParams, RatingState]):
 
     def update(self, change: CatalogueUpdate) -> Self:
         """An item that nobody had rated by the training is known by its attributes."""
+        if not change.affects(self._features.columns):
+            return self
         state, rated = self.state, self.state["rated"]
         items = change.items[(change.items >= len(rated)) | ~rated.take(change.items, mode="clip")]
         content = self._features.matrix(change.catalogue.attributes, items) @ state["axes"]

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 from typing import ClassVar, Literal, Self, TypedDict
 
 import numpy as np
@@ -194,25 +195,32 @@ class WMF(Generator[WMFConfig, Settings, WMFState]):
         """An item with no events in the training starts at its category's mean; its first users move it."""
         state, config, learned = self.state, self.config, self.state["learned"]
         items = change.items[(change.items >= len(learned)) | ~learned.take(change.items, mode="clip")]
+        if not change.affects(table["attribute"] for table in state["means"].values()):
+            items = items[np.isin(items, list(change.first_users))]
         if not len(items):
             return self
         vectors = guess_vectors(state["means"], change.catalogue.attributes, items, config.factors)
-        taken = [at for at, item in enumerate(items.tolist()) if change.first_users.get(item)]
-        if taken:
-            # From the users' side of the basis of `vectors`, to the one in which w0·UᵀU + λI is the identity.
-            gram = state["user_gram"].astype(np.float64)
-            turn = (state["white"].T @ whitening(gram, config.w0, config.regularization)).astype(np.float32)
-            for at in taken:
-                vectors[at] += turn @ self._pull(items[at], vectors[at], change.first_users[items[at]], turn)
-        lengths = np.ones(len(change.catalogue), np.float32)
-        lengths[: len(state["lengths"])] = state["lengths"]
-        lengths[items] = _lengths(vectors, state["unwhite"], config)
-        updated = copy.copy(self)
-        updated._index = self._index.with_vectors(items, vectors / lengths[items, None])
+        for at, item in enumerate(items.tolist()):
+            if takers := change.first_users.get(item):
+                vectors[at] += self._turn @ self._pull(item, vectors[at], takers)
+        updated, lengths = copy.copy(self), state["lengths"]
+        if config.similarity == "cosine":
+            lengths = np.pad(lengths, (0, len(change.catalogue) - len(lengths)), constant_values=1)
+            lengths[items] = _lengths(vectors, state["unwhite"], config)
+            vectors /= lengths[items, None]
+        updated._index = self._index.with_vectors(items, vectors)
         updated.state = state | {"index": updated._index, "lengths": lengths}
         return updated
 
-    def _pull(self, item: int, start: Floats, takers: list[Query], turn: Floats) -> Floats:
+    @cached_property
+    def _turn(self) -> Floats:
+        """From the users' side of the index's basis, to the one in which w0·UᵀU + λI is the identity."""
+        white = whitening(
+            self.state["user_gram"].astype(np.float64), self.config.w0, self.config.regularization
+        )
+        return (self.state["white"].T @ white).astype(np.float32)
+
+    def _pull(self, item: int, start: Floats, takers: list[Query]) -> Floats:
         """One least-squares step for an item against its users, who are known by their trained items."""
         users, strengths = [], []
         for query in takers:
@@ -221,7 +229,7 @@ class WMF(Generator[WMFConfig, Settings, WMFState]):
             strengths.append(query.history.strengths[query.history.items == item].max(initial=0) or 1)
         activity = np.array([_activity_scale(query.weights, self.config) for query in takers], np.float32)
         a, b = _weigh(np.array(strengths, np.float32), self._rarity[-1] * activity, self.config)
-        return fold_in(np.array(users) @ turn, a, b - a * (np.array(users) @ start))
+        return fold_in(np.array(users) @ self._turn, a, b - a * (np.array(users) @ start))
 
     def _history(
         self, items: Rows, weights: Floats, activity: float | Floats
