@@ -50,24 +50,25 @@ class Reasons:
             reason = stage.component.reason_for(outcome.query, item, stage.params)
             if not isinstance(reason, str | None):
                 raise ContractError("its reason is not text")
+            if not reason or "{items}" not in reason:
+                return reason
+            titles = self._causes(signal, at, stage.component, reason)
         except Exception as error:
             outcome.cache.leave_out(stage, error)
             return None
-        if not reason or "{items}" not in reason:
-            return reason
-        titles = self._causes(signal, at, stage.component.collaborative or reason == Generator.reason)
         return reason.replace("{items}", " and ".join(titles)) if titles else None
 
-    def _causes(self, signal: Signal, at: int, collaborative: bool) -> list[str]:
+    def _causes(self, signal: Signal, at: int, generator: Generator, reason: str) -> list[str]:
         """The titles of the history items that did most for this signal, of those that may be named."""
         history, credit = self.credit(signal)
+        collaborative = generator.collaborative or reason == Generator.reason
         item, user, named = int(self._items[at]), self._outcome.query.user, dict[str, float]()
         for place in np.argsort(-credit[at], kind="stable")[:_MOST_TRIED].tolist():
             cause, share = int(history[place]), float(credit[at, place])
             if share <= 0 or len(named) == _MOST_NAMED or share < max(named.values(), default=0) / 2:
                 break
             true = cause != item and (not collaborative or self._takers.related(cause, item, user))
-            if true and (title := self._title(cause)):
+            if true and generator.may_name(cause, item) and (title := self._title(cause)):
                 named.setdefault(title, share)
         return list(named)
 
