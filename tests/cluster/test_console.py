@@ -28,7 +28,13 @@ def test_the_console_follows_postgresql_and_s3_from_another_machine(storage, tmp
         fill(trainer.store, [("ann", "lid", "purchase")])
         browser.reload()
         assert browser.inner_text(".history li").split() == ["lid", "bought"]
-        for name, shown in (("Items", "5 items"), ("Data", "events stored now"), ("Snapshots", snapshot)):
+        pages = {
+            "Whole page": "For you",
+            "Items": "5 items",
+            "Results": "Nothing was served",
+            "Data": "Data health",
+        }
+        for name, shown in (pages | {"Snapshots": snapshot}).items():
             browser.get_by_role("link", name=name, exact=True).click()
             browser.get_by_text(shown).first.wait_for()
     assert not (tmp_path / "desk/store.db").exists()

@@ -7,7 +7,7 @@ import pytest
 
 from tests.consoles import Console
 
-PATHS = ["/", "/why", "/items", "/user", "/page", "/data", "/snapshots"]
+PATHS = ["/", "/why", "/items", "/user", "/page", "/results", "/data", "/snapshots"]
 SCRIPT = "<script>document.title='ran'</script>"
 ODD_ID = '"><b>&x'
 

@@ -10,7 +10,7 @@ from shortlist_engine.config import load_config
 from shortlist_engine.console import users, words
 from shortlist_engine.console.items import Items
 from shortlist_engine.console.question import Question
-from shortlist_engine.console.shape import shape_of
+from shortlist_engine.console.shape import daily_totals, shape_of
 from shortlist_engine.errors import InvalidInput, NotFound
 from shortlist_engine.offline.evaluation.evaluate import ranker_chain
 from shortlist_engine.offline.evaluation.report import LABELS, Evaluation
@@ -52,6 +52,7 @@ class Pages:
             "/why": ("why.html", self._why),
             "/items": ("items.html", self._catalogue),
             "/user": ("user.html", self._asked),
+            "/results": ("results.html", self._results),
             "/data": ("data.html", self._data),
             "/snapshots": ("snapshots.html", self._snapshots),
         }
@@ -148,6 +149,10 @@ class Pages:
                 "Rankers": [f"ranker:{','.join(ranker_chain(model, name))}" for name in model.rankers],
             },
         }
+
+    def _results(self, question: Question) -> Values:
+        results = self._client.results(question.days)
+        return {"results": results, "daily": daily_totals(results.days)}
 
     def _data(self, _: Question) -> Values:
         snapshot = self._engine.snapshot

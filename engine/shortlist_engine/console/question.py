@@ -35,6 +35,7 @@ class Question(Settings):
     find: _Trimmed = Field(default="", max_length=limits.SEARCH_LENGTH)  # an item's id, or words
     item: str = ""  # the one to explain
     way: str = "default"  # and how it was served
+    days: int | None = Field(default=None, ge=1, le=36_500)  # of results; by default all
     start: int = Field(default=0, ge=0)  # how much of a long list to skip
 
     @classmethod

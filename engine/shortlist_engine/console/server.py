@@ -48,6 +48,8 @@ _templates = Environment(
 )
 _templates.filters["thousands"] = "{:,.0f}".format
 _templates.filters["counted"] = errors.counted
+_templates.tests["has"] = lambda message, field: message.HasField(field)
+_templates.tests["starts"] = str.startswith
 _templates.filters["heading"] = heading
 _templates.filters["way"] = way_in_words
 _templates.filters["chance"] = lambda share: f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"

@@ -1,15 +1,18 @@
-"""The shape of the data that a snapshot was trained on, as labelled counts to chart."""
+"""Labelled counts to chart: the shape of the data that a snapshot was trained on, and results by day."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from shortlist.v1.admin_pb2 import ResultRow
 from shortlist_engine.api import Dataset
 from shortlist_engine.data.titles import title_of
 
 Counts = list[tuple[str, float]]
 
 _MOST_BARS = 12
+_MOST_DAYS = 120
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,22 @@ def shape_of(data: Dataset) -> Shape:
     ]
     telling = {heading: counts for heading, counts in charts.items() if len(counts) > 1}
     return Shape(_timeline(events.times[~np.isnan(events.times)]), telling, attributes)
+
+
+def daily_totals(rows: Sequence[ResultRow]) -> dict[str, Counts]:
+    """By heading, for the latest days. A day on which nothing was served counts as 0."""
+    if not rows:
+        return {}
+    days = np.array([row.day for row in rows], "datetime64[D]")
+    labels = np.arange(days.min(), days.max() + 1).astype(str).tolist()
+    slates, clicked, revenue = (
+        np.bincount((days - days.min()).astype(int), [getattr(row, name) for row in rows])
+        for name in ("slates", "clicked_slates", "revenue")
+    )
+    totals = {"Lists served": slates, "Click-through": clicked / np.maximum(slates, 1), "Revenue": revenue}
+    return {
+        name: list(zip(labels, each.tolist(), strict=True))[-_MOST_DAYS:] for name, each in totals.items()
+    }
 
 
 def _doubling(sizes: np.ndarray) -> Counts:
