@@ -70,6 +70,11 @@ def test_files_with_other_columns_are_a_question(events):
     assert events(archive, part="?.csv*") == [("u", "a")] * 2
 
 
+def test_parts_may_be_empty_and_json_parts_may_differ_in_their_fields(events):
+    lines = {f"{name}.json": json.dumps({"user": "u", "item": "a", name: 2}) for name in ("rating", "value")}
+    assert events(zipped({"0.json.gz": gzip.compress(b""), **lines})) == [("u", "a", 2)] * 2
+
+
 def test_a_bad_row_in_the_last_part_stores_nothing_and_is_named(store, tmp_path):
     (folder := tmp_path / "parts").mkdir()
     (folder / "1.csv").write_bytes(CSV)
@@ -127,7 +132,7 @@ def test_a_url_is_read_and_its_password_never_shown():
     assert read_events("memory://exports/a.csv")[0]["item"].to_list() == ["a"]
     with pytest.raises(InvalidInput) as error:
         read_events("memory://me:hun@ter2@exports/absent?token=hunter3")
-    assert "ter" not in str(error.value)
+    assert "hun" not in str(error.value) and "ter2" not in str(error.value)
 
 
 @pytest.fixture

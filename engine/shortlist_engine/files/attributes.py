@@ -42,10 +42,11 @@ def describe(
     tables = open_tables(source, ATTRIBUTES[side], options, report)
     if (first := next(tables, None)) is None:
         return Described(pl.Series(side, [], pl.String), pl.DataFrame(), {})
-    from_orders = side == "item" and (
-        are_order_lines(first) if options.from_orders is None else options.from_orders
-    )
-    table = usual_rows(chain([first], tables)) if from_orders else Table.joined([first, *tables])
+    from_orders = side == "item" and options.from_orders is not False
+    if from_orders and (options.from_orders or are_order_lines(first)):
+        table, report.choices["order lines"] = usual_rows(chain([first], tables)), "yes"
+    else:
+        table = Table.joined([first, *tables])
     roles = ATTRIBUTES[side].assign(table)
     key = roles.pop(side)
     if side == "item":
@@ -65,17 +66,12 @@ def describe(
         if given in (None, "list", "vector"):
             decode_arrays(table, column)
         elif given == "text" and name not in options.kinds and inferred(table, column) == "list":
-            report.note(
-                f"Kept {quoted(name)} as text, which is its stored kind. To change that, pass --kinds."
-            )
+            report.note(f"Kept {quoted(name)} as text, its stored kind. To change that, pass --kinds.")
         if kind := given or inferred(table, column):
             mend = "" if given else f" (to keep the column as text, pass --kinds {quoted(f'{name}=text')})"
             cells = read_cells(table, column, kind, mend)
             meaning = kind if name == column else f"{kind} {name}"
-            kinds[name], columns[name] = (
-                kind,
-                cells if from_orders else table.used(column, meaning, cells, times=kind == "date"),
-            )
+            kinds[name], columns[name] = kind, table.used(column, meaning, cells, times=kind == "date")
     if side == "item" and (reasons := unavailable(table)) is not None:
         kinds[HIDDEN_BECAUSE], columns[HIDDEN_BECAUSE] = "text", reasons
         report.note("Hid {} that the file says cannot be had.", reasons.count(), "items")

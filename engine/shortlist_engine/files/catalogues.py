@@ -5,9 +5,11 @@ from functools import partial
 
 import polars as pl
 
+from shortlist_engine import limits
 from shortlist_engine.files.events import read_prices
 from shortlist_engine.files.headers import EVENTS, ORDER_LINES, VOCABULARY, spells
 from shortlist_engine.files.numbers import numbers_in
+from shortlist_engine.files.report import Report
 from shortlist_engine.files.roles import fits
 from shortlist_engine.files.table import Table, as_text
 
@@ -23,51 +25,42 @@ def usual_rows(tables: Iterable[Table]) -> Table:
     """A row for each item of some order lines, with the value that most of its sales have in each column."""
     counts: dict[str, pl.DataFrame] = {}
     for table in tables:
-        options, report = table.options, table.report
-        of_events = {role: column for role, column in options.map.items() if role in EVENTS.roles}
-        table.options = options.model_copy(
-            update={"map": {"time": "_", "type": "_", "user": "_"} | of_events}
-        )
-        roles = EVENTS.assign(table, partial(fits, table))
-        table.options = options.model_copy(
-            update={"map": {n: c for n, c in options.map.items() if n not in of_events}}
-        )
-        kept = ORDER_LINES.assign(table)
-        kept |= {
-            name: name
-            for name in table.frame.columns
-            if spells(name, "{of_item}") and name not in {*kept.values(), *options.map}
-        }
-        table.options = options
-        items = table.used(roles["item"], "item", table.ids(roles["item"]))
-        quantities = numbers_in(table, roles["value"]) if "value" in roles else None
-        columns = {
-            name: table.used(c, name, as_text(table.frame[c]))
-            for name, c in kept.items()
-            if not table.frame[c].dtype.is_nested()
-        }
-        rows = pl.DataFrame({**columns, "item": items, "price": read_prices(table, roles, items, quantities)})
-        # Returns, gifts and write-offs count only where an item has nothing else.
-        odd = (rows["price"] == 0).fill_null(False) | (
-            quantities is not None and (quantities < 0).fill_null(False)
-        )
-        rows = table.sound(rows.with_columns(_weight=1 - 0.999999 * odd.cast(pl.Float64)))
-        for name in rows.columns[:-1]:
-            pairs = rows.select("item", "_weight", value=rows[name])
-            pairs = pl.concat([counts[name], pairs]) if name in counts else pairs
-            counts[name] = pairs.group_by("item", "value", maintain_order=True).sum().select(pairs.columns)
-    usual = counts.pop("item").select("item")
+        lines = _order_lines(table)
+        for name in lines.columns[:-1]:
+            pairs = lines.select("item", value=name, weight=lines.columns[-1])
+            pairs = pl.concat([counts.get(name, pairs.clear()), pairs])
+            counts[name] = pairs.group_by("item", "value", maintain_order=True).sum()
+    usual, report = counts.pop("item").select("item"), table.report
     for name, pairs in counts.items():
-        best = pairs.drop_nulls().sort("_weight", maintain_order=True).unique("item", keep="last")
-        usual = usual.join(
-            best.select("item", pl.col("value").alias(name)), "item", "left", maintain_order="left"
-        )
-    report.note(
-        "Drew each item's usual values from {}. Other stored attributes stay.", report.read, "order lines"
+        best = pairs.drop_nulls().sort("weight", maintain_order=True).unique("item", keep="last")
+        usual = usual.join(best.select("item", **{name: "value"}), "item", "left", maintain_order="left")
+    report.note("Took each item's usual values in {}. Other attributes stay.", report.read, "order lines")
+    places, options = (
+        pl.int_range(1, len(usual) + 1, eager=True),
+        table.options.model_copy(update={"map": {}}),
     )
-    report.choices["order lines"], report.read = "yes", 0
-    options = options.model_copy(update={"map": {}})
-    return Table(usual, options, report, pl.int_range(1, len(usual) + 1, eager=True), "item")
+    return Table(usual, options, Report(report.source), places, "item")
+
+
+def _order_lines(table: Table) -> pl.DataFrame:
+    """The item, its attributes, and last a weight that is tiny for returns, gifts and write-offs."""
+    given = table.options.map
+    of_events = {role: column for role, column in given.items() if role in EVENTS.roles}
+    roles = EVENTS.assign(
+        table, partial(fits, table), dict.fromkeys(["time", "type", "user"], "_") | of_events
+    )
+    kept = ORDER_LINES.assign(table, given={name: given[name] for name in given if name not in of_events})
+    others = [name for name in table.frame.columns if name not in {*kept.values(), *given}]
+    kept |= {
+        name: name for name in others if spells(name, "{of_item}") and not table.frame[name].dtype.is_nested()
+    }
+    items = table.used(roles["item"], "item", table.ids(roles["item"]))
+    columns = {name: table.used(c, name, table.text(c, limits.TEXT_LENGTH)) for name, c in kept.items()}
+    quantities = numbers_in(table, roles["value"]) if "value" in roles else None
+    prices = read_prices(table, roles, items, quantities)
+    odd = (prices == 0) | (quantities is not None and quantities < 0)
+    weights = odd.replace_strict({True: 1e-6}, default=1.0)
+    return table.sound(pl.DataFrame({**columns, "item": items, "price": prices, "": weights}))
 
 
 def combine_product_rows(table: Table, key: str) -> None:
@@ -79,12 +72,8 @@ def combine_product_rows(table: Table, key: str) -> None:
         extra = (id_ == handle) & pl.col(titles[0]).is_null() & ~handle.is_first_distinct()
         table.drop(table.frame.select(extra).to_series(), "Passed over {} with no title or id of their own.")
         shared = [name for name in names if not spells(name, "variant* option*value") and name != key]
-        table.frame = table.frame.with_columns(
-            pl.when(handle.is_not_null())
-            .then(pl.col(shared).forward_fill().over(handle))
-            .otherwise(pl.col(shared)),
-            id_,
-        )
+        filled = pl.when(handle.is_not_null()).then(pl.col(shared).forward_fill().over(handle))
+        table.frame = table.frame.with_columns(filled.otherwise(pl.col(shared)), id_)
 
 
 def unavailable(table: Table) -> pl.Series | None:

@@ -55,11 +55,14 @@ def parts(location: str, options: ImportOptions, report: Report) -> Iterator[Par
         return
     import fsspec
 
-    if location.startswith(("http", "ftp")) and "://" in location:
-        raise report.error("this is not object storage; download the file first")
-    system, root = fsspec.url_to_fs(location if "://" in location else str(Path(location).resolve()))
-    root = root.rstrip("/")
-    sizes = {name[len(root) + 1 :]: file["size"] for name, file in system.find(root, detail=True).items()}
+    if "://" in location and (location.startswith(("http", "ftp")) or location != report.source):
+        raise report.error("expected the URL of object storage, with its keys in the environment")
+    try:
+        system, root = fsspec.url_to_fs(location if "://" in location else str(Path(location).resolve()))
+        found = system.find(root := root.rstrip("/"), detail=True)
+    except Exception as error:  # each kind of storage has errors of its own
+        raise report.error(f"it cannot be reached: {str(error)[:200]}") from None
+    sizes = {name[len(root) + 1 :]: file["size"] for name, file in found.items()}
     for name in [""] if "" in sizes else _chosen(sizes, options, report):
         with BufferedReader(system.open(f"{root}/{name}".rstrip("/"))) as stream:
             yield from _unpacked(stream, options, report, None)
@@ -88,16 +91,12 @@ def _unpacked(
             unpacked += len(piece)
             packed = max(packed, stream.tell() if stream.seekable() else unpacked)
             if unpacked > max(packed * limits.UNPACKED_RATIO, _ALWAYS_UNPACKED):
-                raise report.error(
-                    f"it unpacks to over {limits.UNPACKED_RATIO} times its size; unpack it first"
-                )
+                raise report.error(f"it unpacks to over {limits.UNPACKED_RATIO} times its size; unpack it")
             yield piece
 
     def part(file: BufferedReader, path: Path | None) -> Part:
         folders = (name.partition("=") for name in report.part.split("/")[:-1] if "=" in name)
-        partition = {
-            key: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, value in folders
-        }
+        partition = {key: unquote(text).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, text in folders}
         codec = next((opener for magic, opener in _CODECS.items() if re.match(magic, file.peek(8))), None)
         return Part(pieces(codec(file)), partition, None) if codec else Part(pieces(file), partition, path)
 
@@ -145,9 +144,7 @@ def blocks(pieces: Iterable[str], report: Report) -> Iterator[tuple[int, str]]:
             end = "\n" if "\n" in text else "\r"
             cut = at = text.rfind(end) + 1
             if len(text) - cut > limits.ROW_BYTES:
-                raise report.error(
-                    f"line {before + text.count(end) + 1} is over {limits.ROW_BYTES:,} characters"
-                )
+                raise report.error(f"line {before + text.count(end) + 1} is over {limits.ROW_BYTES:,} bytes")
             # An odd number of quotes is a cell that spans the cut or, if going back is no help, an inch mark.
             quotes = _quotes(text[:cut])
             while quotes % 2 and at > max(cut - 2 * limits.TEXT_LENGTH, 0):

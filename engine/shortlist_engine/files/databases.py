@@ -20,11 +20,8 @@ _PASSWORD = re.compile(r"(?i)[?&]\w*(?:password|passwd|secret|token|sig\w*)=(.*)
 
 def label(location: str, options: ImportOptions) -> str:
     """A name for a source that holds no password. Two queries on one database have two names."""
-    name = (
-        re.sub(r"://.*@|://[^/]*:(?!\d+(/|$)).*", "://", _PASSWORD.sub("", location))
-        if "://" in location
-        else location
-    )
+    login = r"://.*@|://[^/]*:(?!\d+(/|$)).*"
+    name = re.sub(login, "://", _PASSWORD.sub("", location)) if "://" in location else location
     digest = hashlib.sha256(f"{options.query}\0{options.since}".encode()).hexdigest()[:8]
     return f"{name} (query {digest})" if options.query else name
 
@@ -57,9 +54,7 @@ def query_rows(location: str, options: ImportOptions, report: Report) -> Iterato
             result = connection.execution_options(yield_per=10_000).execute(statement)
             names, newest = list(result.keys()), None
             if len(set(names)) < len(names) or (since and since not in names):
-                needs = (
-                    f"one must be {quoted(since)}" if since and since not in names else "name each with AS"
-                )
+                needs = "each needs a name of its own" + f", and one must be {quoted(since)}" * bool(since)
                 raise report.error(f"the query gives the columns {', '.join(map(quoted, names))}; {needs}")
             tomorrow = str(datetime.now(UTC) + timedelta(days=1))
             for number, cells in enumerate(result, 1):

@@ -75,9 +75,8 @@ class Layout:
     def _known(self) -> str:
         entries = VOCABULARY[self.name]
         maybe = [entry.get("maybe", "") for role, entry in entries.items() if role not in ("item", "time")]
-        return " ".join(
-            [*map(squeezed, entries), *maybe, *(" ".join(e.get("names", ())) for e in entries.values())]
-        )
+        names = [spelling for entry in entries.values() for spelling in entry.get("names", ())]
+        return " ".join([*map(squeezed, entries), *maybe, *names])
 
     def knows(self, name: str) -> bool:
         """Whether a name suggests any role."""
@@ -95,9 +94,9 @@ class Layout:
             return 0
         return len({name for role in self.roles for name in self.matches(role, names, mapping)[:1]})
 
-    def mapping(self, table: Table) -> Roles:
+    def _mapping(self, table: Table, given: Roles) -> Roles:
         """What --map says, and then what the vocabulary says of an export with these columns."""
-        names, mapping = table.frame.columns, dict(table.options.map)
+        names, mapping = table.frame.columns, dict(given)
         taken = {name for wanted in mapping.values() for name in _called(wanted, names)}
         for export in VOCABULARY["exports"]:
             if self.name in export and all(_called(name, names) for name in export["has"]):
@@ -107,9 +106,15 @@ class Layout:
                         mapping.setdefault(role, wanted)
         return mapping
 
-    def assign(self, table: Table, fits: Callable[[str, str, Roles], bool] = lambda *_: True) -> Roles:
+    def assign(
+        self,
+        table: Table,
+        fits: Callable[[str, str, Roles], bool] = lambda *_: True,
+        given: Roles | None = None,
+    ) -> Roles:
         """Role → column. `fits(role, column, roles so far)` says whether a column's values suit a role."""
-        mapping, free, roles = self.mapping(table), table.frame.columns, Roles()
+        mapping = self._mapping(table, table.options.map if given is None else given)
+        free, roles = table.frame.columns, Roles()
         if self.name in ("events", "links") and (strangers := mapping.keys() - self.roles):
             raise unknown("--map name", min(strangers), self.roles)
 
@@ -133,14 +138,12 @@ class Layout:
             give(role, [] if wanted in UNUSED else _called(wanted, free))
         for role in (open_roles := [role for role in self.roles if role not in mapping]):
             earlier = table.report.choices.get(role)  # in the blocks before this one
-            groups = [[earlier]] if earlier in free else self.candidates(role, free)
-            give(role, next(filter(None, (fitting(role, group) for group in groups)), []))
+            groups = (fitting(role, group) for group in self.candidates(role, free))
+            give(role, [earlier] if earlier in free else next(filter(None, groups), []))
         for role in [role for role in reversed(open_roles) if role not in roles]:
             # If no column fits, the best name stands, so that its cells are pointed out as bad.
-            named = self.matches(role, free, {})
-            named = [
-                n for n in named if role not in ("type", "event_id", *_EXTRAS) or not table.frame[n].count()
-            ]
+            optional = role in ("type", "event_id", *_EXTRAS)
+            named = [n for n in self.matches(role, free, {}) if not (optional and table.frame[n].count())]
             give(role, fitting(role, self.possible(role, free)) or named)
         for role in self.required:
             if role not in roles:
@@ -151,6 +154,7 @@ class Layout:
         return roles
 
     def missing(self, table: Table, role: str, more: str = "") -> InvalidInput:
+        more += ". To read only some of the files, pass --part NAME" * bool(table.part)
         return table.error(
             f"found no {role} among {_listed(table)}. Name it with --map {role}=COLUMN or,"
             f" if there is no header, name all with --columns {self.example}{more}"

@@ -19,6 +19,8 @@ from shortlist_engine.files.sources import Source, new_report
 if TYPE_CHECKING:
     from shortlist_engine.store import Store
 
+_BLOCKS_AT_ONCE = 8  # some hundred thousand events
+
 
 def import_events(
     store: Store,
@@ -26,19 +28,14 @@ def import_events(
     options: ImportOptions = DEFAULTS,
     watch: Callable[[pl.DataFrame], None] = lambda _: None,
 ) -> Report:
-    """`watch` is called with each block of events as it is read."""
+    """`watch` is called with the events as they are read, some at a time."""
     report = _resumed(store, source, options)
 
-    def watched(blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        for events in blocks:
-            if (
-                options.since
-                and len(events)
-                and not events.select("time", "event_id").count().sum_horizontal().item()
-            ):
-                raise report.error(
-                    "--since needs a time or an event_id, to tell a new row from one read before"
-                )
+    def watched(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        while some := list(islice(blocks, _BLOCKS_AT_ONCE)):
+            events = pl.concat(some)
+            if options.since and len(events) and not events["time"].count() + events["event_id"].count():
+                raise report.error("--since needs a time or an event_id, to tell new rows from old ones")
             watch(events)
             yield events
 

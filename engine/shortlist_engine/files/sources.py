@@ -21,7 +21,7 @@ from zipfile import BadZipFile
 import polars as pl
 
 from shortlist_engine import limits
-from shortlist_engine.errors import InvalidInput, NotReady
+from shortlist_engine.errors import InvalidInput
 from shortlist_engine.files import workbooks
 from shortlist_engine.files.containers import PIECE_BYTES, Part, blocks, decoded, parts, zstd
 from shortlist_engine.files.databases import DATABASE, label, query_rows
@@ -41,8 +41,11 @@ T = TypeVar("T")
 
 _JSON = re.compile(r'(?:\s*(?:#|//).*\n)*+\s*(\{\s*["}]|\[\s*(["{\[\]]|\d+\s*,))')
 _XML = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|rss|feed|products|items)\b|\xff\xfe<\0\?\0")
-_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, BadZipFile, RuntimeError, UnicodeError)
-_BLOCK_ROWS = 250_000
+_DAMAGE = (
+    *(OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zstd.ZstdError, BadZipFile),
+    *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+)
+_BLOCK_CELLS = 2_000_000
 
 
 def new_report(source: Source, options: ImportOptions) -> Report:
@@ -86,38 +89,33 @@ def open_tables(source: Source, layout: Layout, options: ImportOptions, report: 
         report.format = "SQL"
         yield from Flattener(layout, options, report, "row").tables(query_rows(str(source), options, report))
     else:
-        first: set[str] = set()
         try:
-            for part in parts(str(source), options, report):
-                for table in _part_tables(part, layout, options, report):
-                    names = {name for name in table.frame.columns if not is_unnamed(name)}
-                    first = first or names
-                    if not (names <= first or first <= names):
-                        raise report.error(
-                            "its columns are not those of the files before it; choose with --part"
-                        )
-                    table.frame = table.frame.with_columns(
-                        pl.lit(value).alias(key) for key, value in part.partition.items() if key not in names
-                    )
-                    yield table
-        except ImportError as error:
-            raise NotReady(f"{report.source}: {error}") from None
-        except (
-            *_DAMAGE,
-            OSError,
-            ValueError,
-            pl.exceptions.PolarsError,
-            pl.exceptions.PanicException,
-        ) as error:
+            yield from _file_tables(str(source), layout, options, report)
+        except _DAMAGE as error:
             if isinstance(error, OSError) and error.filename and "://" not in str(source):
                 raise
             cause = str(error).partition("\n")[0][:200]
-            raise report.error(f"it is damaged, cut short or cannot be reached: {cause}") from None
+            raise report.error(f"it is damaged or cut short: {cause}") from None
+
+
+def _file_tables(location: str, layout: Layout, options: ImportOptions, report: Report) -> Iterator[Table]:
+    first: set[str] = set()
+    for part in parts(location, options, report):
+        for table in _part_tables(part, layout, options, report):
+            names = {name for name in table.frame.columns if not is_unnamed(name)}
+            first = first or names
+            if not (names <= first or first <= names or options.part or report.format.startswith("JSON")):
+                raise report.error("its columns are not those of the files before it; choose with --part")
+            added = {key: pl.lit(value) for key, value in part.partition.items() if key not in names}
+            table.frame = table.frame.with_columns(**added)
+            yield table
 
 
 def _part_tables(part: Part, layout: Layout, options: ImportOptions, report: Report) -> Iterator[Table]:
     head = next(part.pieces, b"")
     pieces = chain([head], part.pieces)
+    if report.part and not head:  # a job that writes in parts leaves some empty
+        return
     if head.startswith(b"SQLite format 3\0"):
         raise report.error("this is a database; pass --query 'SELECT ...'")
     if head[257:262] == b"ustar":
@@ -126,11 +124,8 @@ def _part_tables(part: Part, layout: Layout, options: ImportOptions, report: Rep
         report.format = "Parquet"
         with _on_disk(part, pieces) as path:
             scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-            height, step = (
-                scan.select(pl.len()).collect().item(),
-                8 * _BLOCK_ROWS // len(scan.collect_schema()),
-            )
-            most = max(path.stat().st_size * limits.UNPACKED_RATIO // 10, 4 * _BLOCK_ROWS)
+            height, step = scan.select(pl.len()).collect().item(), _BLOCK_CELLS // len(scan.collect_schema())
+            most = max(path.stat().st_size * limits.UNPACKED_RATIO // 10, _BLOCK_CELLS // 2)
             limits.check(f"{report.source}: for a file of this size, the number of rows", height, most)
             frames = (scan.slice(start, step).collect() for start in range(0, max(height, 1), step))
             yield from _frame_tables(frames, layout, options, report)
@@ -191,14 +186,11 @@ def _frame_tables(
         frame = pl.DataFrame([_plain(cells) for cells in frame])
         places = pl.int_range(start, start := start + len(frame), eager=True)
         # A list of objects may be an order's items, which the reader of JSON knows how to spread.
-        objects = {
-            name for name, t in frame.schema.items() if isinstance(t, pl.List) and t.inner == pl.Struct
-        }
+        objects = {c.name for c in frame if isinstance(c.dtype, pl.List) and c.dtype.inner == pl.Struct}
         lines = {name for name in objects if flattener.lists_items(name, frame[name].explode().struct.fields)}
         if layout is EVENTS and lines:
-            yield from flattener.tables(
-                zip(places, frame.drop(objects - lines).iter_rows(named=True), strict=True)
-            )
+            rows = frame.drop(objects - lines).iter_rows(named=True)
+            yield from flattener.tables(zip(places, rows, strict=True))
         else:
             yield _renamed(Table(frame, options, report, places, "row"))
 
@@ -236,8 +228,7 @@ def _renamed(table: Table) -> Table:
     if given := table.options.columns:
         if len(given) > table.frame.width:
             raise table.error(f"--columns names {len(given)} columns, but there are {table.frame.width}")
-        names = enumerate(given + ["_"] * (table.frame.width - len(given)))
-        table.frame = pl.DataFrame(
-            {unnamed(i + 1) if name in UNUSED else name: table.frame[:, i] for i, name in names}
-        )
+        padded = given + ["_"] * (table.frame.width - len(given))
+        names = [unnamed(position) if name in UNUSED else name for position, name in enumerate(padded, 1)]
+        table.frame = pl.DataFrame(dict(zip(names, table.frame, strict=True)))
     return table

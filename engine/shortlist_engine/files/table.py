@@ -34,7 +34,7 @@ class Table:
         )
         self.frame, self.options, self.report = frame, options, report
         self.look_ahead: Callable[[str], None] = lambda _: None  # reads on until a choice is settled
-        self._places, self._unit, self._part = places, unit + " ", report.part
+        self._places, self._unit, self.part = places, unit + " ", report.part
         self._bad = pl.repeat(False, len(frame), eager=True)
         self._faults: list[tuple[int, str]] = []
 
@@ -46,7 +46,7 @@ class Table:
         lists = {name for table in tables for name, dtype in table.frame.schema.items() if dtype == pl.List}
         text = pl.selectors.by_name(lists, require_all=False) & ~pl.selectors.list()
         frames = [table.frame.with_columns(text.cast(pl.String).str.split("\0")) for table in tables]
-        places = [(t._part and t._part + ": ") + t._unit + t._places.cast(pl.String) for t in tables]
+        places = [(t.part and t.part + ": ") + t._unit + t._places.cast(pl.String) for t in tables]
         first = tables[0]
         whole = Table(
             pl.concat(frames, how="diagonal_relaxed"), first.options, first.report, pl.concat(places)
@@ -79,7 +79,7 @@ class Table:
         return self.error(self._fault(bad.arg_true()[0], why, cells))
 
     def error(self, message: str) -> InvalidInput:
-        return self.report.error(message, self._part)
+        return self.report.error(message, self.part)
 
     def keep(self, rows: pl.Series) -> None:
         """Keep these rows, given by number. One may be given several times."""
@@ -140,7 +140,7 @@ class Table:
         if bad and not self.options.skip_bad_rows:
             mend = f"mend the {counted(bad, 'bad rows')} found, or pass --skip-bad-rows"
             raise self.error(f"{faults[0]}. Nothing was stored: {mend}")
-        report.faults += [(self._part and self._part + ": ") + fault for fault in faults]
+        report.faults += [(self.part and self.part + ": ") + fault for fault in faults]
         del report.faults[_FAULTS_SHOWN:]
         report.skipped, report.read = report.skipped + bad, report.read + len(rows) - bad
         return rows.filter(~self._bad) if bad else rows

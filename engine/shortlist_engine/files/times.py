@@ -16,6 +16,7 @@ _CLOCK = (
     r"\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<hours>[01]?\d):?(?<minutes>[0-5]\d)?"
     r"(?: \(?[a-z]{3,5}\)?| [+-]\d+)?(?: m=\S+)?)?$"  # Go adds the zone's name, and its own clock
 )
+_ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9:]{6}[0-5][0-9](?:Z| UTC)?$"
 _BEFORE_CLOCK = r"(?i)(?:t|,?\s+(?:at\s+)?)\d{1,2}:\d\d.*$"
 
 
@@ -50,6 +51,12 @@ def _from_text(table: Table, text: pl.Series, mend: str) -> pl.Series:
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() == text.null_count():
         return _from_numbers(table, numbers, text)
+    if text.count() and text.str.contains(_ISO).all():  # the commonest form, which Polars reads much faster
+        written = text.str.slice(0, 19).str.to_datetime(
+            f"%F{text.drop_nulls()[0][10]}%T", strict=False, cache=False
+        )
+        if written.null_count() == text.null_count():
+            return written.dt.epoch("us") / 1e6
     text = present(text)
     if not text.head(1000).str.contains(r"\d[-/:]|[A-Za-z]{3}").any() and readable(text).all():
         return _from_numbers(table, read_numbers(table, text.name), text)  # such as 1.700.000.000
