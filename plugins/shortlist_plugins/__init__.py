@@ -5,12 +5,15 @@ from shortlist_plugins.generators.association import Association
 from shortlist_plugins.generators.clusters import Clusters
 from shortlist_plugins.generators.complements import Complements
 from shortlist_plugins.generators.content import Content
+from shortlist_plugins.generators.covisits import Covisits
 from shortlist_plugins.generators.friends import Friends
 from shortlist_plugins.generators.item_knn import ItemKnn
 from shortlist_plugins.generators.popular import Popular
 from shortlist_plugins.generators.rating_mf import RatingMF
+from shortlist_plugins.generators.repeats import Repeats
 from shortlist_plugins.generators.substitutes import Substitutes
 from shortlist_plugins.generators.svd import SVD
+from shortlist_plugins.generators.trending import Trending
 from shortlist_plugins.generators.two_tower import TwoTower
 from shortlist_plugins.generators.user_knn import UserKnn
 from shortlist_plugins.generators.wmf import WMF
@@ -29,6 +32,7 @@ from shortlist_plugins.rules.objective import Objective
 def shortlist_generators() -> list[type[Generator]]:
     return [
         WMF,
+        Trending,
         Popular,
         ItemKnn,
         SVD,
@@ -41,6 +45,8 @@ def shortlist_generators() -> list[type[Generator]]:
         TwoTower,
         Substitutes,
         Complements,
+        Covisits,
+        Repeats,
     ]
 
 

@@ -17,7 +17,7 @@ def test_with_no_model_the_error_says_what_to_run(serve, tmp_path):
 def test_an_unknown_user_gets_a_labelled_fallback(shop_client):
     slate = shop_client.rank("nobody")
     assert slate.fallback and "unknown user" in slate.fallback_reason
-    assert slate.ids == shop_client.rank("nobody", generators=["popular"]).ids
+    assert slate.ids == shop_client.rank("nobody", generators=["trending"]).ids
     assert not shop_client.rank("shopper-1").fallback
 
 
@@ -34,7 +34,7 @@ def test_unknown_items_are_named(shop_client, shop):
         ({"generators": []}, "at least one generator"),
         ({"rankers": ["magic"]}, "valid: .*logistic"),
         ({"rules": ["magic"]}, "valid: .*diversity"),
-        ({"pipeline": "magic"}, "valid: bought_together, default"),
+        ({"pipeline": "magic"}, "valid: bought_together, buy_again, default"),
         ({"params": {"magic": {}}}, "valid: .*wmf"),
         ({"params": {"pagerank": {"magic": 1}}}, "'magic'; valid: .*weight"),
         ({"filter": {"magic": 1}}, "valid: .*price"),

@@ -20,6 +20,7 @@ from shortlist_engine.data.attributes import Attributes, Column
 from shortlist_engine.data.catalogue import Catalogue, CatalogueUpdate, Eligible
 from shortlist_engine.data.dataset import Dataset, Events
 from shortlist_engine.data.event_types import Action
+from shortlist_engine.data.feed import Interactions
 from shortlist_engine.data.query import History, Query
 from shortlist_engine.data.scores import NO_SCORES, DenseScores, Scores, SparseScores, entries, sum_rows
 from shortlist_engine.data.strings import Strings
@@ -51,6 +52,7 @@ __all__ = [
     "Generator",
     "History",
     "IndexSettings",
+    "Interactions",
     "InvalidInput",
     "Mask",
     "Previous",

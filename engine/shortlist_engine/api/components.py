@@ -1,4 +1,4 @@
-"""The three kinds of plugin. Instances serve many threads at once, so they never change after `__init__`."""
+"""The three kinds of plugin. Instances serve many threads at once, so only `follow` changes one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ from shortlist_engine.api.candidates import Breakdown, Candidates, Examples, Rul
 from shortlist_engine.config.settings import Settings
 from shortlist_engine.data.catalogue import Catalogue, CatalogueUpdate
 from shortlist_engine.data.dataset import Dataset
+from shortlist_engine.data.feed import Interactions
 from shortlist_engine.data.query import Query
 from shortlist_engine.data.scores import Scores
 from shortlist_engine.index.vectors import VectorIndex
@@ -79,6 +80,9 @@ class Generator(Component[_Config, _Params, _State]):
     # neither the default pipeline nor the rankers use it.
     for_users: ClassVar[bool] = True
     cold_start: ClassVar[bool] = False  # True if it finds items with no events, so the default always asks it
+    repeats: ClassVar[bool] = (
+        False  # True if it proposes the user's own items, and leaves the others to the rest
+    )
     details: ClassVar[tuple[str, ...]] = ()  # the names of the rows that `detail` gives
     # How a shop would put it. {items} becomes the history items that led to the recommendation.
     reason: ClassVar[str] = "Because you were interested in {items}."
@@ -124,6 +128,14 @@ class Generator(Component[_Config, _Params, _State]):
         A generator that leaves this alone never finds such new items in `query.items`.
         """
         return self
+
+    def follow(self, events: Interactions) -> None:
+        """Take in everyone's latest events, within about a second of their being written.
+
+        This is the one method that may change the instance, though never `state`. Calls come one at a time,
+        while other threads score. Training replays events through it too, so how they are divided among the
+        calls must not matter. Their items may be newer than the training.
+        """
 
 
 class Ranker(Component[_Config, _Params, _State]):

@@ -23,5 +23,7 @@ class PipelineConfig(Settings):
     """How many each generator gives. By default, what training chose."""
     allow_repeats: bool = False
     """Whether items that the user has taken may be recommended."""
+    fill: bool = True
+    """Whether the fallback fills up what the generators leave short."""
     user_history: bool = True
     """If off, only the request's own history steers it; what the user took or disliked is still kept out."""

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from shortlist_engine.data.attributes import Attributes
 from shortlist_engine.data.catalogue import Catalogue
+from shortlist_engine.data.event_log import EventLog
 from shortlist_engine.data.events import Events
 from shortlist_engine.data.inference import time_scale
 from shortlist_engine.data.meaning import Meaning
@@ -106,6 +107,7 @@ class Dataset:
         """A training user, as a request would present them."""
         query = self.recency.query(self.histories.select(slice(*self.starts[user : user + 2].tolist())))
         query.user, query.attributes = user, self.user_attributes.row(user)
+        query.now, query.log = self.now, EventLog(self.events, self.types, self.meaning, user)
         if len(self.user_links.data):
             links = slice(*self.user_links.indptr[user : user + 2].tolist())
             query.links, query.link_weights = self.user_links.indices[links], self.user_links.data[links]

@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from shortlist_engine.data.event_types import EventType, event_type
 
 if TYPE_CHECKING:
-    from shortlist_engine.data.events import Events
-    from shortlist_engine.data.query import History
     from shortlist_engine.kernels.arrays import Rows
 
 
@@ -70,10 +68,3 @@ class Meaning:
 
 
 WEIGHTS = {"impression": 0.0, "purchase": 4.0}  # until the docs' test reads the vocabulary
-
-
-def condense(events: Events, bounds: Rows, types: Sequence[str], meaning: Meaning) -> tuple[History, Rows]:
-    """Moved to `histories`."""
-    from shortlist_engine.data import histories
-
-    return histories.condense(events, bounds, types, meaning)

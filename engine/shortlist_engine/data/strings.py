@@ -108,3 +108,20 @@ def _find_each(text: _Bytes, offsets: _Offsets, order: Rows, wanted: _Bytes, bou
     for i in range(len(rows)):
         rows[i] = _find(text, offsets, order, wanted[bounds[i] : bounds[i + 1]])
     return rows
+
+
+def hashes(strings: Sequence[str]) -> NDArray[np.int64]:
+    """A 64-bit hash of each string, the same in every process."""
+    return _hashes(*_pack([string.encode() for string in strings]))
+
+
+@kernel
+def _hashes(text: _Bytes, offsets: _Offsets) -> NDArray[np.int64]:
+    """FNV-1a."""
+    found = np.empty(len(offsets) - 1, np.uint64)
+    for row in range(len(found)):
+        value = np.uint64(0xCBF29CE484222325)
+        for byte in text[offsets[row] : offsets[row + 1]]:
+            value = (value ^ np.uint64(byte)) * np.uint64(0x100000001B3)
+        found[row] = value ^ (value >> np.uint64(32))
+    return found.view(np.int64)

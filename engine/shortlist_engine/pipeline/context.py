@@ -61,7 +61,7 @@ class RequestContext:
         return self._searches[request.text]
 
     def score_cache(self, plan: Plan, query: Query) -> ScoreCache:
-        return ScoreCache(plan.generators, self.model.known_items, query)
+        return ScoreCache(plan.generators, self.model.known_items, query, plan.trained)
 
     def constraints(self, request: Request, plan: Plan, query: Query) -> Constraints:
         found = Constraints(

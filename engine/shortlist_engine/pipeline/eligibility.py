@@ -85,7 +85,10 @@ class Constraints:
         """The first thing that keeps an item out."""
         passing = self.availability.passing
         if not passing().mask[item]:
-            return Absence.HIDDEN, "hidden, deleted, or outside its availability dates"
+            return (
+                Absence.HIDDEN,
+                "hidden, deleted, missing from the catalogue, or outside its availability dates",
+            )
         for absence, reason, drops, keeps in self._exclusions():
             if item in drops or (keeps is not None and item not in keeps):
                 return absence, reason
@@ -101,7 +104,7 @@ class Constraints:
         if self.by_history and self.candidates is None:
             yield Exclusion(Absence.DISLIKED, "disliked by the user", history.items[history.strengths < 0])
             if not self.allow_repeats:
-                yield Exclusion(Absence.SEEN, "already seen by the user", history.items[history.takes > 0])
+                yield Exclusion(Absence.SEEN, "already seen by the user", self.query.finished)
         if len(self.exclude):
             yield Exclusion(Absence.EXCLUDED, "excluded by the request", self.exclude)
         if len(self.earlier_pages):

@@ -27,34 +27,33 @@ _OF_THE_PAIR = (
 class FeatureBuilder:
     def __init__(self, data: Dataset, signals: Sequence[Signal], generators: Mapping[str, Generator]) -> None:
         self._data = data
+        # Each signal's rows of scores: first those for new items, in both forms, then those for repeats.
         self._rows: dict[Signal, slice] = {}
-        scores: list[str] = []
-        for signal in signals:
+        self.sources: list[Signal] = []  # of each of the first columns
+        self._count, scores, names = 0, 0, []
+        for signal in sorted(signals, key=lambda signal: signal.of_repeats):
             details = generators[signal.generator].details if signal.view is View.DETAILS else ()
             own = [f"{signal}:{each}" for each in details] or [str(signal)]
-            self._rows[signal] = slice(len(scores), len(scores) + len(own))
-            scores += own
-        self._count = len(scores)
-        self.signals = {str(signal): signal for signal in signals}  # by the name of their group
-        self.names = (*(score + form for score in scores for form in _FORMS), *_OF_THE_ITEM, *_OF_THE_PAIR)
+            self._rows[signal], scores = slice(scores, scores + len(own)), scores + len(own)
+            names += own if signal.of_repeats else [name + form for name in own for form in _FORMS]
+            self.sources += [signal] * (len(names) - len(self.sources))
+            self._count += len(own) * (not signal.of_repeats)
+        self.names = (*names, *_OF_THE_ITEM, *_OF_THE_PAIR)
+        groups = (signal._replace(of_repeats=False) for signal in signals)
+        self.signals = {str(signal): signal for signal in groups}  # by the name of their group
 
     def of(self, cache: ScoreCache, items: Rows) -> Floats:
-        """(items, names)"""
+        """(items, names). A new item's features do not depend on which repeats are among the candidates."""
         query, history = cache.query, cache.query.history
-        out, new = _plain(
-            len(self.names),
-            items,
-            self._items,
-            query.items,
-            query.weights,
-            history.items,
-            history.takes,
-            history.ignored,
-        )
-        # A score for an item that the user has taken says only that, so such items have `repeat` instead.
+        past = history.items, history.takes, history.ignored
+        out, new, repeats = _plain(len(self.names), items, self._items, query.items, query.weights, *past)
         scores, new_items = np.empty((self._count, len(new)), np.float32), items[new]
         for signal, rows in self._rows.items():
-            scores[rows] = cache.at(signal, new_items)
+            if not signal.of_repeats:
+                scores[rows] = cache.at(signal, new_items)
+            elif len(repeats):
+                columns = slice(rows.start + self._count, rows.stop + self._count)
+                out[repeats, columns] = np.atleast_2d(cache.at(signal, items[repeats])).T
         _add_scores(out, new, scores)
         return out
 
@@ -107,8 +106,8 @@ def _plain(
     past: Rows,
     takes: Rows,
     ignored: Rows,
-) -> tuple[Floats, Rows]:
-    """The matrix with its last ten columns filled, and the positions of the items that are not repeats."""
+) -> tuple[Floats, Rows, Rows]:
+    """The matrix with its last ten columns filled, and the positions of the new items and of the repeats."""
     newest = len(table) - 1
     popularity, age, mass = 0.0, 0.0, 1e-12
     for i, item in enumerate(liked):
@@ -134,10 +133,11 @@ def _plain(
             row[9] = np.log1p(ignored[places[at]])
             if takes[places[at]]:
                 row[7], row[8] = np.log1p(takes[places[at]]), 1 / np.sqrt(len(past) - places[at])
+                new[len(items) - 1 - (i - count)] = i
                 continue
         new[count] = i
         count += 1
-    return out, new[:count]
+    return out, new[:count], new[count:]
 
 
 @kernel

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shortlist_engine.api import Events, History, Query
-from shortlist_engine.data.meaning import condense
+from shortlist_engine.data.event_log import EventLog
+from shortlist_engine.data.histories import cleaned, condense
 from shortlist_engine.data.records import Event, Link, UserChanges
 from shortlist_engine.pipeline.model import Model
 
@@ -15,9 +16,13 @@ from shortlist_engine.pipeline.model import Model
 class Timeline(NamedTuple):
     """All of one user's events, in order of time, and what they come to."""
 
-    events: Events
-    types: Sequence[str]
+    log: EventLog
     history: History
+
+    @classmethod
+    def of(cls, log: EventLog) -> "Timeline":
+        bounds = np.array([0, len(log.events.items)], np.int32)
+        return cls(log, condense(log.events, bounds, log.types, log.meaning)[0])
 
 
 class UserState(NamedTuple):
@@ -46,8 +51,8 @@ def query_for(model: Model, user_id: str, state: UserState, inline: Sequence[Eve
     histories, user = model.histories, _row(model, user_id, state.reset)
     query = histories.query(user) if user >= 0 else Query()
     if timeline := _extended(model, user, state.timeline, inline, inline=True) if inline else state.timeline:
-        liked = histories.recency.query(timeline.history)
-        query.history, query.items, query.weights = timeline.history, liked.items, liked.weights
+        with_timeline(query, timeline, model)
+    query.now = model.clock.now
     if state.attributes is not None:
         query.attributes = state.attributes
     if state.links is not None:
@@ -58,6 +63,13 @@ def query_for(model: Model, user_id: str, state: UserState, inline: Sequence[Eve
     return query
 
 
+def with_timeline(query: Query, timeline: Timeline, model: Model) -> None:
+    """Put a later state of the user's events in place of those that the query has."""
+    liked = model.histories.recency.query(timeline.history)
+    query.items, query.weights = liked.items, liked.weights
+    query.log, query.history = timeline
+
+
 def _row(model: Model, user_id: str, reset: bool) -> int:
     return model.histories.user_ids.find(user_id) if user_id and not reset else -1
 
@@ -65,28 +77,26 @@ def _row(model: Model, user_id: str, reset: bool) -> int:
 def _extended(
     model: Model, user: int, earlier: Timeline | None, later: Sequence[Event], inline: bool
 ) -> Timeline:
-    histories = model.histories
-    types = {name: row for row, name in enumerate(earlier.types if earlier else histories.types)}
-    _, ids, kinds, ratings, values, times, *_ = zip(*later, strict=True)
+    trained, meaning = model.histories, model.histories.meaning
+    old = earlier.log if earlier else EventLog(trained.events, trained.types, meaning, user)
+    types = {name: row for row, name in enumerate(old.types)}
+    _, ids, kinds, ratings, values, times, groups, *_ = zip(*later, strict=True)
     items = model.catalogue.ids.rows(ids)
     new = Events(
-        users=items,  # Only one user's events are here, so this column and `groups` are not read.
+        users=items,  # Only one user's events are here, so this column is not read.
         items=items,
         types=np.array([types.setdefault((kind or "").lower(), len(types)) for kind in kinds], np.int32),
         ratings=np.array(ratings, np.float32),
         values=np.array(values, np.float32),
-        times=np.array(times, float),
-        groups=items,
+        # A stored event may arrive late; an inline one is happening now.
+        times=np.full(len(items), model.clock.now) if inline else model.clock.dated(np.array(times, float)),
+        groups=np.array([zlib.crc32(group.encode()) >> 1 if group else -1 for group in groups], np.int32),
     )
-    if earlier:
-        old = earlier.events
-    else:
-        bounds = np.array([user, user + 1], np.int32)
-        old = histories.events.select(slice(*histories.events.users.searchsorted(bounds).tolist()))
-    events = Events._make(np.concatenate([before, after]) for before, after in zip(old, new, strict=True))
-    # A stored event may arrive late; an inline one is happening now.
-    moments = np.where(np.isnan(events.times), -np.inf, events.times)
-    order = np.arange(len(moments)) if inline else np.argsort(moments, kind="stable")
-    events, names = events.select(order[events.items[order] >= 0]), list(types)
-    history, _ = condense(events, np.array([0, len(events.items)], np.int32), names, histories.meaning)
-    return Timeline(events, names, history)
+    names = list(types)
+    new = cleaned(new.select(items >= 0), names, meaning)
+    events = Events._make(np.concatenate([old.events[at], column]) for at, column in enumerate(new))
+    if not inline:
+        # An event whose stray date was blanked keeps its place.
+        moments = np.append(np.fmax.accumulate(old.events.times), new.times)
+        events = events.select(np.argsort(np.where(np.isnan(moments), -np.inf, moments), kind="stable"))
+    return Timeline.of(EventLog(events, names, meaning, inline=len(new.items) * inline))

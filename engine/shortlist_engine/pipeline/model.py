@@ -15,12 +15,14 @@ from shortlist_engine.api import (
     Events,
     Generator,
     History,
+    Mask,
     Query,
     Ranker,
     Rows,
     Strings,
 )
 from shortlist_engine.data.dataset import Meaning, Recency
+from shortlist_engine.data.feed import Clock, Interactions
 from shortlist_engine.data.items import with_items
 from shortlist_engine.data.records import CatalogueChanges
 from shortlist_engine.errors import NotReady
@@ -52,12 +54,14 @@ class UserHistories(Protocol):
     def meaning(self) -> Meaning: ...
     @property
     def recency(self) -> Recency: ...
+    @property
+    def now(self) -> float: ...
     def query(self, user: int) -> Query: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A write makes a new model, so a request sees one catalogue from start to end."""
+    """A write to the catalogue makes a new model, so a request sees one. Only `follow` changes a model."""
 
     histories: UserHistories  # as of training
     generators: Mapping[str, Stage[Generator]]
@@ -65,10 +69,11 @@ class Model:
     features: FeatureBuilder
     defaults: Defaults
     catalogue: Catalogue
+    clock: Clock
     snapshot_id: str = ""
     # How many rows each generator knows, where that is fewer than the catalogue has.
     known_items: Mapping[str, int] = field(default_factory=dict)
-    problems: Mapping[str, str] = field(default_factory=dict)  # why a generator is no longer kept up to date
+    problems: dict[str, str] = field(default_factory=dict)  # why a generator is no longer kept up to date
     indexes: Indexes = field(default_factory=Indexes)
 
     @classmethod
@@ -81,6 +86,7 @@ class Model:
             features=FeatureBuilder(data, [*map(Signal.parse, defaults.signals)], generators),
             defaults=defaults,
             catalogue=data.catalogue,
+            clock=Clock(data.now),
         )
 
     @classmethod
@@ -106,6 +112,40 @@ class Model:
     def availability(self) -> Availability:
         return Availability(self.catalogue)
 
+    @cached_property
+    def trained(self) -> Mask:
+        """(items,) those that someone liked in the training's events."""
+        return self.catalogue.popularity > 0
+
+    def described_or_taken(self) -> Mask:
+        """(items,) those that the training would know of had there been no other events."""
+        known = np.zeros(len(self.catalogue), bool)
+        known[self.histories.histories.items] = True
+        for name, column in self.catalogue.attributes.items():
+            known |= column.present() & (name != "hidden")
+        return known
+
+    def follow(self, events: Interactions) -> None:
+        """Move the clock and the live generators on. One thread at a time may call it."""
+        if not len(events.items):
+            return
+        events = self.clock.advance(events)
+        for name, stage in self.generators.items():
+            if stage.follows:
+                try:
+                    stage.component.follow(events)
+                except Exception as error:
+                    self.problems[name] = self.problems.get(name) or stage.logged(error)
+
+    def restarted(self) -> Self:
+        """A copy that has followed no events, and can do so apart from this one."""
+        generators = dict(self.generators)
+        for name, stage in generators.items():
+            if stage.follows:
+                own = stage.component
+                generators[name] = replace(stage, component=type(own)(own.state, own.config))
+        return replace(self, generators=generators, clock=Clock(self.histories.now))
+
     def updated(self, changes: CatalogueChanges, query_of: Callable[[Self, str], Query]) -> Self:
         """A copy that knows of the items written since. `query_of` gives a user's present history."""
         if not changes.items and not changes.first_users:
@@ -115,7 +155,9 @@ class Model:
         added = len(ids) - len(old)
         catalogue = Catalogue(
             ids,
-            with_items(old.attributes, ids, changes.items, changes.kinds),
+            with_items(
+                old.attributes, ids, changes.items, changes.kinds, self.histories.meaning.has_catalogue
+            ),
             np.pad(old.popularity, (0, added)),
             np.pad(old.ages, (0, added)),
         )
@@ -134,6 +176,8 @@ class Model:
         for name, stage in self.generators.items():
             if name in known_items:
                 continue
+            if stage.follows and type(stage.component).update is Generator.update:
+                continue  # It hears of new items from their events.
             try:
                 if type(stage.component).update is not Generator.update:
                     generators[name] = replace(stage, component=stage.component.update(change))

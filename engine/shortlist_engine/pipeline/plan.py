@@ -3,13 +3,13 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 from weakref import WeakKeyDictionary
 
-from shortlist_engine.api import Component, Generator, Ranker, Rule
+from shortlist_engine.api import Component, Generator, Mask, Ranker, Rule
 from shortlist_engine.config import Config, PipelineConfig
-from shortlist_engine.errors import InvalidInput, unknown
+from shortlist_engine.errors import InvalidInput, NotReady, unknown
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.request import PipelineChoice
 from shortlist_engine.pipeline.stage import Stage
@@ -20,6 +20,21 @@ log = logging.getLogger(__name__)
 
 DEPTH = 100  # how many candidates a generator gives when nothing says otherwise
 _KEPT_PLANS = 64
+
+_LIVE = {
+    "trending": PipelineConfig(generators=["trending"], rankers=[], params={"trending": {"mode": "rising"}}),
+    "new_in": PipelineConfig(generators=["popular"], rankers=[], params={"popular": {"mode": "newest"}}),
+    "buy_again": PipelineConfig(
+        generators=["repeats"], params={"repeats": {"mode": "bought"}}, allow_repeats=True, fill=False
+    ),
+    "recently_viewed": PipelineConfig(
+        generators=["repeats"],
+        rankers=[],
+        params={"repeats": {"mode": "viewed"}},
+        allow_repeats=True,
+        fill=False,
+    ),
+}
 
 _Component = TypeVar("_Component", bound=Component)
 
@@ -34,6 +49,21 @@ class Plan:
     allow_repeats: bool = False
     user_history: bool = True
     name: str = "default"
+    fill: bool = True
+    for_everyone: bool = False  # it asks for what everyone takes, which is then no fallback
+    trained: Mask | None = None  # see `ScoreCache`
+
+    @classmethod
+    def of(cls, model: Model, depths: Mapping[str, int], rankers: Sequence[Stage[Ranker]] = ()) -> Self:
+        """The default pipeline's rankers read the generators as these plans do."""
+        return cls(depths, model.generators, rankers, trained=_trained(model))
+
+    def on(self, model: Model) -> Self:
+        """The same plan with another copy of the model's generators."""
+        stages = self.generators.items()
+        return replace(
+            self, generators={n: replace(each, component=model.generators[n].component) for n, each in stages}
+        )
 
     @property
     def alone(self) -> Stage[Generator] | None:
@@ -65,8 +95,8 @@ class Planner:
         self._plans: WeakKeyDictionary[Model, dict[PipelineChoice, Plan]] = WeakKeyDictionary()
 
     def pipelines(self, model: Model) -> dict[str, PipelineConfig]:
-        def about_the_page(*generators: str) -> PipelineConfig:
-            trained = [name for name in generators if name in model.generators]
+        def about_the_page(own: str, *stand_ins: str) -> PipelineConfig:
+            trained = [own] if own in model.generators else [n for n in stand_ins if n in model.generators]
             return PipelineConfig(generators=trained or None, rankers=[], user_history=False)
 
         variety = [name for name in ("fatigue", "freshness", "diversity") if name in self._rules]
@@ -76,9 +106,14 @@ class Planner:
             "home": PipelineConfig(
                 rules=[*(n for n in variety if n not in self._usual_rules), *self._usual_rules]
             ),
-            "similar_items": about_the_page("item_knn", "wmf", "content"),
-            "bought_together": about_the_page("association", "item_knn"),
+            "similar_items": about_the_page("substitutes", "item_knn", "wmf", "content"),
+            "bought_together": about_the_page("complements", "association", "item_knn"),
         }
+        for name, pipeline in _LIVE.items():
+            if all(each in model.generators for each in pipeline.generators or ()):
+                ready[name] = pipeline
+        if everyones := [name for name, stage in model.generators.items() if not stage.component.personal]:
+            ready["fallback"] = PipelineConfig(generators=everyones[:1], rankers=[])
         for name, given in self._configured.items():
             ready[name] = ready.get(name, PipelineConfig()).model_copy(
                 update=given.model_dump(exclude_unset=True)
@@ -96,6 +131,11 @@ class Planner:
     def _resolve(self, model: Model, choice: PipelineChoice) -> Plan:
         name, pipelines = choice.name or "default", self.pipelines(model)
         if name not in pipelines:
+            if name in _LIVE:
+                needed = ", ".join(_LIVE[name].generators or ())
+                raise NotReady(
+                    f"the pipeline {name} needs the generator {needed}; run `shortlist train` with it"
+                )
             raise unknown("pipeline", name, pipelines)
         lists = {role: getattr(choice, role) for role in ("generators", "rankers", "rules")}
         pipeline = pipelines[name].model_copy(
@@ -120,6 +160,7 @@ class Planner:
         if not proposers:
             raise InvalidInput(f"name at least one generator; valid: {', '.join(generators)}")
         rules = _picked("rule", pipeline.rules, self._usual_rules, given(self._rules))
+        rankers = _picked("ranker", pipeline.rankers, model.defaults.rankers, given(model.rankers))
         return Plan(
             name=name,
             depths={
@@ -128,12 +169,25 @@ class Planner:
                 for stage in proposers
             },
             generators=generators,
-            rankers=_picked("ranker", pipeline.rankers, model.defaults.rankers, given(model.rankers)),
+            rankers=rankers,
             rules=sorted(rules, key=lambda stage: not stage.component.leads),
             filters=(json.dumps(pipeline.filter, default=str),) if pipeline.filter else (),
             allow_repeats=pipeline.allow_repeats,
             user_history=pipeline.user_history,
+            fill=pipeline.fill,
+            for_everyone=name in _LIVE and not any(stage.component.personal for stage in proposers),
+            trained=_trained(model) if any(stage.component.learned for stage in rankers) else None,
         )
+
+
+def _trained(model: Model) -> Mask | None:
+    """Where a live signal gives new items their neighbours, slow generators are read as they were trained.
+
+    The replay that taught the rankers had no fold-ins of new items, so this keeps their features the same.
+    """
+    stages = (model.generators[signal.generator] for signal in model.features.signals.values())
+    live = any(stage.follows and stage.component.personal for stage in stages)
+    return model.trained if live and not model.trained.all() else None
 
 
 def _picked(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortlist_engine.api import Catalogue, DenseScores, Eligible, Floats, Rows, kernel
-from shortlist_engine.kernels.arrays import empty_slots, find_slot
+from shortlist_engine.kernels.arrays import NO_FLOATS, NO_ROWS, empty_slots, find_slot
 from shortlist_engine.pipeline.score_cache import ScoreCache
 from shortlist_engine.registry.instances import FALLBACK
 
@@ -64,27 +64,58 @@ class Pool(NamedTuple):
 
 
 def draw(
-    cache: ScoreCache, depths: Mapping[str, int], catalogue: Catalogue, eligible: Eligible, least: int = 0
+    cache: ScoreCache,
+    depths: Mapping[str, int],
+    catalogue: Catalogue,
+    eligible: Eligible,
+    least: int = 0,
+    fill: bool = True,
 ) -> Pool:
-    """The generators' candidates, filled up to the greatest depth or to `least`."""
-    size = min(max(least, *depths.values()), eligible.count)
-    return _filled(_fused(cache, depths, eligible), size, cache, catalogue, eligible)
+    """The generators' candidates, which the fallback fills up to the greatest depth or to `least`."""
+    # Where one generator proposes repeats, the rest find the same new items with and without them.
+    new = eligible.without(cache.query.seen) if proposes_repeats(cache, depths) else eligible
+    pool = _fused(cache, depths, eligible, new)
+    if not fill:
+        return pool
+    size = max(least, *depths.values())
+    if new.count < eligible.count:
+        repeats = np.count_nonzero(~new.mask[pool.items])
+        pool = _filled(pool, min(size, new.count) + int(repeats), cache, catalogue, new)
+    return _filled(pool, min(size, eligible.count), cache, catalogue, eligible)
 
 
-def is_personal(pool: Pool, cache: ScoreCache) -> bool:
-    """False if the pool holds only what anyone would get."""
-    personal = [items for name, items in pool.lists.items() if cache.generators[name].component.personal]
-    return any(map(len, personal or (pool.lists.values() if len(cache.query.items) else ())))
+def proposes_repeats(cache: ScoreCache, depths: Mapping[str, int]) -> bool:
+    return any(depth and cache.generators[name].component.repeats for name, depth in depths.items())
 
 
-def _fused(cache: ScoreCache, depths: Mapping[str, int], eligible: Eligible) -> Pool:
+def is_fallback(pool: Pool, cache: ScoreCache) -> bool:
+    """Whether the history has no say in the answer: no generator that reads it or is live found anything."""
+    stages = [cache.generators[name] for name in pool.lists]
+    if len(cache.query.items):
+        stages = [each for each in stages if each.component.personal or each.follows] or stages
+    else:
+        stages = [each for each in stages if each.component.personal]
+    return not any(len(pool.lists[each.name]) for each in stages)
+
+
+def _fused(cache: ScoreCache, depths: Mapping[str, int], eligible: Eligible, new: Eligible) -> Pool:
     """Fuse by reciprocal rank, since generators' scores have unrelated scales.
 
     A generator of depth 0 is a reserve: it is asked only when the others find next to nothing.
     """
-    tops = {name: cache.top(name, depth, eligible) for name, depth in depths.items() if depth}
+
+    def top(name: str, depth: int) -> tuple[Rows, Floats]:
+        if not cache.generators[name].component.repeats:
+            return cache.top(name, depth, new)
+        return (
+            cache.top(name, depth, eligible)
+            if eligible.mask[cache.query.items].any()
+            else (NO_ROWS, NO_FLOATS)
+        )
+
+    tops = {name: top(name, depth) for name, depth in depths.items() if depth}
     if len(tops) < len(depths) and sum(len(items) for items, _ in tops.values()) < min(_FEW, eligible.count):
-        tops |= {name: cache.top(name, _FEW, eligible) for name, depth in depths.items() if not depth}
+        tops |= {name: top(name, _FEW) for name, depth in depths.items() if not depth}
     lists = {name: items for name, (items, _) in tops.items()}
     if len(tops) == 1:
         [(items, scores)] = tops.values()

@@ -61,12 +61,12 @@ def run(
 ) -> Outcome:
     checkpoint()
     least, also, matches, every_variant, cache = options
-    cache = cache or ScoreCache(plan.generators, model.known_items, query)
+    cache = cache or ScoreCache(plan.generators, model.known_items, query, plan.trained)
     depths = plan.depths_for(max(k, least, 1))
     deepest = max(depths.values())
-    draw = pool.draw if matches is None else partial(search.draw, matches)
+    draw = partial(pool.draw, fill=plan.fill) if matches is None else partial(search.draw, matches)
     candidates = draw(cache, depths, model.catalogue, eligible)  # 3. generate, and 4. fuse
-    fallback = not pool.is_personal(candidates, cache)
+    fallback = plan.fill and not plan.for_everyone and pool.is_fallback(candidates, cache)
     candidates = rules.with_proposals(candidates, plan, query, model.catalogue, eligible).including(also)
     features = model.features.on_demand(cache, candidates.items)
     outcome = Outcome(model, plan, cache, k, candidates, fallback, candidates.scores, features)
@@ -77,7 +77,7 @@ def run(
     rules.apply(outcome)  # 6. business rules
     if not every_variant:
         variants.collapse(outcome)  # 7. one variant of each product
-    if len(outcome.order) < k and len(candidates.items) < eligible.count and deepest < limits.K:
+    if len(outcome.order) < k <= len(candidates.items) < eligible.count and deepest < limits.K:
         return run(model, plan, query, eligible, k, options._replace(least=4 * deepest))  # too few are left
     return outcome
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shortlist_engine.api import NO_SCORES, Eligible, Floats, Generator, Query, Ranker, Rows, Scores
+from shortlist_engine.api import NO_SCORES, Eligible, Floats, Generator, Mask, Query, Ranker, Rows, Scores
 from shortlist_engine.kernels.arrays import NO_FLOATS, NO_ROWS
 from shortlist_engine.pipeline.signals import LATEST, Signal, View
 from shortlist_engine.pipeline.stage import ContractError, Stage, Timing, checked_rows, checked_scores
@@ -20,8 +20,14 @@ class _Scored(NamedTuple):
 
 class ScoreCache:
     def __init__(
-        self, generators: Mapping[str, Stage[Generator]], known_items: Mapping[str, int], query: Query
+        self,
+        generators: Mapping[str, Stage[Generator]],
+        known_items: Mapping[str, int],
+        query: Query,
+        trained: Mask | None = None,
     ) -> None:
+        """If `trained` is given, generators that wait for a training are held to those items."""
+        self._trained = trained
         self.generators, self.query = generators, query
         self.warnings: list[str] = []
         self.timings: list[Timing] = []
@@ -32,6 +38,8 @@ class ScoreCache:
     def top(self, name: str, k: int, eligible: Eligible) -> tuple[Rows, Floats]:
         started = perf_counter()
         try:
+            if (trained := self._held_to(name)) is not None:
+                eligible = Eligible(eligible.mask & trained)
             items, scores = self._of(name, 0).scores.top(k, eligible)
             return checked_rows(items, eligible.mask, k), checked_scores(scores, len(items))
         except Exception as error:
@@ -45,10 +53,12 @@ class ScoreCache:
         try:
             stage, query, scores = self._of(signal.generator, self._latest(signal))
             if scores is NO_SCORES or signal.view is not View.DETAILS:
-                return checked_scores(scores.at(items), len(items))
-            rows = len(stage.component.details)
-            found = np.ravel(stage.component.detail(query, scores, items, stage.params))
-            return checked_scores(found, rows * len(items)).reshape(rows, len(items))
+                found = checked_scores(scores.at(items), len(items))
+            else:
+                rows = len(stage.component.details)
+                found = np.ravel(stage.component.detail(query, scores, items, stage.params))
+                found = checked_scores(found, rows * len(items)).reshape(rows, len(items))
+            return found if (trained := self._held_to(signal.generator)) is None else found * trained[items]
         except Exception as error:
             self._failed(signal, error)
             return np.zeros(len(items), np.float32)
@@ -70,6 +80,9 @@ class ScoreCache:
         if (warning := f"{stage.failure(error)}; it was left out") not in self.warnings:
             self.warnings.append(warning)
 
+    def _held_to(self, name: str) -> Mask | None:
+        return self._trained if self._trained is not None and self.generators[name].slow else None
+
     def _latest(self, signal: Signal) -> int:
         """How many of the latest items the signal sees, or 0 if that is all of them."""
         count = LATEST.get(signal.view, 0)
@@ -81,7 +94,11 @@ class ScoreCache:
         if (query := self._queries.get(latest)) is None:
             whole = self.query
             query = self._queries[latest] = whole.with_items(whole.items[-latest:], whole.weights[-latest:])
-        if name in self._known_items and not (known := query.items < self._known_items[name]).all():
+        trained, count = self._held_to(name), self._known_items.get(name)
+        known = (
+            trained[query.items] if trained is not None else None if count is None else query.items < count
+        )
+        if known is not None and not known.all():
             query = query.with_items(query.items[known], query.weights[known])
         stage = self.generators[name]
         found = self._scored[name, latest] = _Scored(stage, query, stage.component.score(query, stage.params))

@@ -12,17 +12,20 @@ class View(Enum):
 
 
 LATEST = {View.RECENT: 5, View.LAST: 1}
+_REPEAT = ":repeat"
 
 
 class Signal(NamedTuple):
     generator: str
     view: View = View.WHOLE
+    # A score for an item that the user has had means something else, so repeats have their own signals.
+    of_repeats: bool = False
 
     def __str__(self) -> str:
-        """As manifests and explanations name it: `wmf`, `wmf.recent`."""
-        return f"{self.generator}.{self.view.value}" if self.view.value else self.generator
+        """As manifests name it: `wmf`, `wmf.recent`, `wmf:repeat`."""
+        return f"{self.generator}{'.' * bool(self.view.value)}{self.view.value}{_REPEAT * self.of_repeats}"
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        generator, _, view = text.partition(".")
-        return cls(generator, View(view))
+        generator, _, view = text.removesuffix(_REPEAT).partition(".")
+        return cls(generator, View(view), text.endswith(_REPEAT))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -43,6 +44,17 @@ class Stage(Generic[_Component]):
             key: getattr(settings, key) for key in component.Params.model_fields if hasattr(settings, key)
         }
         return cls(name, component, parse(component.Params, inherited, name))
+
+    @cached_property
+    def follows(self) -> bool:
+        """Whether it is a generator that follows everyone's events between trainings."""
+        return getattr(type(self.component), "follow", Generator.follow) is not Generator.follow
+
+    @cached_property
+    def slow(self) -> bool:
+        """Whether it is a generator that learns of an item only from the events of a training."""
+        own = self.component
+        return isinstance(own, Generator) and not (self.follows or own.cold_start or own.repeats)
 
     def given(self, params: Mapping[str, object]) -> Self:
         if not params:

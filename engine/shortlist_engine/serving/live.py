@@ -1,17 +1,21 @@
-"""One snapshot in service: its model, kept up to date with the store."""
+"""One snapshot in service, and the owner of all that has happened since it was trained.
 
-import math
+A user's own writes and the catalogue count in the very next call. Everyone's events follow close behind.
+"""
+
 import threading
 from collections import OrderedDict
+from time import perf_counter, thread_time
 
 from shortlist_engine import limits
 from shortlist_engine.api import Query
 from shortlist_engine.data.records import UserChanges
 from shortlist_engine.errors import Unavailable
 from shortlist_engine.pipeline.context import RequestContext
-from shortlist_engine.pipeline.history import NOTHING_NEW, UserState, query_for
+from shortlist_engine.pipeline.history import UserState, query_for
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.registry.plugins import PluginRegistry
+from shortlist_engine.serving import feed
 from shortlist_engine.snapshots import Snapshot, check_origin
 from shortlist_engine.store import Store
 
@@ -19,7 +23,9 @@ _STALE = "the store is unavailable, so this answer may be stale"
 # A user with so many events is kept, so that their next call reads only what was written in between.
 _LONG_HISTORY = 500
 _KEPT_USERS = 64
-_FIRST_USERS_A_STEP = 1_000
+_FIRST_USERS_A_STEP = 1_000  # on new items, so that a flood of events on them holds up no caller
+# A request that finds so few new writes passes them on itself, if that takes at most this share of the time.
+_FEW_WRITES, _INLINE_SHARE = 100, 0.15
 
 
 class Live:
@@ -27,23 +33,32 @@ class Live:
         self.restores = store.restores()
         check_origin(snapshot.manifest, store)
         self.snapshot, self._store = snapshot, store
-        # The catalogue's changes were read up to `_followed`, and there are none from there to `_checked`.
-        self._trained = self._followed = self._checked = snapshot.manifest.sequence
-        self._lock = threading.Lock()
+        self._trained = snapshot.manifest.sequence
         self._model = Model.restore(snapshot, registry)
         self._untouched = UserState(self._trained)
         self._kept: OrderedDict[str, UserState] = OrderedDict()
-        # New items whose first users are still to count, latest last.
-        self._waiting: dict[str, list[str]] = {}
-        self._ration = math.inf
+        self._removals = store.removals_after(self._trained)
+
+        self._catalogue_lock = threading.Lock()
+        # The catalogue's changes were read up to `_followed`, and there are none from there to `_checked`.
+        self._followed = self._checked = self._trained
+        self._waiting: dict[
+            str, list[str]
+        ] = {}  # new items whose first users are still to count, latest last
+        self._placed: dict[str, int] = {}  # how many users each new item was placed by
+
+        self._feed_lock = threading.Lock()
+        self._fed = self._trained
+        self._watched = False  # whether `catch_up` is being called
+        self._rest_until = 0.0
 
     @property
     def model(self) -> Model:
-        """With the writes that have been followed so far. `read` waits for all of them."""
+        """With the writes that have been followed so far. `read` waits for those to the catalogue."""
         return self._model
 
     def read(self, user: str) -> RequestContext:
-        """The model and the user, with every write that was acknowledged before this call."""
+        """The model and the user, with every write to either that was acknowledged before this call."""
         limits.check("the length of the user id", len(user), limits.ID_LENGTH)
         try:
             # Until the first write, the cheapest question is whether there has been one.
@@ -52,23 +67,29 @@ class Live:
             state, changes = self._look_up(user, self._checked)
             if changes.sequence > self._checked:
                 self._check(changes)
+            if (behind := changes.sequence - self._fed) > 0 and (
+                not self._watched or (behind <= _FEW_WRITES and perf_counter() > self._rest_until)
+            ):
+                self._feed(changes.sequence)
         except Unavailable:
-            return RequestContext(self._model, NOTHING_NEW, [_STALE])
+            # What the snapshot holds of a user who has since been erased must stay unused.
+            return RequestContext(self._model, UserState(reset=user in self._removals), [_STALE])
         model = self._model
         state = state.plus(model, user, changes)
-        if state.timeline and len(state.timeline.events.items) >= _LONG_HISTORY:
+        if state.timeline and len(state.timeline.log.events.items) >= _LONG_HISTORY:
             self._keep(user, state)
         return RequestContext(model, state)
 
     def catch_up(self) -> None:
-        """For a server to call often. It follows the store, so that a caller seldom has to.
-
-        From then on a flood of events on new items moves them a few at a time, here, and holds up no caller.
-        """
-        with self._lock:
-            if self._waiting or self._store.sequence() > self._followed:
+        """For a server to call often. It follows the store, so that a caller seldom has to."""
+        self._watched, sequence = True, self._store.sequence()
+        if sequence > self._removals.sequence:
+            self._removals = self._store.removals_after(self._removals)
+        with self._catalogue_lock:
+            if self._waiting or sequence > self._followed:
                 self._follow(backlog=True)
-            self._ration = _FIRST_USERS_A_STEP
+        if sequence > self._fed:
+            self._feed(sequence)
 
     def _look_up(self, user: str, checked: int | None = None) -> tuple[UserState, UserChanges]:
         """What is known of a user, and what was written after that."""
@@ -88,26 +109,44 @@ class Live:
         """Bring the catalogue up to `changes`. Events on items that the snapshot has leave it as it is."""
         row_of = self.snapshot.data.catalogue.ids.find
         unchanged = changes.named is not None and all(row_of(item) >= 0 for item in changes.named)
-        with self._lock:
+        with self._catalogue_lock:
             if changes.sequence <= self._checked:
                 return
             if unchanged:
                 self._checked = changes.sequence
             else:
-                self._follow(backlog=False)
+                self._follow(backlog=not self._watched)
 
     def _follow(self, backlog: bool) -> None:
         changes = self._store.catalogue_changes(self._trained, self._followed)
+        written, news = {item.id for item in changes.items}, 0
         for item, users in reversed(changes.first_users.items()):
-            self._waiting.pop(item, None)
-            self._waiting[item] = users
+            # An item is placed again when its users have grown by half, so all its placings cost little.
+            if item in written or not (placed := self._placed.get(item, 0)) <= len(users) < 1.5 * placed:
+                self._waiting.pop(item, None)
+                self._waiting[item], self._placed[item], news = users, len(users), news + 1
         due: dict[str, list[str]] = {}
-        ration = self._ration
-        while ration > 0 and self._waiting and (backlog or len(due) < len(changes.first_users)):
+        ration = _FIRST_USERS_A_STEP
+        while ration > 0 and self._waiting and (backlog or len(due) < news):
             item, users = self._waiting.popitem()
             due[item], ration = users, ration - len(users)
         self._model = self._model.updated(changes._replace(first_users=due), self._query_of)
         self._followed = self._checked = changes.sequence
+
+    def _feed(self, newest: int) -> None:
+        """Pass everyone's latest events to the live generators, unless another thread is at it."""
+        if not self._feed_lock.acquire(blocking=False):
+            return
+        try:
+            started, batch = thread_time(), feed.news(self._store, self._fed, newest)
+            if batch.sequence > self._checked:  # so that the catalogue holds the items that they name
+                with self._catalogue_lock:
+                    self._follow(backlog=False)
+            feed.feed(self._model, batch)
+            self._fed = batch.sequence
+            self._rest_until = perf_counter() + min((thread_time() - started) / _INLINE_SHARE, 0.2)
+        finally:
+            self._feed_lock.release()
 
     def _query_of(self, model: Model, user: str) -> Query:
         state, changes = self._look_up(user)

@@ -35,6 +35,8 @@ class GeneratorConformance(_Trained):
     def test_it_finds_the_planted_tastes(self) -> None:
         if not (self.learns and self.plugin.personal):
             raise SkipTest("it is not meant to learn tastes")
+        if self.plugin.repeats:
+            raise SkipTest("it proposes only what the user has had")
         right = [
             self.world.items[item.id]["category"] == attributes["club"] and self.plugin.name in item.sources
             for user, attributes in list(self.world.users.items())[:30]

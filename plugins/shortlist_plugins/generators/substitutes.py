@@ -55,6 +55,7 @@ class Substitutes(Generator[SubstitutesConfig, Settings, SubstitutesState]):
     """
 
     name = "substitutes"
+    default = True
     for_users = False
     reason = "Similar to {items}."
 

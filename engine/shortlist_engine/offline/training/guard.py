@@ -124,7 +124,7 @@ def _worse(new: Snapshot, active: Snapshot, registry: PluginRegistry, worst_drop
 def _gains(snapshot: Snapshot, registry: PluginRegistry, data: Dataset, users: Rows) -> Floats:
     """(users,) NDCG of the default pipeline for each user's latest like in `data`, given what came before."""
     model, own, defaults = Model.restore(snapshot, registry), snapshot.data, snapshot.manifest.defaults
-    plan = Plan(defaults.candidates, model.generators, [model.rankers[name] for name in defaults.rankers])
+    plan = Plan.of(model, defaults.candidates, [model.rankers[name] for name in defaults.rankers])
     everything = Eligible(np.ones(own.n_items, bool))
     own_items = own.catalogue.ids.rows(list(data.catalogue.ids))
 

@@ -1,22 +1,118 @@
-"""Holds events out the way that the model will be used, to label and to validate with."""
+"""Chooses the events to replay, and the moments among them at which a user is asked about.
+
+Dated events are cut at one point in time. For a user with no dates, position stands in for time, and with no
+order either, events are held out at random.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from shortlist_engine.api import Dataset, Mask
+from shortlist_engine.api import Action, Dataset, Events, Mask, Rows
 from shortlist_engine.data import splits
+from shortlist_engine.data.events import Times
+from shortlist_engine.data.feed import shows_interest
 
-_LABELS = 10_000  # where users are few, each gives several
+_SHARE = 0.15  # of the dated events
+_MOST_EVENTS = 300_000  # or the slow models would be far staler than in service
+_LABELS = 10_000  # where undated users are few, each gives several
+_ORDER_SECONDS = 600  # the lines of one order may be dated so far apart
+
+
+class Moments(NamedTuple):
+    """Users at moments. Each has done `events[first:start]`, and next does `events[start:end]`."""
+
+    users: Rows
+    firsts: Rows
+    starts: Rows
+    ends: Rows
+    times: Times  # when the user is asked, or -∞ with no dates
+
+    def select(self, which: slice | np.ndarray) -> "Moments":
+        return Moments._make(array[which] for array in self)
 
 
 def hold_out(data: Dataset, seed: int) -> tuple[str, Mask]:
     """How, in words, and which events."""
-    users = int(np.count_nonzero(np.diff(data.sequences.indptr) > 1))
-    if np.isnan(data.events.times).mean() < 0.1:
-        later = splits.by_time(data, 0.12)
-        returning = np.intersect1d(data.events.users[later], data.events.users[~later])
-        # If few users span one moment, as where each comes once, they would not stand for the rest.
-        if len(returning) >= max(200, users / 5):
-            return "after one point in time", later
-    if not data.ordered:
-        return "at random", splits.at_random(data, 0.1, seed)
-    return "each user's latest", splits.last_items(data, max(_LABELS // max(users, 1), 1), share=0.2)
+    events, held, ways = data.events, np.zeros(len(data.events.users), bool), []
+    dated = _dated(events)
+    if dated.any():
+        share = min(_SHARE, _MOST_EVENTS / np.count_nonzero(dated))
+        times = events.times[dated]
+        held = events.times >= max(
+            np.quantile(times, 1 - share, method="higher"), times[times > times.min()].min()
+        )
+        ways.append("after one point in time")
+    undated = (np.bincount(events.users[dated], minlength=data.n_users) == 0)[events.users]
+    if undated.any():
+        held |= undated & (_latest_steps(data, seed) if data.ordered else splits.at_random(data, 0.1, seed))
+        ways.insert(int(undated.mean() < 0.5), "each user's latest" if data.ordered else "at random")
+    return ways[0], held
+
+
+def moments(data: Dataset, held: Mask, seed: int) -> tuple[Events, Moments]:
+    """The events with each user's held-out ones last, and every step among those that has a history."""
+    order = np.lexsort((held, data.events.users))
+    events, held = data.events.select(order), held[order]
+    first = np.searchsorted(events.users, events.users).astype(np.int32)
+    begins = _steps(data, events, seed)
+    if not data.ordered:  # What was held out at random is one step.
+        begins &= _dated(events) | ~held
+    begins[1:] |= held[1:] != held[:-1]
+    starts = np.flatnonzero(begins | (first == np.arange(len(first)))).astype(np.int32)
+    ends = np.append(starts[1:], np.int32(len(first)))[: len(starts)]
+    # The next click is asked for just before it, but the next basket at any time since the last one.
+    times, cut = events.times[starts], np.fmin.reduce(events.times[held], initial=np.inf)
+    waits = np.nan_to_num(times - np.fmax(events.times[starts - 1], cut), neginf=0).clip(0) * (
+        ends - starts > 1
+    )
+    times = np.nan_to_num(times - waits * np.random.default_rng(seed).random(len(starts)), nan=-np.inf)
+    found = Moments(events.users[starts], first[starts], starts, ends, times)
+    wanted = np.logical_or.reduceat(_interest(data, events), starts) if len(starts) else held
+    return events, found.select(held[starts] & wanted & (found.firsts < starts))
+
+
+def _dated(events: Events) -> Mask:
+    """One time for all says nothing."""
+    dated = ~np.isnan(events.times)
+    return dated & (
+        np.fmax.reduce(events.times, initial=-np.inf) > np.fmin.reduce(events.times, initial=np.inf)
+    )
+
+
+def _interest(data: Dataset, events: Events) -> Mask:
+    return shows_interest(events, data.type_actions[events.types], data.meaning)
+
+
+def _steps(data: Dataset, events: Events, seed: int) -> Mask:
+    """Where each step begins. A step is a click, or a whole basket: what has one time, or is one order."""
+    bought = data.type_actions[events.types] == Action.PURCHASE
+    dated, gaps = _dated(events), np.diff(events.times)
+    grouped = (events.groups[1:] == events.groups[:-1]) & (events.groups[1:] >= 0)
+    one_order = bought[1:] & bought[:-1] & (grouped | ((events.groups[1:] < 0) & (gaps <= _ORDER_SECONDS)))
+    together = np.where(dated[1:], (gaps == 0) | one_order, grouped) & (events.users[1:] == events.users[:-1])
+    begins = np.append(True, ~together)[: len(bought)]
+
+    # A user with only one step is asked at a point inside it: the session or the cart so far.
+    bounds = np.searchsorted(events.users, np.arange(data.n_users + 1))
+    lone = np.flatnonzero(
+        (np.bincount(events.users[begins], minlength=data.n_users) == 1) & (np.diff(bounds) > 1)
+    )
+    cuts = np.random.default_rng(seed).integers(bounds[lone] + 1, bounds[lone + 1])
+    begins[cuts] = True
+    if data.ordered:
+        begins[cuts[~bought[cuts] & (cuts + 1 < bounds[lone + 1])] + 1] = True
+    return begins
+
+
+def _latest_steps(data: Dataset, seed: int) -> Mask:
+    """Each user's latest steps that show interest: up to a fifth of them, and never the only one."""
+    events = data.events
+    begins = _steps(data, events, seed)
+    starts = np.flatnonzero(begins)
+    liked, users = np.logical_or.reduceat(_interest(data, events), starts), events.users[starts]
+    lengths = np.bincount(users[liked], minlength=data.n_users)
+    most = max(_LABELS // max(int((lengths > 1).sum()), 1), 1)
+    counts = np.minimum(np.clip(lengths // 5, 1, most), lengths - 1)
+    to_come = np.cumsum(lengths)[users] - np.cumsum(liked)  # liked steps after this one
+    return (to_come < counts[users])[np.cumsum(begins) - 1]

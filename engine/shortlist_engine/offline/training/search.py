@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from shortlist_engine.api import Dataset, Floats
 from shortlist_engine.offline.training.fitter import Fit, Fitter, Job
-from shortlist_engine.offline.training.queries import HoldoutQueries, K
+from shortlist_engine.offline.training.replay import K, Replay
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan
 from shortlist_engine.registry.instances import Instance
@@ -17,7 +16,7 @@ from shortlist_engine.snapshots import Defaults
 _FADES = (0.25, 0.5, 1.0, 1.5)
 
 
-def open_choices(instance: Instance, data: Dataset) -> Mapping[str, Sequence[Any]]:
+def open_choices(instance: Instance, data: Dataset) -> Mapping[str, Sequence[object]]:
     offered = instance.plugin.cls.choices(data, instance.settings())
     return {name: values for name, values in offered.items() if name not in instance.given and len(values)}
 
@@ -26,11 +25,11 @@ def rule_of_thumb(instance: Instance, data: Dataset) -> Job:
     return Job(instance, {name: values[0] for name, values in open_choices(instance, data).items()})
 
 
-def alone(fit: Fit, data: Dataset, holdout: HoldoutQueries) -> Floats:
-    """(users,) the NDCG of one generator."""
+def alone(fit: Fit, data: Dataset, replay: Replay) -> Floats:
+    """The NDCG of one generator, at each moment."""
     name = fit.job.instance.name
     model = Model.of(data, {name: fit.component()}, Defaults(candidates={name: K}, fast=name))
-    return holdout.ndcg(model, Plan(model.defaults.candidates, model.generators))
+    return replay.ndcg(model, Plan.of(model, model.defaults.candidates))
 
 
 def clearly_better(new: Floats, old: Floats) -> bool:
@@ -39,14 +38,14 @@ def clearly_better(new: Floats, old: Floats) -> bool:
     return len(gain) > 30 and bool(gain.mean() > gain.std() / np.sqrt(len(gain)))
 
 
-def improve(fit: Fit, fitter: Fitter, data: Dataset, holdout: HoldoutQueries) -> Fit:
+def improve(fit: Fit, fitter: Fitter, data: Dataset, replay: Replay) -> Fit:
     """Try each setting's other values in turn, keeping what helps."""
     instance = fit.job.instance
     tries = [{name: value} for name, values in open_choices(instance, data).items() for value in values[1:]]
-    gains = alone(fit, data, holdout) if tries else np.empty(0, np.float32)
+    gains = alone(fit, data, replay) if tries else np.empty(0, np.float32)
     for change in tries:
         [other] = fitter.fit([Job(instance, {**fit.job.chosen, **change})], data, trial=True)
-        if clearly_better(other_gains := alone(other, data, holdout), gains):
+        if clearly_better(other_gains := alone(other, data, replay), gains):
             fit, gains = other, other_gains
     return fit
 
@@ -55,14 +54,18 @@ def with_fade(data: Dataset, fade: float) -> Dataset:
     return replace(data, recency=replace(data.recency, fade=fade))
 
 
-def best_fade(fits: Sequence[Fit], data: Dataset, holdout: HoldoutQueries) -> float:
+def best_fade(fits: Sequence[Fit], data: Dataset, replay: Replay) -> float:
     """The one under which the generators do best together."""
-    components = {fit.job.instance.name: fit.component() for fit in fits}
+    components = {
+        fit.job.instance.name: fit.component() for fit in fits if fit.job.instance.plugin.cls.personal
+    }
+    if not components:
+        return data.recency.fade
     defaults = Defaults(candidates=dict.fromkeys(components, K), fast=next(iter(components)))
 
     def gains(fade: float) -> Floats:
         model = Model.of(with_fade(data, fade), components, defaults)
-        return holdout.ndcg(model, Plan(defaults.candidates, model.generators))
+        return replay.ndcg(model, Plan.of(model, defaults.candidates))
 
     best, best_gains = data.recency.fade, gains(data.recency.fade)
     for fade in _FADES:

@@ -4,24 +4,26 @@ A quick linear model stands in for the rankers here, since its curvature tells w
 without fitting again. Nothing reads the clock, so the same data gives the same pipeline.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from shortlist_engine.api import Component, Dataset, Eligible, Floats, Generator, Mask, Query, VectorIndex
-from shortlist_engine.offline.training.queries import HoldoutQueries, K, row
+from shortlist_engine.api import Component, Dataset, Floats, Generator, Mask, VectorIndex
+from shortlist_engine.offline.training.replay import Case, K, Replay
 from shortlist_engine.pipeline.model import Model
-from shortlist_engine.pipeline.plan import DEPTH
+from shortlist_engine.pipeline.plan import DEPTH, Plan
 from shortlist_engine.pipeline.pool import draw
 from shortlist_engine.pipeline.score_cache import ScoreCache
 from shortlist_engine.pipeline.signals import LATEST, Signal, View
+from shortlist_engine.pipeline.stage import Stage
 from shortlist_engine.snapshots import Defaults
 
 _QUERIES = 4000
 _DEPTHS = (60, 40, 25, 10, 0)
 _COVER = 0.985  # of the weight of the best candidates must still be proposed
+_REPEATING = 0.005  # the share of moments at which users must come back to an item
 _WORTH = 0.002  # a signal must bring this share of what all of them tell
 
 
@@ -29,50 +31,88 @@ class _Probe(NamedTuple):
     features: Floats  # (candidates, features)
     taken: Mask  # (candidates,)
     ranks: np.ndarray  # (candidates, generators) from 0; DEPTH if it did not propose the candidate
+    new: Mask  # (candidates,) not a repeat
 
 
-def trim(data: Dataset, components: Mapping[str, Component], holdout: HoldoutQueries) -> Defaults:
-    generators = {name: each for name, each in components.items() if isinstance(each, Generator)}
-    personal = [name for name, generator in generators.items() if generator.personal] or list(generators)
-    more = [str(Signal(name, view)) for name in personal for view in LATEST if data.ordered]
-    more += [str(Signal(name, View.DETAILS)) for name in personal if generators[name].details]
-    whole = Defaults(
-        candidates=dict.fromkeys(personal, _DEPTHS[0]), signals=[*generators, *more], fast=personal[0]
-    )
+def trim(data: Dataset, components: Mapping[str, Component], replay: Replay) -> Defaults:
+    stages = Model.of(data, components, Defaults(candidates={}, fast="")).generators
+    # With no feed to replay, the rankers cannot learn what a live signal is worth.
+    stages = {n: each for n, each in stages.items() if len(replay.feed.times) or not each.follows} or stages
+    generators = {name: stage.component for name, stage in stages.items()}
+    own = [name for name, each in generators.items() if each.repeats]
+    others = [name for name in generators if name not in own]
+    sources = [name for name in others if generators[name].personal or stages[name].follows] or others or own
+    fast = next((name for name in sources if generators[name].personal), sources[0])
+
+    def defaults(depths: Mapping[str, int], signals: Iterable[Signal]) -> Defaults:
+        return Defaults(candidates=dict(depths), signals=[*map(str, signals)], fast=fast)
+
+    repeats = dict.fromkeys(own if _repeats_matter(data, replay) else (), DEPTH)
+    signals = _possible_signals(stages, data.ordered, bool(repeats))
+    whole = defaults(dict.fromkeys(sources, _DEPTHS[0]) | repeats, signals)
     model = Model.of(data, generators, whole)
 
-    def probe(query: Query, eligible: Eligible) -> _Probe | None:
-        cache = ScoreCache(model.generators, {}, query)
-        pool = draw(cache, whole.candidates, data.catalogue, eligible, DEPTH)
-        taken = row(holdout.split.truth, query.user, pool.items) > 0
-        return (
-            _Probe(model.features.of(cache, pool.items), taken, pool.ranks(pool.items, DEPTH))
-            if taken.any()
-            else None
-        )
+    def probe(case: Case) -> _Probe | None:
+        if not len(case.query.items):
+            return None
+        cache = ScoreCache(case.plan.generators, {}, case.query, case.plan.trained)
+        pool = draw(cache, whole.candidates, data.catalogue, case.eligible(bool(repeats)), DEPTH)
+        if not (taken := case.labels(pool.items) > 0).any():
+            return None
+        ranks = pool.ranks(pool.items, DEPTH)
+        new = (ranks[:, len(sources) :] == DEPTH).all(axis=1)
+        return _Probe(model.features.of(cache, pool.items), taken, ranks[:, : len(sources)], new)
 
-    probes = [each for each in holdout[:_QUERIES].each(model, probe) if each]
+    probes = [each for each in replay[:_QUERIES].each(model, Plan.of(model, whole.candidates), probe) if each]
     if len(probes) < 50:
-        return Defaults(candidates=dict.fromkeys(personal, DEPTH), signals=list(generators), fast=personal[0])
-    features, taken, ranks = map(np.concatenate, zip(*probes, strict=True))
+        simple = (signal for signal in signals if signal.view is View.WHOLE)
+        return defaults(dict.fromkeys([*sources, *repeats], DEPTH), simple)
+    features, taken, ranks, new = map(np.concatenate, zip(*probes, strict=True))
     starts = np.cumsum([0, *(len(each.taken) for each in probes)])
-
     scores, weights, curvature, gain = _softmax_fit(features, taken, starts)
-    groups = np.array([name.partition(":")[0] for name in model.features.names])
-    vital = {name for name in personal if generators[name].cold_start}
-    signals = _signals(whole.signals, vital, groups, weights, curvature, max(_WORTH * gain, 1.5))
 
+    vital = {name for name in sources if generators[name].cold_start}
+    columns = {s: np.flatnonzero([each == s for each in model.features.sources]) for s in signals}
+    kept = _signals(columns, {*map(Signal, vital)}, weights, curvature, max(_WORTH * gain, 1.5))
+    scores[~new] = -np.inf
     best = [start + np.argsort(-scores[start:end])[:K] for start, end in pairwise(starts)]
-    worth = np.concatenate([1 / np.log2(np.arange(len(each)) + 2) for each in best])
+    worth = np.concatenate([new[each] / np.log2(np.arange(len(each)) + 2) for each in best])
     # Asking a generator costs about as much as scoring 30 candidates, and a vector search three times that.
     fees = [
         90 if any(isinstance(v, VectorIndex) for v in generators[name].state.values()) else 30
-        for name in personal
+        for name in sources
     ]
-    depths = _depths(
-        ranks[np.concatenate(best)], worth / worth.sum(), fees, [name in vital for name in personal]
+    worth /= worth.sum() or 1
+    depths = _depths(ranks[np.concatenate(best)], worth, fees, [name in vital for name in sources])
+    return defaults(dict(zip(sources, depths, strict=True)) | repeats, kept)
+
+
+def _repeats_matter(data: Dataset, replay: Replay) -> bool:
+    """Whether users come back to their items often enough to learn from."""
+    model = Model.of(data, {}, Defaults(candidates={}, fast=""))
+    again = replay[:1000].each(
+        model, Plan({}, {}), lambda case: len(case.wanted(False)) < len(case.next_items)
     )
-    return Defaults(candidates=dict(zip(personal, depths, strict=True)), signals=signals, fast=personal[0])
+    return sum(again) > _REPEATING * len(again)
+
+
+def _possible_signals(stages: Mapping[str, Stage[Generator]], ordered: bool, repeats: bool) -> list[Signal]:
+    others = {name: stage for name, stage in stages.items() if not stage.component.repeats}
+    signals = [Signal(name) for name in others]
+    signals += [
+        Signal(n, view)
+        for n, each in others.items()
+        for view in LATEST
+        if ordered and each.component.personal
+    ]
+    signals += [Signal(name, View.DETAILS) for name, each in others.items() if each.component.details]
+    for name, stage in stages.items() if repeats else ():
+        # A live signal of a repeat would mostly echo the user's own event, which a guest's history lacks.
+        if not stage.follows:
+            signals.append(Signal(name, View.WHOLE, True))
+        if stage.component.repeats and stage.component.details:
+            signals.append(Signal(name, View.DETAILS, True))
+    return signals
 
 
 def _softmax_fit(
@@ -83,30 +123,44 @@ def _softmax_fit(
     x = np.arcsinh(features / (typical + 1e-30)).astype(np.float32)
     firsts, lengths = starts[:-1], np.diff(starts)
     counts = np.add.reduceat(taken.astype(np.float32), firsts)
-    weights, ridge = np.zeros(x.shape[1]), 3 * np.eye(x.shape[1])
-    for step in (0.5, 0.7, 1, 1, 1, 1, 0):
+    ridge = 3 * np.eye(x.shape[1])
+
+    def evaluated(weights: np.ndarray) -> tuple[float, Floats, Floats]:
         scores = x @ weights.astype(np.float32)
         p = np.exp(scores - np.repeat(np.maximum.reduceat(scores, firsts), lengths))
         p /= np.repeat(np.add.reduceat(p, firsts), lengths)
+        gain = np.log(p[taken] + 1e-30).sum() + counts @ np.log(lengths) - weights @ ridge @ weights / 2
+        return float(gain), scores, p
+
+    weights = np.zeros(x.shape[1])
+    gain, scores, p = evaluated(weights)
+    for _ in range(12):
         expected = p * np.repeat(counts, lengths)
         means = np.add.reduceat(x * p[:, None], firsts)
         curvature = (x.T * expected) @ x - (means.T * counts) @ means + ridge
-        weights += step * np.linalg.solve(curvature, (taken - expected) @ x - ridge @ weights)
-    return scores, weights, curvature, float(np.log(p[taken] + 1e-30).sum() + counts @ np.log(lengths))
+        slope = (taken - expected) @ x - ridge @ weights
+        step = np.linalg.solve(curvature, slope)
+        if slope @ step < 1e-3 * gain:
+            break
+        for _ in range(10):  # A whole step overshoots where one signal all but settles the answer.
+            if (tried := evaluated(weights + step))[0] > gain:
+                weights, (gain, scores, p) = weights + step, tried
+                break
+            step /= 2
+    return scores, weights, curvature, gain
 
 
 def _signals(
-    signals: list[str],
-    vital: set[str],
-    groups: np.ndarray,
+    columns: Mapping[Signal, np.ndarray],
+    vital: set[Signal],
     weights: np.ndarray,
     curvature: np.ndarray,
     bar: float,
-) -> list[str]:
+) -> list[Signal]:
     """Drop the signal that would be missed least, again and again. The loss of one is its Wald statistic."""
-    kept, spread = list(signals), np.linalg.inv(curvature)
+    kept, spread = list(columns), np.linalg.inv(curvature)
     while len(kept) > 1 and (droppable := [signal for signal in kept if signal not in vital]):
-        own = {signal: np.flatnonzero(groups == signal) for signal in droppable}
+        own = {signal: columns[signal] for signal in droppable}
         pulls = {signal: np.linalg.solve(spread[np.ix_(at, at)], weights[at]) for signal, at in own.items()}
         least = min(droppable, key=lambda signal: weights[own[signal]] @ pulls[signal])
         at = own[least]

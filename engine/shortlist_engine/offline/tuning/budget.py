@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any
+from typing import TypeVar
 
-from shortlist_engine.api import Eligible, Query
 from shortlist_engine.errors import InvalidInput, ShortlistError
-from shortlist_engine.offline.training.queries import HoldoutQueries
+from shortlist_engine.offline.training.replay import Case, Replay
 from shortlist_engine.offline.training.reporter import Reporter
 from shortlist_engine.pipeline.model import Model
+from shortlist_engine.pipeline.plan import Plan
+
+_Result = TypeVar("_Result")
 
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 
@@ -58,12 +60,12 @@ class Budget(Reporter):
 
 
 @dataclass(frozen=True)
-class TimedLessons(HoldoutQueries):
+class TimedReplay(Replay):
     budget: Budget
 
-    def each(self, model: Model, ask: Callable[[Query, Eligible], Any]) -> list[Any]:
-        def in_time(query: Query, eligible: Eligible) -> Any:
+    def each(self, model: Model, plan: Plan, ask: Callable[[Case], _Result]) -> list[_Result]:
+        def in_time(case: Case) -> _Result:
             self.budget.check()
-            return ask(query, eligible)
+            return ask(case)
 
-        return super().each(model, in_time)
+        return super().each(model, plan, in_time)

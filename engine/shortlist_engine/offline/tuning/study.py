@@ -10,7 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from shortlist_engine.api import Floats
 from shortlist_engine.errors import InvalidInput, PluginFailed
 from shortlist_engine.offline.training.fitter import Fit
-from shortlist_engine.offline.training.queries import HoldoutQueries
+from shortlist_engine.offline.training.replay import Replay
 from shortlist_engine.offline.training.search import clearly_better
 from shortlist_engine.offline.tuning.budget import Budget, OutOfTime
 from shortlist_engine.registry.instances import Instance
@@ -40,8 +40,8 @@ class Finding:
 class Study:
     """The best of many trials owes part of its score to luck, so other users must confirm it."""
 
-    searching: HoldoutQueries
-    confirming: HoldoutQueries
+    searching: Replay
+    confirming: Replay
     budget: Budget
     most_trials: int
     seed: int
@@ -50,7 +50,7 @@ class Study:
         self,
         usual: Fit,
         refit: Callable[[dict[str, object]], Fit],
-        gains: Callable[[Fit, HoldoutQueries], Floats],
+        gains: Callable[[Fit, Replay], Floats],
     ) -> Finding:
         """`refit` fits with other settings, and `gains` gives each user's NDCG."""
         instance = usual.job.instance

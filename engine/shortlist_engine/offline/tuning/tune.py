@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from threadpoolctl import threadpool_limits
 
 from shortlist_engine.api import Dataset, Floats
-from shortlist_engine.data.splits import Split, split
 from shortlist_engine.errors import InvalidInput, NotReady
 from shortlist_engine.offline.evaluation import trials
 from shortlist_engine.offline.evaluation.options import EvaluationOptions
@@ -14,9 +13,9 @@ from shortlist_engine.offline.training import search
 from shortlist_engine.offline.training.examples import examples
 from shortlist_engine.offline.training.fitter import Fit, Fitter, Job
 from shortlist_engine.offline.training.holdout import hold_out
-from shortlist_engine.offline.training.queries import HoldoutQueries
+from shortlist_engine.offline.training.replay import Replay
 from shortlist_engine.offline.training.trim import trim
-from shortlist_engine.offline.tuning.budget import Budget, OutOfTime, TimedLessons
+from shortlist_engine.offline.tuning.budget import Budget, OutOfTime, TimedReplay
 from shortlist_engine.offline.tuning.study import Finding, Study, open_space
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan
@@ -39,9 +38,8 @@ def tune(
     """A finding for each component, as its search ends. Nothing is written."""
     config = workspace.config
     instances, fitter = to_train(config, registry or PluginRegistry(), only), Fitter(config.training, budget)
-    halves = _validation_split(workspace)
-    data, users = halves.earlier, HoldoutQueries.of(halves, fitter.seed, fitter.threads).users
-    holdout = TimedLessons(halves, users, fitter.threads, budget)
+    holdout = TimedReplay(**vars(_validation_replay(workspace, fitter)), budget=budget)
+    data = holdout.earlier
     if len(holdout) < _FEWEST_USERS:
         raise NotReady(
             f"{len(holdout)} users have events to validate with, and it takes {_FEWEST_USERS} to tell better "
@@ -49,9 +47,9 @@ def tune(
         )
 
     able = [each for each in instances if not each.plugin.cls.unfit(data, each.settings())]
-    generators = [each for each in able if each.plugin.role == "generator"]
+    generators = [each for each in able if each.plugin.role == "generator" and each.plugin.cls.for_users]
     rankers = [
-        each for each in able if each not in generators and each.plugin.cls.learned and open_space(each)
+        each for each in able if each.plugin.role == "ranker" and each.plugin.cls.learned and open_space(each)
     ]
     if not generators or not (rankers or any(map(open_space, generators))):
         raise InvalidInput(
@@ -77,11 +75,11 @@ def tune(
             yield finding
 
 
-def _validation_split(workspace: Workspace) -> Split:
+def _validation_replay(workspace: Workspace, fitter: Fitter) -> Replay:
     """Within the events that `evaluate` trains on by default, so that it stays a fair test of the result."""
     config = workspace.config
     data = trials.from_store(workspace.store.read(), config, EvaluationOptions()).split.earlier
-    return split(data, hold_out(data, config.training.seed)[1], config.events)
+    return Replay.of(data, hold_out(data, fitter.seed)[1], config.events, fitter.seed, fitter.threads)
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ class _Tuner:
     fitter: Fitter
     study: Study
     generators: list[Fit]  # by their rules of thumb
-    taught: HoldoutQueries
+    taught: Replay
     training_searches: bool
 
     def generator(self, instance: Instance) -> Finding:
@@ -110,14 +108,14 @@ class _Tuner:
         components = {fit.job.instance.name: fit.component() for fit in self.generators}
         defaults = trim(data, components, self.taught)
         model = Model.of(data, components, defaults)
-        labelled = examples(model, Plan(defaults.candidates, model.generators), self.taught, seed)
+        labelled = examples(model, Plan.of(model, defaults.candidates), self.taught, seed)
 
         def fitted(job: Job) -> Fit:
             return self.fitter.fit([job], data, labelled)[0]
 
-        def gains(fit: Fit, holdout: HoldoutQueries) -> Floats:
+        def gains(fit: Fit, holdout: Replay) -> Floats:
             whole = Model.of(data, {**components, instance.name: fit.component()}, defaults)
-            return holdout.ndcg(whole, Plan(defaults.candidates, whole.generators, [*whole.rankers.values()]))
+            return holdout.ndcg(whole, Plan.of(whole, defaults.candidates, [*whole.rankers.values()]))
 
         usual = fitted(search.rule_of_thumb(instance, data))
         return self.study.run(usual, lambda chosen: fitted(Job(instance, chosen)), gains)

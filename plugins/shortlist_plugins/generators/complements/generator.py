@@ -55,6 +55,7 @@ class Complements(Generator[ComplementsConfig, Settings, ComplementsState]):
     """
 
     name = "complements"
+    default = True
     for_users = False
     reason = "Often chosen along with {items}."
     collaborative = True

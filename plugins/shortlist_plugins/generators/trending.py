@@ -1,0 +1,209 @@
+"""What many people are taking right now."""
+
+from functools import cached_property
+from typing import ClassVar, Literal, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from shortlist_engine.api import (
+    Choices,
+    Dataset,
+    DenseScores,
+    Floats,
+    Generator,
+    Interactions,
+    Query,
+    Rows,
+    Run,
+    Scores,
+    Settings,
+    kernel,
+)
+
+Doubles = NDArray[np.float64]
+
+_HOUR, _DAY = 3600, 86_400
+_SCALES = {"minutes": 600, "hour": _HOUR, "hours": 6 * _HOUR, "day": _DAY, "week": 7 * _DAY}
+_NONE = -1e18  # the logarithm of a count of nothing, since a state must be finite
+_PAIRS = 2**18  # of a user and an item, remembered so that each person counts once
+_CROWD = 100  # a share of fewer people than this says little
+
+
+class TrendingParams(Settings):
+    mode: Literal["recent", "rising"] = "recent"
+    """Count people with one half-life, or add up an item's shares of the last minutes, hours and days."""
+
+
+class TrendingConfig(TrendingParams):
+    half_life_hours: float = Field(720.0, gt=0)
+    """In the mode `recent`, a person counts half as much after this long."""
+
+
+class TrendingState(TypedDict):
+    # (half-lives, items + 1) log2 Σ 2^((time − origin) / half-life) over people; the last column sums.
+    logs: Doubles
+    seen: Doubles  # (2, items) the first and last times after the origin; the first is later if never
+    origin: float | None  # the time of the training's newest event
+
+
+class Trending(Generator[TrendingConfig, TrendingParams, TrendingState]):
+    """Live counts of people, decayed at several half-lives. It is also the fallback.
+
+    count(i) = Σ 2^(−age / half-life) over the people who took i, each by their latest event.
+    """
+
+    name = "trending"
+    default = True
+    personal = False
+    reason = "Popular right now."
+    details = (*_SCALES, "age", "idle", "since_visit")
+    space: ClassVar = {"half_life_hours": (0.5, 10_000.0)}
+
+    def __init__(self, state: TrendingState, config: TrendingConfig) -> None:
+        super().__init__(state, config)
+        origin = np.nan if state["origin"] is None else state["origin"]
+        self._counts = _Counts(state["logs"], state["seen"], _half_lives(config), origin, 0.0)
+        self._pairs: tuple[NDArray[np.int64], Doubles] | None = None  # hashes and latest times
+
+    @classmethod
+    def choices(cls, data: Dataset, config: TrendingConfig) -> Choices:
+        if not data.time_scale:
+            return {}
+        long = max(round(data.time_scale / 4 / _HOUR), 168)
+        return {"half_life_hours": [long, *(hours for hours in (168, 24, 6, 1) if hours < long)]}
+
+    @classmethod
+    def fit(cls, data: Dataset, config: TrendingConfig, run: Run) -> TrendingState:
+        liked = data.histories.strengths > 0
+        items, times = data.histories.items[liked], data.histories.times[liked] - data.now
+        undated = np.isnan(times)
+        times[undated] = np.fmin.reduce(times, initial=0)
+        logs = np.full((len(_SCALES) + 1, data.n_items + 1), _NONE)
+        for row, half_life in enumerate(_half_lives(config)):
+            # What has no date is no news: it counts only in the last row, as the oldest.
+            weights = np.exp2(times / half_life) * (~undated | (row == len(_SCALES)))
+            counts = np.append(np.bincount(items, weights, data.n_items), weights.sum())
+            np.log2(counts, out=logs[row], where=counts > 0)
+        seen = _never(data.n_items)
+        np.minimum.at(seen[0], items, times)
+        np.maximum.at(seen[1], items, times)
+        return {"logs": logs, "seen": seen, "origin": None if np.isnan(data.now) else data.now}
+
+    def follow(self, events: Interactions) -> None:
+        old = self._counts
+        logs, seen, size = old.logs, old.seen, int(events.items.max()) + 1
+        if self._pairs is None or size > seen.shape[1]:  # which also leaves the state as it is
+            more = max(size - seen.shape[1], 0) and size + size // 64 - seen.shape[1]
+            logs = np.hstack([logs[:, :-1], np.full((len(logs), more), _NONE), logs[:, -1:]])
+            seen = np.hstack([seen, _never(more)])
+        self._pairs = self._pairs or (np.zeros(_PAIRS, np.int64), np.zeros(_PAIRS))
+        origin = events.times.max() if np.isnan(old.origin) else old.origin
+        times = events.times - origin
+        _count(events.users, events.items, times, old.half_lives, logs, seen, *self._pairs)
+        self._counts = _Counts(logs, seen, old.half_lives, origin, max(old.now, times.max()))
+
+    def score(self, query: Query, params: TrendingParams) -> Scores:
+        return self._counts.rising if params.mode == "rising" else self._counts.recent
+
+    def reason_for(self, query: Query, item: int, params: TrendingParams) -> str | None:
+        return self.reason if self._counts.stands_out(item) else None
+
+    def detail(self, query: Query, scores: Scores, items: Rows, params: TrendingParams) -> Floats:
+        counts = self._counts
+        visited = np.fmax.reduce(query.history.times[-1:], initial=-np.inf) - counts.origin
+        visited = min(visited, counts.now) if np.isfinite(visited) else counts.now
+        return _details(items, counts.logs, counts.seen, counts.half_lives, counts.now, visited)
+
+
+class _Counts:
+    """The counts as of one moment. Every item's scores are worked out when a request first needs them."""
+
+    def __init__(self, logs: Doubles, seen: Doubles, half_lives: Doubles, origin: float, now: float) -> None:
+        self.logs, self.seen, self.half_lives, self.origin = logs, seen, half_lives, origin
+        self.now = float(now)  # after the origin
+
+    @cached_property
+    def recent(self) -> Scores:
+        return DenseScores(self._decayed(len(_SCALES))[:-1], floor=0)
+
+    @cached_property
+    def rising(self) -> Scores:
+        """One person makes no trend, so each count is taken less one. The long count settles ties."""
+        counts = [self._decayed(row) for row in range(len(self.logs))]
+        shares = [np.maximum(each[:-1] - 1, 0) / (each[-1] + _CROWD) for each in counts]
+        return DenseScores(sum(shares[:-1], shares[-1] / 100), floor=0)
+
+    def stands_out(self, item: int) -> bool:
+        """Whether several people took it, and more than took most items, at some half-life up to a week."""
+        if item >= self.seen.shape[1]:
+            return False
+        return bool(np.any(self.logs[:-1, item] - self.now / self.half_lives[:-1] >= self._bars))
+
+    @cached_property
+    def _bars(self) -> Doubles:
+        counts = (self._decayed(row)[:-1] for row in range(len(_SCALES)))
+        return np.log2(np.maximum([np.quantile(each, 0.75) for each in counts], 2))
+
+    def _decayed(self, row: int) -> Floats:
+        logs = np.subtract(self.logs[row], self.now / self.half_lives[row]).astype(np.float32)
+        return np.exp2(logs, out=np.zeros_like(logs), where=logs > -100)
+
+
+def _half_lives(config: TrendingConfig) -> Doubles:
+    return np.array([*_SCALES.values(), config.half_life_hours * _HOUR], float)
+
+
+def _never(items: int) -> Doubles:
+    return np.repeat([[-_NONE], [_NONE]], items, axis=1)
+
+
+@kernel
+def _count(
+    users: NDArray[np.int64],
+    items: Rows,
+    times: Doubles,
+    half_lives: Doubles,
+    logs: Doubles,
+    seen: Doubles,
+    pairs: NDArray[np.int64],
+    latest: Doubles,
+) -> None:
+    """Add 2^(time / half-life) for each event, less what the same person's last one on that item added."""
+    for user, item, moment in zip(users, items, times):  # noqa: B905
+        pair = user + item * 0x2545F4914F6CDD1D
+        slot = (pair ^ (pair >> 29)) & (len(pairs) - 1)
+        gap = moment - latest[slot] if pairs[slot] == pair else np.inf
+        seen[0, item], seen[1, item] = min(seen[0, item], moment), max(seen[1, item], moment)
+        if gap > 1e-3:
+            pairs[slot], latest[slot] = pair, moment
+            for row, half_life in enumerate(half_lives):
+                added = moment / half_life + np.log2(-np.expm1(-gap / half_life * np.log(2)))
+                logs[row, item] = np.logaddexp2(logs[row, item], added)
+                logs[row, -1] = np.logaddexp2(logs[row, -1], added)
+
+
+@kernel
+def _details(
+    items: Rows, logs: Doubles, seen: Doubles, half_lives: Doubles, now: float, visited: float
+) -> Floats:
+    """Each item's share of the people at each half-life, and the hours since it was first and last taken.
+
+    The last row is how long after the user's last event it was first taken. All are on log scales.
+    """
+    scales = len(half_lives) - 1
+    out = np.empty((scales + 3, len(items)), np.float32)
+    for row in range(scales):
+        shift = now / half_lives[row]
+        total = np.logaddexp2(logs[row, -1] - shift, 0.0)
+        for at, item in enumerate(items):
+            count = logs[row, item] - shift if item < seen.shape[1] else _NONE
+            out[row, at] = max(count - total, -24.0)
+    for at, item in enumerate(items):
+        known = item < seen.shape[1] and seen[0, item] <= seen[1, item]
+        first, last = (seen[0, item], seen[1, item]) if known else (now, now)
+        out[scales, at] = np.log1p(max(now - first, 0.0) / _HOUR)
+        out[scales + 1, at] = np.log1p(max(now - last, 0.0) / _HOUR)
+        out[scales + 2, at] = np.arcsinh((first - visited) / _HOUR)
+    return out
