@@ -5,13 +5,29 @@ import select
 import socket
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Protocol
 
 from shortlist.rpcs import RPCS
+from shortlist_engine.workspace import Workspace
 
 DATA, HEADERS, RESET, SETTINGS, PING, WINDOW = 0, 1, 3, 4, 6, 8
 END_STREAM = ACK = 1
 END_HEADERS = 4
+
+
+class Calling(Protocol):
+    waiting: Mapping[object, float]
+
+    def send(self, due: float) -> None: ...
+
+    def receive(self, timeout: float) -> Iterator[tuple[bool, float]]: ...
+
+
+def user_ids(directory: str) -> list[str]:
+    """Some of the users that a data directory's active snapshot knows."""
+    repository = Workspace(directory).snapshots
+    return list(itertools.islice(repository.load(repository.activated()[0]).data.user_ids, 20_000))
 
 
 def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
@@ -61,11 +77,11 @@ class Caller:
         self._unread = data[start:]
 
 
-def capacity(caller: Caller, seconds: float) -> float:
-    """Calls a second with eight always in flight."""
+def capacity(caller: Calling, seconds: float, in_flight: int = 8) -> float:
+    """Calls a second with so many always in flight."""
     started, answered = time.perf_counter(), 0
     while time.perf_counter() < started + seconds or caller.waiting:
-        while len(caller.waiting) < 8 and time.perf_counter() < started + seconds:
+        while len(caller.waiting) < in_flight and time.perf_counter() < started + seconds:
             caller.send(started)
         answered += sum(accepted for accepted, _ in caller.receive(1))
     return answered / (time.perf_counter() - started)

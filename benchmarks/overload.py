@@ -11,10 +11,9 @@ import itertools
 
 import numpy as np
 
-from benchmarks.load import Caller, capacity, wave
+from benchmarks.load import Caller, capacity, user_ids, wave
 from benchmarks.running import running
 from shortlist.v1 import recommender_pb2 as pb
-from shortlist_engine.workspace import Workspace
 
 TIMES_CAPACITY = 5
 
@@ -30,18 +29,19 @@ def main() -> None:
     parser.add_argument("directory")
     parser.add_argument("--seconds", type=float, default=60)
     options = parser.parse_args()
-    repository = Workspace(options.directory).snapshots
-    users = itertools.islice(repository.load(repository.activated()[0]).data.user_ids, 20_000)
+    users = user_ids(options.directory)
     requests = [pb.RankRequest(query=pb.Query(user=user)).SerializeToString() for user in users]
     with running(options.directory) as server:
         caller = Caller(server.address, itertools.cycle(requests))
         calm = options.seconds / 6
         most = capacity(caller, calm)
         print(f"Capacity: {most:.0f} calls/s in {server.resident_mb():.0f} MB. Target: p99 < 100 ms.")
-        print("offered/s accepted/s  p50 ms  p99 ms  refused  p99 ms    MB")
+        print("offered/s accepted/s  p50 ms  p99 ms  refused  p99 ms    MB  CPU s")
         for share, seconds in [(TIMES_CAPACITY, options.seconds), (0.5, calm)] * 2:
+            before = server.cpu_seconds()
             ended = wave(caller, share * most, seconds)
-            print(f"{summary(ended, share * most, seconds)}{server.resident_mb():6.0f}", flush=True)
+            usage = f"{server.resident_mb():6.0f}{server.cpu_seconds() - before:7.1f}"
+            print(summary(ended, share * most, seconds) + usage, flush=True)
 
 
 if __name__ == "__main__":
