@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 import time
 import traceback
 import uuid
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from shortlist_engine.transport.metrics import Metrics
 
 _OVERLOADED = "the server is overloaded, and did not start this call; try again soon"
+_CATCH_UP_SECONDS = 0.005
 _SERVERS_FAULTS = {StatusCode.INTERNAL, StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED}
 
 
@@ -39,6 +41,8 @@ class Gate:
         self.keys = Keys(config.keys)
         self.config = config
         self._handlers = handlers
+        self.caught_up = threading.Event()
+        self.caught_up.set()
         self._tokens = tokens.TokenPolicy(engine)
         self._metrics = metrics
         wait = config.wait_ms / 1000
@@ -103,6 +107,10 @@ class Gate:
         return not full
 
     def _answer(self, call: Call) -> None:
+        # Busy threads would starve the one that takes gRPC's events of the GIL. Calls would then pile up in
+        # gRPC's own queue, where they can be neither counted nor refused.
+        if not self.caught_up.is_set():
+            self.caught_up.wait(_CATCH_UP_SECONDS)
         if self._queue_of[call.rpc.name].overdue(call):
             return self.refuse(call, StatusCode.RESOURCE_EXHAUSTED, _OVERLOADED, retry=True)
         code, message, response = StatusCode.OK, "", b""

@@ -53,7 +53,7 @@ class GrpcApi:
         }
         if connection_seconds:
             options["grpc.max_connection_age_ms"] = connection_seconds * 1000
-        self._server = CoreServer(self._accept, options)
+        self._server = CoreServer(self._accept, options, gate.caught_up)
         self._receiving: set[GrpcCall] = set()
         self._standard_streams: set[Stream] = set()
         names = [*(service.full_name for service in SERVICES), _HEALTH, reflection.SERVICE_NAME]

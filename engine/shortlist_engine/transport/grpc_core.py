@@ -20,10 +20,11 @@ from shortlist_engine.transport.logs import log
 
 _FLUSH_SECONDS = 0.25
 _IDLE_SECONDS = 0.1
+_BUSY_STREAMS = 4
 
 
 class Stream:
-    """The server's end of one call. Any thread may use it."""
+    """The server's end of one call. It is safe to share among threads."""
 
     def __init__(self, event: cygrpc.RequestCallEvent, server: "CoreServer") -> None:
         self.path: bytes = event.call_details.method
@@ -79,10 +80,14 @@ class Stream:
 
 
 class CoreServer:
-    def __init__(self, accept: Callable[[Stream], None], options: Mapping[str, int]) -> None:
-        """accept: takes each new call, on the thread that takes the events, so it must be brief."""
+    def __init__(
+        self, accept: Callable[[Stream], None], options: Mapping[str, int], caught_up: threading.Event
+    ) -> None:
+        """accept: takes each new call, on the thread that takes the events, so it must be brief.
+        caught_up: is clear while that thread works through the events of many calls.
+        """
         self.open_streams: set[Stream] = set()
-        self._accept = accept
+        self._accept, self._caught_up = accept, caught_up
         self._events = cygrpc.CompletionQueue()
         self._server = cygrpc.Server(tuple(options.items()), False)
         self._server.register_completion_queue(self._events)
@@ -123,11 +128,15 @@ class CoreServer:
 
     def _take_events(self) -> None:
         while True:
-            event = self._events.poll(time.time() + _IDLE_SECONDS)
+            idle = self._caught_up.is_set()
+            event = self._events.poll(time.time() + _IDLE_SECONDS if idle else 0)
             if event.completion_type == cygrpc.CompletionType.queue_timeout:
-                if self._stopped:
+                if idle and self._stopped:
                     return
+                self._caught_up.set()
                 continue
+            if idle and len(self.open_streams) > _BUSY_STREAMS:
+                self._caught_up.clear()
             try:
                 event.tag(event)
             except Exception as error:
