@@ -1,7 +1,7 @@
 """The two clients. Their methods are in recommending.py, writing.py and administering.py."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 from shortlist.administering import Administering
 from shortlist.channels import Tls
@@ -12,8 +12,8 @@ from shortlist.writing import Writing
 
 
 class _Methods(Recommending, Writing, Administering):
-    _network: Any
-    _transport: Any
+    _network: type[BlockingNetwork | AsyncNetwork]
+    _transport: Transport | AsyncNetwork
 
     def __init__(
         self,
@@ -40,6 +40,7 @@ class Client(_Methods):
     """A client whose calls block. Make one and share it among threads."""
 
     _network = BlockingNetwork
+    _transport: Transport
 
     @classmethod
     def over(cls, transport: Transport) -> Self:
@@ -62,6 +63,7 @@ class AsyncClient(_Methods):
     """A client whose calls are awaited. Use it on one event loop."""
 
     _network = AsyncNetwork
+    _transport: AsyncNetwork
 
     async def close(self) -> None:
         await self._transport.close()

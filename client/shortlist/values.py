@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 from google.protobuf.struct_pb2 import Struct, Value
 
@@ -12,11 +12,13 @@ from shortlist.errors import InvalidArgument
 
 Id = str | int
 
+_T = TypeVar("_T")
+
 _DEEPEST = 64
 _LARGEST_EXACT = 2**53
 
 
-def as_id(value: Any, what: str) -> str:
+def as_id(value: object, what: str) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, Integral) and not isinstance(value, bool):
@@ -24,7 +26,7 @@ def as_id(value: Any, what: str) -> str:
     raise InvalidArgument(f"{what} must be a string or a whole number, not {type(value).__name__}")
 
 
-def as_many(values: Any, what: str) -> Iterable[Any]:
+def as_many(values: object, what: str) -> Iterable[Any]:
     """Refuse what would be iterated by mistake, such as a string, letter by letter."""
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InvalidArgument(f"{what} must be a list, not {type(values).__name__}; put a single one in [ ]")
@@ -35,17 +37,17 @@ def as_many(values: Any, what: str) -> Iterable[Any]:
     return values
 
 
-def as_ids(values: Any, what: str) -> list[str]:
+def as_ids(values: object, what: str) -> list[str]:
     return [v if type(v) is str else as_id(v, f"each of {what}") for v in as_many(values, what)]
 
 
-def as_mapping(value: Any, what: str) -> Mapping[str, Any]:
+def as_mapping(value: object, what: str) -> Mapping[str, object]:
     if not isinstance(value, Mapping):
         raise InvalidArgument(f"{what} must be a dict, not {type(value).__name__}")
     return value
 
 
-def as_seconds(value: Any) -> Any:
+def as_seconds(value: _T | str | date) -> _T | float:
     """Seconds since 1970 from a date, a datetime or ISO 8601 text. With no zone, a time is in UTC."""
     if isinstance(value, str | date):
         moment = datetime.fromisoformat(value if isinstance(value, str) else value.isoformat())
@@ -53,7 +55,7 @@ def as_seconds(value: Any) -> Any:
     return value
 
 
-def fill(struct: Struct, values: Mapping[str, Any], what: str, depth: int = 0) -> None:
+def fill(struct: Struct, values: Mapping[str, object], what: str, depth: int = 0) -> None:
     """Write `values` into `struct`. Dates become ISO 8601 text."""
     struct.SetInParent()
     for name, value in as_mapping(values, what).items():
@@ -62,7 +64,7 @@ def fill(struct: Struct, values: Mapping[str, Any], what: str, depth: int = 0) -
         _put(struct.fields[name], value, what if depth else f"{what}[{name!r}]", depth + 1)
 
 
-def _put(target: Value, value: Any, what: str, depth: int) -> None:
+def _put(target: Value, value: object, what: str, depth: int) -> None:
     if depth > _DEEPEST:
         raise InvalidArgument(f"{what} is nested too deeply")
     if isinstance(value, str):
@@ -91,13 +93,13 @@ def _put(target: Value, value: Any, what: str, depth: int) -> None:
         )
 
 
-def to_dict(struct: Struct) -> dict[str, Any]:
+def to_dict(struct: Struct) -> dict[str, object]:
     """`struct` as plain values, by name, since protobuf keeps no order. Every number is a float."""
     fields = struct.fields
     return {name: _plain(fields[name]) for name in sorted(fields)}
 
 
-def _plain(value: Value) -> Any:
+def _plain(value: Value) -> object:
     match value.WhichOneof("kind"):
         case None | "null_value":
             return None

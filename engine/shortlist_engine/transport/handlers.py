@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from shortlist.rpcs import RPCS
+from google.protobuf.message import Message
+
+from shortlist.rpcs import RPCS, Request
 from shortlist_engine.transport.admin import Admin
 from shortlist_engine.transport.data import Data
 from shortlist_engine.transport.recommender import Recommender
@@ -14,7 +16,7 @@ from shortlist_engine.transport.recommender import Recommender
 if TYPE_CHECKING:
     from shortlist_engine.serving.engine import Engine
 
-Handler = Callable[[Any], Any]
+Handler = Callable[[Request], Message]
 
 
 def handlers(engine: Engine, data: Data, admin: Admin) -> dict[str, Handler]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from google.protobuf.message import Message
 
 from shortlist import Client
 from shortlist.errors import error_for
-from shortlist.rpcs import Rpc
+from shortlist.rpcs import Request, Rpc
 from shortlist_engine.errors import ShortlistError
 from shortlist_engine.transport.admin import Admin
 from shortlist_engine.transport.data import Data
@@ -29,7 +31,7 @@ class LocalTransport:
         self._admin = Admin(engine)
         self._handlers = handlers(engine, Data(engine.workspace), self._admin)
 
-    def send(self, rpc: Rpc, request: Any, timeout: float | None) -> Any:
+    def send(self, rpc: Rpc, request: Request, timeout: float | None) -> Message:
         try:
             if rpc.service == "Recommender":
                 self._engine.refresh(warm=False)

@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 from shortlist import Client
 from shortlist.errors import error_for
+from shortlist.v1.admin_pb2 import Training
 from shortlist.values import as_ids
 from shortlist_engine import files
 from shortlist_engine.api import Component
@@ -42,7 +42,7 @@ class Shortlist(Client):
         self,
         directory: Path | str | None = None,
         *,
-        config: Mapping[str, Any] | None = None,
+        config: Mapping[str, object] | None = None,
         plugins: Iterable[type[Component]] = (),
     ) -> None:
         """directory: a data directory. By default, a temporary one that `close` removes.
@@ -66,20 +66,20 @@ class Shortlist(Client):
     def close(self) -> None:
         self._closing.close()
 
-    def import_events(self, source: Source, **options: Any) -> Report:
+    def import_events(self, source: Source, **options: object) -> Report:
         """Store a pandas or Polars frame, or a file. The options are those of `shortlist import`."""
         with _as_sdk_errors():
             return files.import_events(self._workspace.store, source, _import_options(options))
 
-    def import_items(self, source: Source, **options: Any) -> Report:
+    def import_items(self, source: Source, **options: object) -> Report:
         with _as_sdk_errors():
             return files.import_attributes(self._workspace.store, "item", source, _import_options(options))
 
-    def import_users(self, source: Source, **options: Any) -> Report:
+    def import_users(self, source: Source, **options: object) -> Report:
         with _as_sdk_errors():
             return files.import_attributes(self._workspace.store, "user", source, _import_options(options))
 
-    def import_links(self, source: Source, **options: Any) -> Report:
+    def import_links(self, source: Source, **options: object) -> Report:
         with _as_sdk_errors():
             return files.import_links(self._workspace.store, source, _import_options(options))
 
@@ -92,14 +92,14 @@ class Shortlist(Client):
         self._engine.refresh(warm=False)
         return manifest
 
-    def start_training(self, only: Iterable[str] = ()) -> Any:
+    def start_training(self, only: Iterable[str] = ()) -> Training:
         """Train in another process, which knows only the directory's config and the installed plugins."""
         with _as_sdk_errors():
             if self._private:
                 raise NotReady("another process would not have this config or these plugins; call `train`")
         return super().start_training(only)
 
-    def evaluate(self, test: Source | None = None, **options: Any) -> Evaluation:
+    def evaluate(self, test: Source | None = None, **options: object) -> Evaluation:
         """Compare pipelines on a split, or on `test`. The options are split, share, k, only and users."""
         with _as_sdk_errors():
             events = None if test is None else files.read_events(test)[0]
@@ -128,7 +128,7 @@ def _naming(config: Config, registry: PluginRegistry, own: list[type[Component]]
     return config
 
 
-def _import_options(options: Mapping[str, Any]) -> ImportOptions:
+def _import_options(options: Mapping[str, object]) -> ImportOptions:
     return parse(ImportOptions, options, "import")
 
 

@@ -1,4 +1,4 @@
-"""What a browser token may do. Any call or field that is not listed here is refused or left out."""
+"""What a browser token may do. A call or field that is not listed here is refused or left out."""
 
 from __future__ import annotations
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor as Field
@@ -45,7 +44,7 @@ def _plain(message: Message) -> dict[str, object]:
 
 
 @cache
-def _writer(field: Field) -> tuple[str, Callable[[Any], object] | None]:
+def _writer(field: Field) -> tuple[str, Callable[..., object] | None]:
     """A field's name in JSON, and what converts its value, if anything must."""
     if field.message_type and field.message_type.GetOptions().map_entry:
         one = _converter(field.message_type.fields_by_name["value"]) or (lambda value: value)
@@ -56,7 +55,7 @@ def _writer(field: Field) -> tuple[str, Callable[[Any], object] | None]:
     return field.json_name, (lambda values: list(map(each, values[:]))) if each else lambda values: values[:]
 
 
-def _converter(field: Field) -> Callable[[Any], object] | None:
+def _converter(field: Field) -> Callable[..., object] | None:
     if field.message_type:
         if field.message_type.full_name == "google.protobuf.Struct":
             return to_dict

@@ -19,7 +19,7 @@ PREFLIGHT: Headers = (
     ),
     (b"access-control-max-age", b"7200"),
 )
-# Any port will do, for SSH tunnels.
+# The port is free, for SSH tunnels.
 _LOOPBACK_NAMES = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 
 
