@@ -15,6 +15,7 @@ from shortlist_engine.cli import (
     demo,
     evaluating,
     exporting,
+    hiding,
     importing,
     inspecting,
     moving,
@@ -49,6 +50,7 @@ app.command()(results.results)
 app.command()(token.token)
 app.command()(console.console)
 app.add_typer(snapshots.app, name="snapshots")
+app.command()(hiding.hide)
 app.command()(care.user_data)
 app.command()(care.forget)
 app.command()(care.delete_events)
