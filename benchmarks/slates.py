@@ -1,6 +1,6 @@
 """What the log of served slates costs: CPU beside a default Rank's, bytes, and the time of a report.
 
-python -m benchmarks.slates DIRECTORY [--slates 10000000] [--calls 3000] [--rounds 4]
+python -m benchmarks.slates DIRECTORY [--slates 10000000] [--calls 10000]
 
 DIRECTORY is a trained data directory, such as `shortlist demo --dir` makes. It is copied, and stays as it is.
 """
@@ -9,11 +9,11 @@ import argparse
 import shutil
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
-from statistics import median
 
-from benchmarks.running import running
+from benchmarks.running import Running, running
 from shortlist import Client
 from shortlist_engine.offline.results.report import results
 from shortlist_engine.serving.slates import attribution_rules
@@ -24,24 +24,26 @@ from shortlist_engine.workspace import Workspace
 BATCH = 5_000
 
 
-def rank_cpu(directory: Path, calls: int, rounds: int) -> None:
-    """Two servers, one with the log and one without, take turns with the same calls."""
+def spend(server: Running, users: list[str]) -> float:
+    """The server's CPU for each call, in µs."""
+    with Client(server.address, timeout=60) as client:
+        before = server.cpu_seconds()
+        for user in users:
+            client.rank(user, placement="home")
+        return (server.cpu_seconds() - before) / len(users) * 1e6
+
+
+def rank_cpu(directory: Path, calls: int) -> None:
+    """Two servers, one with the log and one without, answer the same calls at the same time."""
     with Workspace(directory) as workspace:
         users = Random(0).choices(workspace.store.user_ids(), k=calls)
     with tempfile.TemporaryDirectory() as folder:
         on, off = (Path(shutil.copytree(directory, Path(folder, name))) for name in ("on", "off"))
         (on / "shortlist.toml").write_text("")
         (off / "shortlist.toml").write_text("[results]\nlog_slates = false")
-        with running(on) as logging, running(off) as plain:
-            spent: list[list[float]] = [[], []]
-            for _ in range(rounds + 1):
-                for server, own in zip((logging, plain), spent, strict=True):
-                    with Client(server.address, timeout=60) as client:
-                        before = server.cpu_seconds()
-                        for user in users:
-                            client.rank(user, placement="home")
-                        own.append((server.cpu_seconds() - before) / calls * 1e6)
-    with_log, without = (median(each[1:]) for each in spent)
+        with running(on) as logging, running(off) as plain, ThreadPoolExecutor(2) as pool:
+            list(pool.map(spend, (logging, plain), [users[:200]] * 2))
+            with_log, without = pool.map(spend, (logging, plain), [users] * 2)
     print(f"A Rank's CPU: {with_log:.0f} µs logged, {without:.0f} not: {with_log / without - 1:+.1%}")
 
 
@@ -104,11 +106,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=Path)
     parser.add_argument("--slates", type=int, default=10_000_000)
-    parser.add_argument("--calls", type=int, default=3000)
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--calls", type=int, default=10_000)
     options = parser.parse_args()
     if options.calls:
-        rank_cpu(options.directory, options.calls, options.rounds)
+        rank_cpu(options.directory, options.calls)
     if options.slates:
         large_log(options.slates)
 

@@ -18,7 +18,7 @@ from shortlist_engine.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-FLUSH_SECONDS = 0.25
+FLUSH_SECONDS = 0.5
 OTHER_PLACEMENTS = "(others)"
 
 _SETTLE_SECONDS = 2.0  # by when other workers have written the slates that an event may have come of
@@ -119,8 +119,8 @@ class SlateLog:
 
     def _step(self) -> None:
         self.flush()
-        # A backlog of events or of expired slates gets half of this thread's time, so that calls keep theirs.
-        deadline = time.monotonic() + FLUSH_SECONDS
+        # A backlog of events or of expired slates gets a third of the time, so that calls keep theirs.
+        deadline = time.monotonic() + FLUSH_SECONDS / 2
         config, store = self._workspace.config, self._workspace.store
         until, rules = self._settled_sequence(), attribution_rules(config)
         while time.monotonic() < deadline and (added := store.slates.attribute(rules, until)):

@@ -71,10 +71,10 @@ class Results:
 
 
 def results(workspace: Workspace, days: int | None = None) -> Results:
-    """It takes half a second, in which the workers write the slates that they have just served."""
+    """It waits a moment first, in which the workers write the slates that they have just served."""
     if days is not None and days < 1:
         raise InvalidInput("days must be at least 1")
-    time.sleep(2 * FLUSH_SECONDS)
+    time.sleep(1.6 * FLUSH_SECONDS)
     totals = workspace.store.slates.totals(attribution_rules(workspace.config))
     first_day = time.time() // DAY - days + 1 if days else 0
 
