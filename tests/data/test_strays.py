@@ -1,19 +1,24 @@
 """Whatever five events are added to the demo's shop, everyone else gets what they got."""
 
+import shutil
 from dataclasses import replace
+from tempfile import TemporaryDirectory
 
-import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shortlist_engine.api import Eligible, Query, Run
+from shortlist_engine.api import Query, Run
 from shortlist_engine.cli.demo_shop import generate_shop
 from shortlist_engine.config import EventsConfig
 from shortlist_engine.data.build import build_dataset
-from shortlist_engine.store import open_store
-from shortlist_plugins.generators.popular import Popular
+from shortlist_engine.pipeline.model import Model
+from shortlist_engine.serving.engine import Engine
+from shortlist_engine.snapshots import Defaults
+from shortlist_engine.transport import local_client
+from shortlist_engine.workspace import Workspace
+from shortlist_plugins.generators.trending import Trending
 
 SHOP = generate_shop()
 TYPES = ["view", "purchase", "rating", "dislike", "refund", "unlike", "impression"]
@@ -32,32 +37,69 @@ strays = st.fixed_dictionaries(
 
 
 @pytest.fixture(scope="module")
-def tables(tmp_path_factory):
-    with open_store(tmp_path_factory.mktemp("shop")) as store:
-        SHOP.import_into(store)
-        return store.read()
-
-
-def outcome(tables):
-    """The dislike line, and the fallback's top ten with each half-life that training may choose."""
-    data = build_dataset(tables, EventsConfig(ordered=True))
-    offered, tops = Eligible(data.catalogue.select({"hidden": False})), []
-    for days in Popular.choices(data, Popular.Config())["half_life_days"]:
-        config = Popular.Config(half_life_days=days)
-        scores = Popular(Popular.fit(data, config, Run()), config).score(Query(), config)
-        tops.append(set(data.catalogue.ids.take(scores.top(10, offered)[0])))
-    return data.meaning.dislike_below, tops
+def tables(trained_shop):
+    with Workspace(trained_shop) as workspace:
+        return workspace.store.read()
 
 
 @pytest.fixture(scope="module")
-def usual(tables):
-    return outcome(tables)
+def config(trained_shop):
+    """The fallback's settings, as a default training chooses them."""
+    with Workspace(trained_shop) as workspace:
+        [manifest] = workspace.snapshots.manifests()
+    return Trending.Config(**manifest.components["trending"].settings)
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+def fitted(tables, config):
+    data = build_dataset(tables, EventsConfig(ordered=True))
+    fallback = Trending(Trending.fit(data, config, Run()), config)
+    return Model.of(data, {"trending": fallback}, Defaults(candidates={}, fast="trending"))
+
+
+def top_ten(model):
+    stage = model.generators["trending"]
+    items, _ = stage.component.score(Query(), stage.component.config).top(10, model.availability.passing())
+    return set(model.catalogue.ids.take(items))
+
+
+@pytest.fixture(scope="module")
+def usual(tables, config):
+    return fitted(tables, config)
+
+
+@settings(max_examples=60)
 @given(added=st.lists(strays, min_size=1, max_size=5) | st.lists(strays, min_size=5, max_size=5))
-def test_five_arbitrary_events_change_neither_the_dislike_line_nor_much_of_the_top_ten(tables, usual, added):
+def test_five_arbitrary_events_change_neither_the_dislike_line_nor_much_of_the_top_ten(
+    tables, config, usual, added
+):
     events = pl.concat([tables.events, pl.DataFrame(added, tables.events.schema)])
-    line, tops = outcome(replace(tables, events=events))
-    assert line == usual[0] == 3
-    assert np.max([len(top - before) for top, before in zip(tops, usual[1], strict=True)]) <= 2
+    model = fitted(replace(tables, events=events), config)
+    assert model.histories.meaning.dislike_below == usual.histories.meaning.dislike_below == 3
+    assert len(top_ten(model) & top_ten(usual)) >= 8
+
+
+@settings(max_examples=8)
+@given(added=st.lists(strays, min_size=5, max_size=5))
+def test_nor_do_they_when_they_are_recorded_after_the_training(trained_shop, added):
+    with (
+        TemporaryDirectory() as folder,
+        Workspace(shutil.copytree(trained_shop, f"{folder}/shop")) as workspace,
+    ):
+        engine = Engine(workspace)
+        with local_client(engine) as client:
+            before = set(client.rank().ids)
+            client.record(added)
+            engine.live.catch_up()
+            assert len(before & set(client.rank().ids)) >= 8
+
+
+def test_ids_that_the_catalogue_lacks_are_never_served(served):
+    known = {f"i{n}": {"title": str(n)} for n in range(8)}
+    events = [(f"u{user}", f"i{(user + n) % 8}") for user in range(20) for n in range(4)]
+    events += [(f"u{user}", "SKU:i1") for user in range(15)] + [("u0", "undefined", "dislike")]
+    client = served(events, only=["item_knn", "trending"], items=known)
+    client.record([{"user": f"u{user}", "item": "SKU:live"} for user in range(10)])
+    for rules in ([], ["exploration"]):
+        assert set(client.rank("u19", k=20, allow_repeats=True, rules=rules).ids) == set(known)
+    client.upsert_items([{"item": "SKU:i1"}])
+    assert "SKU:i1" in client.rank("u19", k=20).ids

@@ -18,8 +18,12 @@ Only = Annotated[str | None, typer.Option(metavar="A,B", help="Just these compon
 
 def evaluate(
     split: Annotated[
-        Literal["time", "last", "random"] | None,
-        typer.Option(help="Which events to hold out. Default: the way that suits the data."),
+        Literal["replay", "next-basket", "next-click", "time", "last", "random"] | None,
+        typer.Option(help="Which events to hold out, and when to ask. Default: replay."),
+    ] = None,
+    repeats: Annotated[
+        bool | None,
+        typer.Option(help="Count items that the user took before. Default: for next-basket and next-click."),
     ] = None,
     share: Annotated[
         float | None, typer.Option(help="How much to hold out by time or at random. Default: 0.2.")
@@ -36,7 +40,7 @@ def evaluate(
     ] = False,
     k: Annotated[int, typer.Option("-k", help="How many items of each slate count.")] = 10,
     only: Only = None,
-    users: Annotated[int, typer.Option(help="Score a sample of so many users; 0 for all.")] = 5000,
+    users: Annotated[int, typer.Option(help="Ask at most so many questions; 0 for all.")] = 5000,
     as_json: AsJson = False,
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
@@ -46,7 +50,14 @@ def evaluate(
     from shortlist_engine.offline.evaluation.evaluate import evaluate as run
     from shortlist_engine.offline.evaluation.options import EvaluationOptions
 
-    given = {"split": split, "share": share, "k": k, "only": only and names(only), "users": users}
+    given = {
+        "split": split,
+        "repeats": repeats,
+        "share": share,
+        "k": k,
+        "only": only and names(only),
+        "users": users,
+    }
     options = parse(EvaluationOptions, given, "evaluate")
     if (columns or lines) and not test:
         raise InvalidInput("--columns and --sequences describe a test file; give one with --test")

@@ -65,6 +65,3 @@ class Meaning:
     @cached_property
     def _tables(self) -> dict[tuple[str, ...], TypeTable]:
         return {}
-
-
-WEIGHTS = {"impression": 0.0, "purchase": 4.0}  # until the docs' test reads the vocabulary

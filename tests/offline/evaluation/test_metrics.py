@@ -64,3 +64,9 @@ def test_coverage_and_novelty_follow_their_definitions():
     assert metrics.coverage(slates, 4).value == 0.75
     # Of 8 users, 8, 2 and none like these: 0, 2 and 3 bits.
     assert metrics.novelty(slates, np.array([8, 2, 0, 0]), 8).value == (1 + 2.5) / 2
+
+
+def test_asking_each_user_the_same_thing_again_does_not_narrow_the_interval():
+    values = np.random.default_rng(0).random(30)
+    repeated = metrics.mean_by_user(np.repeat(values, 4), np.repeat(np.arange(30, dtype=np.int32), 4))
+    assert repeated.model_dump() == pytest.approx(metrics.mean(values).model_dump())

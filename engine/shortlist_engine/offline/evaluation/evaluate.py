@@ -9,8 +9,10 @@ from threadpoolctl import threadpool_limits
 from shortlist_engine.config import Config
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.offline.evaluation import trials
-from shortlist_engine.offline.evaluation.evaluator import Evaluator, TestUsers
+from shortlist_engine.offline.evaluation.baselines import baselines
+from shortlist_engine.offline.evaluation.evaluator import Evaluator
 from shortlist_engine.offline.evaluation.options import EvaluationOptions
+from shortlist_engine.offline.evaluation.questions import Questions
 from shortlist_engine.offline.evaluation.report import Evaluation, Kind, Row
 from shortlist_engine.offline.training.fit import fit_snapshot
 from shortlist_engine.offline.training.fitter import Fitter
@@ -41,30 +43,32 @@ def evaluate(
             trial = trials.from_store(workspace.store.read(), config, options)
         else:
             trial = trials.from_file(workspace.store.read(), config, test)
-        panel = TestUsers(trial.split, options.users, config.training.seed, trial.strangers)
-    if not (panel.users or panel.ratings):
+        questions = Questions(trial, options.users, options.with_repeats)
+    if not (questions.truths or questions.ratings):
         raise InvalidInput(
             f"nobody can be scored on the held-out events ({trial.how}): no user has both a history and a "
-            "new liked item among them; use another split or test file, or import more events"
+            "right answer among them; allow repeats, use another split or test file, or import more events"
         )
 
-    earlier, later = trial.split.earlier, trial.split.later
+    earlier, later = trial.replay.earlier, trial.later
     fitter = Fitter(config.training, reporter)
     snapshot = fit_snapshot(earlier, trial.config, instances, fitter, options.only is None)
     notes = [f"Left out {name}: {why}." for name, why in snapshot.manifest.left_out.items()]
     with reporter.stage("score"), threadpool_limits(1, "blas"):
-        judge = Evaluator(Model.restore(snapshot, registry), panel, options.k)
-        rows = _rows(judge, planner, config, notes, reporter)
+        evaluator = Evaluator(Model.restore(snapshot, registry), questions, options.k)
+        rows = _rows(evaluator, planner, config, notes, reporter)
 
     evaluation = Evaluation(
         created=time.time(),
         held_out=trial.how,
         events={"trained on": len(earlier.events.items), "held out": len(later.events.items)},
         k=options.k,
-        users=len(panel.users),
-        skipped=panel.skipped,
+        users=len(set(questions.users.tolist())),
+        questions=len(questions.users),
+        repeats=questions.repeats,
+        skipped=questions.skipped,
         rows=rows,
-        notes=notes + [f"Warning: {warning}." for warning in judge.warnings],
+        notes=notes + [f"Warning: {warning}." for warning in evaluator.warnings],
     )
     evaluation.save(workspace.directory)
     return evaluation
@@ -77,11 +81,11 @@ def ranker_chain(model: Model, name: str) -> list[str]:
 
 
 def _rows(
-    judge: Evaluator, planner: Planner, config: Config, notes: list[str], reporter: Reporter
+    evaluator: Evaluator, planner: Planner, config: Config, notes: list[str], reporter: Reporter
 ) -> list[Row]:
-    model, rows = judge.model, []
-    contenders = list(_contenders(model, config))
-    baseline = Plan({}, {})
+    model, rows = evaluator.model, []
+    contenders = list(_contenders(model, config, evaluator.questions.repeats))
+    default = Plan({}, {})
     for number, (label, kind, choice) in enumerate(contenders):
         reporter.progress(label, number / len(contenders))
         try:
@@ -89,18 +93,21 @@ def _rows(
         except InvalidInput as error:
             notes.append(f"Left out {label}: {error}.")
             continue
-        baseline = plan if choice.name == "default" else baseline
-        ratings = judge.ratings(model.generators[label]) if kind == "generator" else {}
-        rows.append(Row(name=label, kind=kind, metrics=judge.pipeline(plan) | ratings))
-    return [*rows, Row(name="popularity", kind="baseline", metrics=judge.popularity(baseline))]
+        default = plan if choice.name == "default" else default
+        ratings = evaluator.ratings(model.generators[label]) if kind == "generator" else {}
+        rows.append(Row(name=label, kind=kind, metrics=evaluator.pipeline(plan) | ratings))
+    for name, ranked in baselines(evaluator.questions.replay, evaluator.questions.repeats).items():
+        rows.append(Row(name=name, kind="baseline", metrics=evaluator.baseline(default, ranked)))
+    return rows
 
 
-def _contenders(model: Model, config: Config) -> Iterator[tuple[str, Kind, PipelineChoice]]:
+def _contenders(model: Model, config: Config, repeats: bool) -> Iterator[tuple[str, Kind, PipelineChoice]]:
     """Each row's label and kind, then the pipeline and the choices of the request that it stands for."""
     for name in dict.fromkeys(["default", *config.pipelines]):
         yield name, "pipeline", PipelineChoice(name)
     chains = [ranker_chain(model, name) for name in model.rankers]
     for chain in [*chains, []] if len(model.generators) > 1 else chains:
         yield ",".join(chain) or "no ranker", "rankers", PipelineChoice("default", None, tuple(chain), ())
-    for name in model.generators:
-        yield name, "generator", PipelineChoice("default", (name,), (), ())
+    for name, stage in model.generators.items():
+        if stage.component.for_users and (repeats or not stage.component.repeats):
+            yield name, "generator", PipelineChoice("default", (name,), (), ())

@@ -51,6 +51,13 @@ def rmse(errors: Sequence[Floats]) -> Measure:
     return Measure(value=root, margin=spread.margin)
 
 
+def mean_by_user(values: Values, users: Rows) -> Measure:
+    """Over all values. One user's go together, so the interval is taken over users, by the delta method."""
+    places = np.unique(users, return_inverse=True)[1]
+    residuals = np.bincount(places, values - values.mean()) / np.bincount(places).mean()
+    return Measure(value=values.mean(), margin=mean(residuals).margin)
+
+
 def mean(values: Values) -> Measure:
     """With Student's 95% interval, if there are two values or more."""
     count = len(values)

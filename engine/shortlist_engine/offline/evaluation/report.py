@@ -44,6 +44,8 @@ class Evaluation(BaseModel):
     events: dict[str, int]  # "trained on" and "held out"
     k: int
     users: int  # who were scored
+    questions: int = 0  # which they were asked in all
+    repeats: bool = False
     skipped: dict[str, int]  # the other users, by the reason
     rows: list[Row]
     notes: list[str]
@@ -54,9 +56,11 @@ class Evaluation(BaseModel):
 
     def summary(self) -> list[str]:
         trained, held = self.events["trained on"], self.events["held out"]
+        asked = f"top {self.k}, {'with' if self.repeats else 'without'} repeats"
+        moments = f", at {self.questions:,} moments" if self.questions > self.users else ""
         return [
             f"Trained on {trained:,} events and held out {held:,}: {self.held_out}.",
-            f"Users scored on their top {self.k}: {self.users:,}. ± is a 95% confidence interval.",
+            f"Users scored on their {asked}: {self.users:,}{moments}. ± is a 95% confidence interval.",
             *(f"Users skipped because {why}: {count:,}." for why, count in self.skipped.items()),
             *self.notes,
         ]

@@ -78,7 +78,7 @@ def tune(
 def _validation_replay(workspace: Workspace, fitter: Fitter) -> Replay:
     """Within the events that `evaluate` trains on by default, so that it stays a fair test of the result."""
     config = workspace.config
-    data = trials.from_store(workspace.store.read(), config, EvaluationOptions()).split.earlier
+    data = trials.from_store(workspace.store.read(), config, EvaluationOptions()).replay.earlier
     return Replay.of(data, hold_out(data, fitter.seed)[1], config.events, fitter.seed, fitter.threads)
 
 
