@@ -7,8 +7,9 @@ import pytest
 from shortlist_engine.pipeline.reasons import MATCH, NO_REASON
 
 DAY = 86_400
+BOUGHT = r"You bought this(?: (\d+) times, (?:last|most recently))? (?:(\d+) days? ago|in the last day)"
 GENERATORS = ["wmf", "item_knn", "user_knn", "association", "complements", "substitutes", "content"]
-GENERATORS += ["friends", "popular"]
+GENERATORS += ["friends", "popular", "trending", "covisits", "repeats"]
 
 
 class Shop:
@@ -49,7 +50,16 @@ class Shop:
             counts = sorted(len(users) for users in self.takers.values() if users)
             return len(self.takers[item]) >= max(2, counts[len(counts) // 2])
 
+        def bought(times, days):
+            own = [time for who, what, *_, time, _ in self.events if (who, what) == (user, item)]
+            ago = (self.events[-1][5] - own[-1]) // DAY
+            return (int(times or 1), int(days or 0)) == (len(own), ago)
+
         return {
+            BOUGHT: bought,
+            "Lately, people have been interested in both this and (.+)": named(
+                lambda other: len(self.takers[other] & self.takers[item]) >= 2
+            ),
             "Because you were interested in (.+)": named(taken_together),
             "People who liked (.+) also liked this": named(taken_together),
             "People with tastes like yours, who also liked (.+), liked this": named(taken_together),
@@ -72,7 +82,7 @@ def test_every_kind_of_sentence_is_borne_out_by_the_events(served, seed):
     shop, said = Shop(Random(seed)), set()
     client = served(shop.events, only=GENERATORS, items=shop.items, links=shop.links)
     requests = [{"generators": [name], "rankers": []} for name in GENERATORS]
-    requests += [{}, {"text": "k1"}, {"candidates": list(shop.items)}]
+    requests += [{}, {"text": "k1"}, {"candidates": list(shop.items)}, {"pipeline": "buy_again"}]
     requests += [{"generators": ["popular"], "params": {"popular": {"mode": "newest"}}}]
     for user in ["nobody", *(f"u{n}" for n in range(12))]:
         for options in requests:

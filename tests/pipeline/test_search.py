@@ -35,6 +35,12 @@ def test_a_search_finds_what_the_user_has_bought_unless_told_not_to(shop_client,
     assert shop_client.rank(user, text=text, allow_repeats=False).ids == []
 
 
+def test_a_search_of_past_purchases_gives_no_others(shop_client, shop):
+    user, cause, _ = shop.showcase
+    slate = shop_client.rank(user, text=cause.partition("-")[2], pipeline="buy_again")
+    assert (slate.ids, slate.matches) == ([cause], 1)
+
+
 def test_filters_and_pages_hold_in_a_search(shop_client, shop):
     options = {"text": "everyday", "filter": {"price": {"lt": 20}}, "k": 25}
     first = shop_client.rank("shopper-3", **options)

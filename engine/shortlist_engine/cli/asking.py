@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,8 +29,9 @@ if TYPE_CHECKING:
     from shortlist import Client
     from shortlist.queries import RankOptions, Row
     from shortlist.results import Explanation, Slate
+    from shortlist_engine.serving.engine import Engine
 
-_HOME = ("default", "fast")
+_CATEGORY = re.compile("categor|genre|department|product.?type", re.IGNORECASE)
 _ABOUT = ("fallback", "fallback_reason", "matches", "warnings", "snapshot_id", "recommendation_id")
 
 User = Annotated[str, typer.Argument(metavar="USER")]
@@ -60,7 +62,7 @@ def recommend(
 ) -> None:
     """Show a user's recommendations or search results, each with its reason."""
     options = _options(k, generators, rankers, pipeline, condition, text, history, allow_repeats)
-    with _client(directory) as (client, title):
+    with _client(directory) as (client, engine):
         slate = client.rank(user, **options)
         explained = slate.ids[: limits.EXPLAINED_ITEMS] if slate else None
         reasons = {why.id: why.sentence for why in client.explain(user, explained, **options)}
@@ -68,7 +70,7 @@ def recommend(
             {
                 "rank": rank,
                 "id": item.id,
-                "title": title(item.id),
+                "title": engine.title(item.id),
                 "score": item.score,
                 "sources": item.sources,
                 "reason": reasons.get(item.id, ""),
@@ -108,26 +110,35 @@ def page(
     directory: Directory = DEFAULT_DIRECTORY,
 ) -> None:
     """Show a page of several rows, with no item twice."""
-    given = [_row(text) for text in rows or _HOME]
-    with _client(directory) as (client, title):
+    given = [_row(text) for text in rows or ()]
+    with _client(directory) as (client, engine):
+        given = given or home_rows(engine)
         slates = client.page(user, given, filter=_json("--filter", condition), history=chain(history))
-        headings = [
-            slate.value if slate.by else given[slate.row].get("pipeline", "default") for slate in slates
-        ]
         if as_json:
-            show_json([_described(slate, title) for slate in slates])
+            show_json([_described(slate, engine.title) for slate in slates])
         else:
-            show_page(slates, headings, title)
+            show_page(given, slates, engine.title)
 
 
-def show_page(slates: Sequence[Slate], headings: Sequence[object], title: Callable[[str], str]) -> None:
-    for slate, heading in zip(slates, headings, strict=True):
+def home_rows(engine: Engine) -> list[Row]:
+    """A usual home page, less the rows that this snapshot cannot fill."""
+    model = engine.live.read("").model
+    labelled = (name for name, column in model.catalogue.attributes.items() if column.labelled)
+    grouped: list[Row] = [{"by": name} for name in labelled if _CATEGORY.search(name)]
+    rows: list[Row] = [{"pipeline": "buy_again"}, {"pipeline": "home"}, *grouped[:1]]
+    rows += [{"pipeline": "trending"}, {"pipeline": "new_in"}]
+    ready = engine.planner.pipelines(model)
+    return [{**row, "k": 4} for row in rows if row.get("pipeline", "default") in ready]
+
+
+def show_page(rows: Sequence[Row], slates: Sequence[Slate], title: Callable[[str], str]) -> None:
+    lines = []
+    for slate in slates:
         _warn(slate)
-        say(f"{heading} (a fallback: {slate.fallback_reason})" if slate.fallback else heading)
-        for item in slate:
-            say(f"  {title(item.id)}" + (" (filler)" if item.filler and not slate.fallback else ""))
-        if not slate:
-            say("  (empty)")
+        heading = f"{slate.by}: {slate.value}" if slate.by else rows[slate.row].get("pipeline") or "default"
+        titles = [title(item.id) + " (filler)" * (item.filler and not slate.fallback) for item in slate]
+        lines.append((heading + " (a fallback)" * slate.fallback, "; ".join(titles) or "(none)"))
+    show_table(("row", "items"), lines)
 
 
 def explain(
@@ -146,14 +157,14 @@ def explain(
 ) -> None:
     """Show why an item is recommended to a user, or why it is not."""
     options = _options(k, generators, rankers, pipeline, condition, text, history, allow_repeats)
-    with _client(directory) as (client, title):
+    with _client(directory) as (client, engine):
         answer = client.explain(user, [item], **options)
         if as_json:
             show_json(answer.to_dicts()[0])
             return
         if answer.fallback:
             say(f"A fallback answered: {answer.fallback_reason}.")
-        show_explanation(answer[0], title)
+        show_explanation(answer[0], engine.title)
 
 
 def show_explanation(why: Explanation, title: Callable[[str], str]) -> None:
@@ -220,8 +231,7 @@ def _json(option: str, text: str | None) -> Any:
 
 
 @contextmanager
-def _client(directory: Path) -> Iterator[tuple[Client, Callable[[str], str]]]:
-    """A client, and a way to name items."""
+def _client(directory: Path) -> Iterator[tuple[Client, Engine]]:
     import shortlist
     from shortlist_engine.serving.engine import Engine
     from shortlist_engine.transport.local import local_client
@@ -231,6 +241,6 @@ def _client(directory: Path) -> Iterator[tuple[Client, Callable[[str], str]]]:
         engine.refresh(warm=False)
         try:
             with local_client(engine) as client:
-                yield client, engine.title
+                yield client, engine
         except shortlist.ShortlistError as error:
             raise ShortlistError(str(error)) from None

@@ -6,10 +6,12 @@ from typing import Annotated
 
 import typer
 
-from shortlist_engine.cli.asking import show_explanation
+from shortlist_engine.cli.asking import home_rows, show_explanation, show_page
 from shortlist_engine.cli.printing import say, show_table
 from shortlist_engine.cli.training import train
 from shortlist_engine.errors import InvalidInput
+
+_MISTYPED = "sleping bag"
 
 
 def demo(
@@ -20,7 +22,7 @@ def demo(
         bool, typer.Option("--simulate-week", help="Also simulate a week of shoppers, and show the results.")
     ] = False,
 ) -> None:
-    """Try it all on a generated shop. Imports, trains, serves, and calls Generate, Rank and Explain."""
+    """Try it all on a generated shop. Imports, trains, serves, and fills a shop's pages."""
     if directory:
         _show(directory, week)
         say(f"The shop is in {directory}. Try `shortlist serve --dir {directory}`.")
@@ -32,13 +34,14 @@ def demo(
 
 def _show(directory: Path, week: bool) -> None:
     from shortlist import Client
+    from shortlist.queries import Row
     from shortlist_engine.cli.demo_shop import generate_shop
     from shortlist_engine.serving.engine import Engine
     from shortlist_engine.transport import serve_in_thread
     from shortlist_engine.workspace import Workspace
 
     shop = generate_shop()
-    user, _, effect = shop.showcase
+    user, cause, effect = shop.showcase
     with Workspace(directory) as workspace:
         counts = workspace.store.counts()
         if counts["sequence"] and (counts["events"], counts["items"]) != (len(shop.events), len(shop.items)):
@@ -70,6 +73,17 @@ def _show(directory: Path, week: bool) -> None:
 
             _heading("Explain: the parts of one score")
             show_explanation(client.explain(user, [effect])[0], engine.title)
+
+            _heading("Page: a home page in one call, with no product twice")
+            home = home_rows(engine)
+            show_page(home, client.page(user, home), engine.title)
+
+            _heading(f"Page: the rows beside {engine.title(cause)}")
+            beside: list[Row] = [{"pipeline": name, "k": 3} for name in ("bought_together", "similar_items")]
+            show_page(beside, client.page(user, beside, history=[cause]), engine.title)
+
+            _heading(f"Search: {_MISTYPED!r}")
+            say("; ".join(map(engine.title, client.rank(user, text=_MISTYPED).ids)))
             say()
     if week:
         from shortlist_engine.cli.simulating import show_simulated_week

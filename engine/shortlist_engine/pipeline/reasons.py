@@ -37,11 +37,9 @@ class Reasons:
         """The words of the first of `signals` whose generator has something true to say."""
         if self._outcome.matches is not None:
             return MATCH
-        # For an item of the user's own, that they have had it is the plainest reason.
-        own = [
-            Signal(name) for name, each in self._outcome.cache.generators.items() if each.component.repeats
-        ]
-        signals = [*own, *signals] if self._items[at] in self._outcome.query.items else signals
+        if self._items[at] in self._outcome.query.items:  # that they have had it is the plainest reason
+            stages = self._outcome.cache.generators.values()
+            signals = [*(Signal(each.name) for each in stages if each.component.repeats), *signals]
         if sentence := next(filter(None, (self._of(signal, at) for signal in signals)), None):
             return sentence
         return POPULAR if FALLBACK in sources and self._takers.popular(self._items[at]) else NO_REASON

@@ -1,7 +1,6 @@
 """The stages of a request, in order. Serving, Explain, training, evaluation and export all come here."""
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from shortlist_engine import limits
@@ -64,8 +63,10 @@ def run(
     cache = cache or ScoreCache(plan.generators, model.known_items, query, plan.trained)
     depths = plan.depths_for(max(k, least, 1))
     deepest = max(depths.values())
-    draw = partial(pool.draw, fill=plan.fill) if matches is None else partial(search.draw, matches)
-    candidates = draw(cache, depths, model.catalogue, eligible)  # 3. generate, and 4. fuse
+    if matches is None or not plan.fill:  # 3. generate, and 4. fuse
+        candidates = pool.draw(cache, depths, model.catalogue, eligible, fill=plan.fill)
+    else:
+        candidates = search.draw(matches, cache, depths, model.catalogue, eligible)
     fallback = plan.fill and not plan.for_everyone and pool.is_fallback(candidates, cache)
     candidates = rules.with_proposals(candidates, plan, query, model.catalogue, eligible).including(also)
     features = model.features.on_demand(cache, candidates.items)

@@ -56,7 +56,8 @@ def draw(
 
 def put_relevance_first(outcome: Outcome, matches: Matches, eligible: Eligible) -> None:
     """Lift each level of relevance clear of the one below, and keep the order within it."""
-    outcome.pool, outcome.matches = _labelled(outcome.pool), eligible.count
+    outcome.pool = _labelled(outcome.pool)
+    outcome.matches = eligible.count if outcome.plan.fill else len(outcome.order)
     if len(outcome.order):
         levels = np.unique(matches.of(outcome.pool.items), return_inverse=True)[1]
         boosts = (levels * (2 * np.ptp(outcome.scores) or 1)).astype(np.float32)
