@@ -58,6 +58,7 @@ _DIALECT = {
     "appended": "",
     "keyed": "",
     "blocks_by_owner": "owner, segment",
+    "slates_by_owner": "owner, period",
     "blocks_by_time": "latest, sequence",
     "blocks_by_segment": "blocks",
 }
@@ -71,7 +72,9 @@ _LOCK = """
 
 @lru_cache
 def _translate(sql: str) -> str:
-    sql = re.sub(r"IN (\?\d+)", r"IN (SELECT json_array_elements_text(\1::json))", sql.format_map(_DIALECT))
+    sql = re.sub(
+        r"IN (\?\d+)", r"= ANY(ARRAY(SELECT json_array_elements_text(\1::json)))", sql.format_map(_DIALECT)
+    )
     return sql.replace("?", "$")
 
 

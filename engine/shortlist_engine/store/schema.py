@@ -75,7 +75,7 @@ MIGRATIONS = [
         id {text} PRIMARY KEY, period {integer}, owner {text}, pipeline {text}, placement {text},
         variant {text}, snapshot {text}, items {text}, clicked {integer}
     ) {keyed};
-    CREATE INDEX slates_by_owner ON slates (period, owner);
+    CREATE INDEX slates_by_owner ON slates ({slates_by_owner});
     CREATE TABLE slate_periods (period {integer} PRIMARY KEY) {appended};
     CREATE TABLE attributed (sequence {integer}) {appended};
     CREATE TABLE participants (

@@ -40,6 +40,7 @@ _DIALECT = {
     "appended": "STRICT",
     "keyed": "STRICT, WITHOUT ROWID",
     "blocks_by_owner": "segment, owner",
+    "slates_by_owner": "period, owner",
     "blocks_by_time": "latest",  # the row's number is part of every index
     "blocks_by_segment": "segments CROSS JOIN blocks USING (segment)",  # one probe for each segment
 }
