@@ -183,3 +183,14 @@ def test_a_complete_feed_that_is_empty_or_cut_short_is_refused(store, refused):
     with refused(InvalidInput, "lacks 30 of the 100 items.*--force"):
         store.replace_catalogue(feed[:70])
     assert store.replace_catalogue(feed[:70], force=True) == (70, 30)
+
+
+@pytest.mark.parametrize("write", ["upsert", "patch"])
+def test_a_feed_hides_what_is_out_of_stock_and_brings_back_only_what_a_feed_hid(store, write):
+    def hidden_after(unavailable):
+        getattr(store, write)("item", [(item, {"x": 1}) for item in "abc"], unavailable=unavailable)
+        return {item for item, values in store.get("item", "abc").items() if values.get("hidden")}
+
+    assert hidden_after({"a"}) == {"a"}
+    store.patch("item", [("b", {"hidden": True})])
+    assert [hidden_after({"a", "b"}), hidden_after(set())] == [{"a", "b"}, {"b"}]

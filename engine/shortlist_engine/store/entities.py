@@ -13,9 +13,10 @@ from shortlist_engine.store.kinds import KindsWriter
 
 Rows = Iterable[tuple[str, Attributes]]
 
-# An item's `listing`: only events have named it, it was written, or a complete feed left it out and hid it.
+# An item's `listing`: only events have named it, it was written, or a feed hid it as missing or out of stock.
 # One that is NAMED and deleted has lost its events, and is as if it had never been.
 NAMED, WRITTEN, LEFT_OUT = range(3)
+_HIDDEN = {"hidden": True}
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 
@@ -42,10 +43,18 @@ def get(session: Session, side: Side, ids: list[str]) -> dict[str, Attributes]:
 
 
 def write(
-    session: Session, side: Side, rows: Rows, given: dict[str, Kind], patch: bool = False, feed: bool = False
+    session: Session,
+    side: Side,
+    rows: Rows,
+    given: dict[str, Kind],
+    patch: bool = False,
+    unavailable: Collection[str] | None = None,
 ) -> set[str]:
-    """Replace or patch rows, and return their ids. `feed` says that they are the whole catalogue."""
+    """Replace or patch rows, and return their ids. A feed gives `unavailable`, even if it is empty."""
     kinds, written, first_row = KindsWriter(session, side, given), set[str](), 1
+    feed = unavailable is not None
+    if unavailable:
+        kinds.fit([_HIDDEN], 1)
     for batch in batches(rows, BATCH_ROWS):
         ids = [id_ for id_, _ in batch]
         validation.check_ids(side, ids, first_row=first_row)
@@ -58,7 +67,10 @@ def write(
             if kinds.changing and id_ not in written:
                 held = json.loads(row.text).keys()
                 kinds.overwritten(held & values.keys() if patch else held)
-            new[id_] = _replacement(*_updated(row, values, side, patch, feed), row, kinds)
+            values, listing = _updated(row, values, side, patch, feed)
+            if unavailable and id_ in unavailable and not values.get("hidden"):
+                values, listing = values | _HIDDEN, LEFT_OUT
+            new[id_] = _replacement(values, listing, row, kinds)
             written.add(id_)
         _put(session, side, old, new)
         first_row += len(batch)
@@ -85,10 +97,11 @@ def hide_others(session: Session, listed: set[str], force: bool) -> int:
         )
     kinds = KindsWriter(session, "item", {})
     for ids in batches(missing):
-        [hidden] = kinds.fit([{"hidden": True}], 1)
+        kinds.fit([_HIDDEN], 1)
         old = _stored(session, "item", ids)
         new = {
-            id_: _replacement(json.loads(row.text) | hidden, LEFT_OUT, row, kinds) for id_, row in old.items()
+            id_: _replacement(json.loads(row.text) | _HIDDEN, LEFT_OUT, row, kinds)
+            for id_, row in old.items()
         }
         _put(session, "item", old, new)
     kinds.save()
@@ -181,7 +194,7 @@ def _updated(row: _Stored, values: Attributes, side: Side, patch: bool, feed: bo
     kept, listing = json.loads(row.text) if patch else {}, WRITTEN
     if side == "item" and "hidden" not in values:
         if row.listing != LEFT_OUT:
-            kept |= {"hidden": True} if _hidden(row.text) else {}
+            kept |= _HIDDEN if _hidden(row.text) else {}
         elif patch and not feed:
             listing = LEFT_OUT
         else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -148,31 +148,49 @@ class Store:
 
     # Items, users and links
 
-    def upsert(self, side: Side, rows: Rows, kinds: dict[str, Kind] | None = None) -> int:
+    def upsert(
+        self,
+        side: Side,
+        rows: Rows,
+        kinds: dict[str, Kind] | None = None,
+        unavailable: Collection[str] | None = None,
+    ) -> int:
         """Replace items or users, and return how many. An item stays hidden unless its row has `hidden`.
 
-        `kinds` are used in place of inferred ones.
+        `kinds` are used in place of inferred ones. A feed that tells the stock gives `unavailable`: those
+        items are hidden, and its others come back if it was a feed that hid them.
         """
         with self._database.writing() as session:
-            return len(entities.write(session, side, rows, kinds or {}))
+            return len(entities.write(session, side, rows, kinds or {}, False, unavailable))
 
-    def patch(self, side: Side, rows: Rows, kinds: dict[str, Kind] | None = None) -> int:
+    def patch(
+        self,
+        side: Side,
+        rows: Rows,
+        kinds: dict[str, Kind] | None = None,
+        unavailable: Collection[str] | None = None,
+    ) -> int:
         """Like `upsert`, but keep the attributes not named, and remove those set to None.
 
         A deleted item stays deleted, and is not counted.
         """
         with self._database.writing() as session:
-            return len(entities.write(session, side, rows, kinds or {}, patch=True))
+            return len(entities.write(session, side, rows, kinds or {}, True, unavailable))
 
     def replace_catalogue(
-        self, rows: Rows, kinds: dict[str, Kind] | None = None, patch: bool = False, force: bool = False
+        self,
+        rows: Rows,
+        kinds: dict[str, Kind] | None = None,
+        patch: bool = False,
+        force: bool = False,
+        unavailable: Collection[str] | None = None,
     ) -> tuple[int, int]:
         """Write items and hide all others until they are listed again. Returns how many of each.
 
         A feed that looks cut short is refused, unless `force` is set.
         """
         with self._database.writing() as session:
-            listed = entities.write(session, "item", rows, kinds or {}, patch, feed=True)
+            listed = entities.write(session, "item", rows, kinds or {}, patch, unavailable or ())
             return len(listed), entities.hide_others(session, listed, force)
 
     def delete(self, side: Side, ids: Iterable[str]) -> int:
