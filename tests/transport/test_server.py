@@ -10,6 +10,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 from shortlist import Client, InternalError, InvalidArgument, NotReady, ResourceExhausted
 from shortlist.v1 import data_pb2, data_pb2_grpc, recommender_pb2, recommender_pb2_grpc
 from shortlist_engine.offline.training.train import train
+from shortlist_engine.transport import queues
 from shortlist_engine.transport.logs import _Json
 from tests.servers import eventually, health
 
@@ -73,8 +74,9 @@ def test_a_batch_past_the_limit_is_refused(address):
 
 
 @pytest.fixture
-def stalled(start, request):
+def stalled(start, request, monkeypatch):
     """A server with one thread and room for three calls, whose answers wait to be released."""
+    monkeypatch.setattr(queues, "_SPARE_THREADS", 0)
     address, engine = start(f"[server]\nthreads = 1\nqueue = 3\nwait_ms = {getattr(request, 'param', 0)}")
     started, release = [], threading.Event()
     engine.observer = lambda *_: (started.append(1), release.wait(60))

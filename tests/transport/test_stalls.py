@@ -13,6 +13,7 @@ from shortlist import Client
 from shortlist.rpcs import RPCS
 from shortlist.v1 import recommender_pb2 as pb
 from shortlist.v1.recommender_pb2_grpc import RecommenderStub
+from shortlist_engine.pipeline.cancellation import slow_step
 from shortlist_engine.transport import grpc_api
 from shortlist_engine.transport.port import Port
 from shortlist_engine.transport.server import Server
@@ -36,6 +37,15 @@ def test_others_are_served_beside_hung_calls_and_the_worker_is_unhealthy_while_t
         release.set()
         assert all(call.result().items for call in calls)
         eventually(lambda: health(address) == "SERVING")
+
+
+def test_a_long_step_that_is_marked_as_such_is_not_taken_for_stuck(start, caplog):
+    address, engine = start("[server]\nstuck_seconds = 1")
+    engine.observer = slow_step()(lambda *_: time.sleep(1.5))
+    with Client(address, timeout=60) as client:
+        assert client.rank("0")
+    traces = [record.fields["trace"] for record in caplog.records if record.msg == "worker stuck"]
+    assert "test_stalls.py" not in str(traces)
 
 
 def test_requests_whose_bodies_come_late_take_no_thread_and_no_place_in_the_queue(start, monkeypatch):

@@ -15,7 +15,7 @@ from grpc import StatusCode
 
 from shortlist.rpcs import RPCS
 from shortlist_engine.errors import ShortlistError
-from shortlist_engine.pipeline.cancellation import Cancelled, current_check
+from shortlist_engine.pipeline.cancellation import Cancelled, current_check, in_slow_step
 from shortlist_engine.transport import tokens
 from shortlist_engine.transport.access import Keys
 from shortlist_engine.transport.calls import Call
@@ -89,7 +89,8 @@ class Gate:
         """The name and stack of a Recommender call that has made no progress for too long, if any."""
         since = time.monotonic() - self.config.stuck_seconds
         for thread, call in list(self._queues["Recommender"].running.items()):
-            if call.progressed < since and (frame := sys._current_frames().get(thread)):
+            stuck = thread not in in_slow_step and call.progressed < since
+            if stuck and (frame := sys._current_frames().get(thread)):
                 stack = traceback.extract_stack(frame)
                 return call.rpc.name, [f"{each.filename}:{each.lineno} in {each.name}" for each in stack]
         return None

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from shortlist_engine.config import FILE, Config, load_config
 from shortlist_engine.errors import InvalidInput, ShortlistError
 from shortlist_engine.pipeline.plan import Planner
-from shortlist_engine.pipeline.request import PipelineChoice, Request
-from shortlist_engine.pipeline.run import recommend
 from shortlist_engine.transport.access import Keys
 from shortlist_engine.transport.gate import Gate
 from shortlist_engine.transport.logs import log
+from shortlist_engine.transport.trials import failing_pipelines
 
 if TYPE_CHECKING:
     from shortlist_engine.serving.engine import Engine
@@ -85,15 +83,3 @@ class ConfigFollower:
         for name, cause in failing.items():
             if name not in already:
                 raise InvalidInput(f"{FILE}: pipeline {name} cannot answer: {cause}")
-
-
-def failing_pipelines(engine: Engine, planner: Planner, names: Iterable[str]) -> dict[str, str]:
-    """Why each of these pipelines cannot answer a guest, if it cannot. This does not count as serving."""
-    causes = {}
-    for name in names:
-        try:
-            context, choice = engine.live.read(""), PipelineChoice(name)
-            recommend(context, planner.plan(context.model, choice), Request(pipeline=choice))
-        except ShortlistError as error:
-            causes[name] = str(error)
-    return causes
