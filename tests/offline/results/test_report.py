@@ -8,6 +8,7 @@ from random import Random
 import pytest
 
 from shortlist import Client, InvalidArgument
+from shortlist_engine.cli.simulating import show_simulated_week
 from shortlist_engine.errors import OutOfSpace
 from shortlist_engine.serving import slates
 from shortlist_engine.serving.engine import Engine
@@ -121,3 +122,12 @@ def test_a_full_disk_stops_the_log_and_not_the_answers(client, engine, monkeypat
     eventually(lambda: "slate_log" not in client.status().problems)
     results = client.results()
     assert (results.rows[0].slates, results.dropped_slates) == (3, 7)
+
+
+def test_the_demos_week_is_labelled_as_simulated_and_fills_the_results(shop, shop_copy, shortlist, capsys):
+    show_simulated_week(shop_copy, shop)
+    assert "SIMULATED" in capsys.readouterr().out
+    report = json.loads(shortlist("results", "--json", "--dir", shop_copy)[1])
+    assert all(row["placement"].startswith("simulated") and row["revenue"] for row in report["rows"])
+    assert len({row["day"] for row in report["days"]}) >= 7
+    assert report["experiments"]["simulated"]["winner"] == "personal"

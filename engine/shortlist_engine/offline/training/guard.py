@@ -32,7 +32,10 @@ def objection(new: Snapshot, active: Snapshot, registry: PluginRegistry, worst_d
     if scrambled := _scrambled(new.data, active.data):
         return scrambled
     chosen = new.manifest.only and lost  # one hand-picked set of components in place of another
-    if chosen or _validates_as_well(new.manifest, active.manifest, worst_drop):
+    upgraded = (
+        active.manifest.events is None
+    )  # 0.1.0 trained in another way, and recalls its data differently
+    if chosen or upgraded or _validates_as_well(new.manifest, active.manifest, worst_drop):
         return None
     return _worse(new, active, registry, worst_drop)
 
@@ -134,6 +137,7 @@ def _gains(snapshot: Snapshot, registry: PluginRegistry, data: Dataset, users: R
         latest = np.flatnonzero(history.strengths > 0)[-1]
         query = own.recency.query(history.select(np.flatnonzero(history.items[:latest] >= 0)))
         query.user = own.user_ids.find(data.user_ids[user])  # who is so not taken for their own neighbour
+        query.now = own.now
         ranked, _ = run(model, plan, query, everything.without(query.history.items), _K).top()
         return float((1 / np.log2(2 + np.flatnonzero(ranked == history.items[latest]))).sum())
 
