@@ -45,6 +45,15 @@ def test_nobody_who_has_gone_or_disliked_or_just_bought_it_is_in_it(serve, shop_
     assert buyer in everyone and everyone.isdisjoint([forgotten, deleted, merged, critic])
 
 
+def test_the_guests_of_an_import_are_in_no_audience(shortlist, serve, tmp_path):
+    (tmp_path / "orders.csv").write_text("order_id,user,item\n1,ann,A\n1,ann,B\n2,,A\n3,bob,A\n")
+    shortlist("import", "events", tmp_path / "orders.csv", "--dir", tmp_path)
+    shortlist("train", "--only", "popular", "--dir", tmp_path)
+    client = serve(tmp_path)
+    assert client.rank("guest-2").ids == ["B"]
+    assert client.audience("B").ids == ["bob"]
+
+
 def test_a_new_item_gets_the_audience_of_items_like_it(serve, shop_copy, shop):
     client = serve(shop_copy)
     client.upsert_items([{"item": "tarp", "title": "Ridgeline Tarp", "category": "camping", "hidden": True}])

@@ -106,6 +106,14 @@ def test_an_item_with_no_link_to_the_history_is_given_no_reason(served):
         assert why.sentence == NO_REASON
 
 
+def test_two_who_buy_everything_link_no_items(served):
+    events = [(f"u{n}", item) for n in range(200) for item in (f"i{n % 10}", f"j{n % 10}")]
+    everything = [*{item for _, item in events}, "rare"]
+    client = served(events + [(user, item) for user in "AB" for item in everything], only=["item_knn"])
+    rare, usual = client.explain(history=["i0"], items=["rare", "j0"])
+    assert (rare.sentence, usual.sentence) == (NO_REASON, "People who liked i0 also liked this.")
+
+
 def test_a_sentence_names_no_item_that_is_hidden_deleted_or_untitled(served):
     items = {id: {"product_name": id.upper()} for id in ("hidden", "deleted", "shown", "next")} | {"bare": {}}
     events = [(f"u{n}", id) for n in range(3) for id in items] + [("far", "other")]

@@ -134,7 +134,8 @@ class RecommenderServicer(object):
 
     def FindAudience(self, request, context):
         """Finds the users most likely to take an item, among those whom the training knew. Users who have been
-        forgotten, deleted or merged away are never given, nor are those who disliked the item.
+        forgotten, deleted or merged away are never given, nor are those who disliked the item, nor guests
+        whose ids begin with "guest-".
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -11,7 +11,7 @@ _LIFT = 1.1  # how many times more often than by chance two items must be taken 
 class Takers:
     def __init__(self, histories: History, starts: Rows, n_items: int) -> None:
         self._starts, self._users = _transposed(starts, histories.items, histories.strengths, n_items)
-        self._n_users = len(starts) - 1
+        self._bounds = np.array(starts)  # (users + 1,) of each user's history
         self._usual = len(self._users) / (np.count_nonzero(np.diff(self._starts)) or 1)
 
     def of(self, item: int) -> Rows:
@@ -27,8 +27,11 @@ class Takers:
     def related(self, first: int, second: int, but: int = -1) -> bool:
         """Whether several users, apart from the user `but`, liked both, and more than chance would have."""
         few, many = sorted((self.of(first), self.of(second)), key=len)
-        both, others = _shared(few, many, but)
-        return others >= 2 and (both == len(few) or both * self._n_users >= _LIFT * len(few) * len(many))
+        share = len(many) / (len(self._users) or 1)
+        both, others, expected, variance = _shared(few, many, but, self._bounds, share)
+        lifted = both == len(few) or both * (len(self._bounds) - 1) >= _LIFT * len(few) * len(many)
+        # Two wholesalers who take everything link nothing; but half of each item's takers always do.
+        return others >= 2 and lifted and (both >= expected + 2 * variance**0.5 or 2 * both >= len(many))
 
 
 @kernel
@@ -47,12 +50,16 @@ def _transposed(starts: Rows, items: Rows, strengths: Floats, n_items: int) -> t
 
 
 @kernel
-def _shared(few: Rows, many: Rows, but: int) -> tuple[int, int]:
-    """How many are in both, and how many of those are not `but`."""
-    both, others, at = 0, 0, 0
+def _shared(few: Rows, many: Rows, but: int, bounds: Rows, share: float) -> tuple[int, int, float, float]:
+    """How many are in both; how many of those are not `but`; and the first count's mean and variance if
+    each of `few` drew their other items at random, with the chance `share` of the second item at each draw.
+    """
+    both, others, expected, variance, at = 0, 0, 0.0, 0.0, 0
     for user in few:
         while at < len(many) and many[at] < user:
             at += 1
         if at < len(many) and many[at] == user:
             both, others = both + 1, others + (user != but)
-    return both, others
+        chance = 1 - (1 - share) ** (bounds[user + 1] - bounds[user] - 1)
+        expected, variance = expected + chance, variance + chance * (1 - chance)
+    return both, others, expected, variance

@@ -16,6 +16,7 @@ from shortlist_engine.store import Store
 
 _FEW_TAKERS = 10  # with fewer, those of the items most like it stand in
 _ALIKE = 20
+_GUEST = "guest-"  # begins the ids that an import gives to orders with no customer, whom no message can reach
 
 
 def audience(
@@ -37,7 +38,7 @@ def audience(
         ids = data.user_ids.take(some)
         removed, changed = store.removed(ids, trained), store.changed_users(ids, trained)
         for user, id in zip(some.tolist(), ids, strict=True):
-            if id in removed:
+            if id in removed or id.startswith(_GUEST):
                 continue
             if id in changed or met[user]:
                 checkpoint()
