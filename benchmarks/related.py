@@ -1,16 +1,18 @@
-"""The two rows of an item's page, each judged on its own job.
+"""The two rows of an item's page, each judged on its own job; and ranking by expected value.
 
-    python -m benchmarks.related [complements] [substitutes] [--validation]
+    python -m benchmarks.related [complements] [substitutes] [revenue] [--validation]
 
 Complements: given one item of a later basket, or half of it, Recall@10 of the rest, beside counting how often
 items shared a basket. Substitutes: the share of the top ten that is in the anchor's category, which the
 engine is not told, beside the fusion of `item_knn`, `wmf` and `content` and beside chance.
+Revenue: what the top ten's hits were worth in each known customer's next order, along the `objective`'s dial.
 """
 
 import argparse
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -131,13 +133,54 @@ def substitutes(name: str, shelves: Shelves) -> None:
             print(f"| {name} | {group} | " + " | ".join(f"{cell:.0%}" for cell in cells) + " |")
 
 
+def revenue(validation: bool) -> None:
+    lines = pl.read_csv(DATA / "online-retail/online_retail.csv.gz", infer_schema=False).drop_nulls(
+        "CustomerID"
+    )
+    events, items = online_retail_lines()
+    events = events.with_columns(paid=pl.col("value") * lines["UnitPrice"].cast(float))
+    earlier, later = _cut(events.filter(pl.col("value") > 0), 28 * DAY, validation)
+    worth = earlier.group_by("item").agg(
+        price=(pl.col("paid") / pl.col("value")).median(), line=pl.col("paid").mean()
+    )
+    first = pl.col("group") == pl.col("group").sort_by("time").first().over("user")
+    wanted = (
+        later.filter(first)
+        .join(earlier, on="user", how="semi")
+        .group_by("user", "item")
+        .agg(pl.col("paid").sum())
+    )
+    orders = {user: dict(rows) for user, rows in wanted.rows_by_key("user").items()}
+
+    with _trained(earlier.drop("paid"), items.join(worth, on="item"), None) as engine:
+        plain = 0.0
+        for attribute, weight in [("price", 0), *product(("price", "line"), (0.25, 0.5, 1))]:
+            rule = {
+                "rules": ["objective"],
+                "params": {"objective": {"attribute": attribute, "weight": weight}},
+            }
+            paid, recalls = 0.0, []
+            for user, order in orders.items():
+                hits = [
+                    order[i.id] for i in engine.rank(user, k=K, allow_repeats=True, **rule) if i.id in order
+                ]
+                paid += sum(hits)
+                recalls.append(len(hits) / len(order))
+            plain = plain or paid
+            print(
+                f"| {attribute} | {weight} | {paid:,.0f} | {paid / plain - 1:+.0%} | {np.mean(recalls):.3f} |"
+            )
+
+
 @contextmanager
-def _trained(events: pl.DataFrame, items: pl.DataFrame | None, generators: list[str]) -> Iterator[Shortlist]:
+def _trained(
+    events: pl.DataFrame, items: pl.DataFrame | None, generators: list[str] | None
+) -> Iterator[Shortlist]:
     with Shortlist() as engine:
         engine.import_events(events)
         if items is not None:
             engine.import_items(items)
-        engine.train(["popular", *generators])
+        engine.train(["trending", *generators] if generators else [])
         yield engine
 
 
@@ -159,7 +202,7 @@ def _opaque(events: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("jobs", nargs="*", default=["complements", "substitutes"])
+    parser.add_argument("jobs", nargs="*", default=["complements", "substitutes", "revenue"])
     parser.add_argument("--validation", action="store_true", help="score the baskets before the test's")
     options = parser.parse_args()
     if "complements" in options.jobs:
@@ -170,6 +213,9 @@ def main() -> None:
         print("| Data | Anchors | Chance | Fusion | `similar_items` |\n|---|---|---|---|---|")
         substitutes("Groceries", groceries())
         substitutes("Beauty", beauty())
+    if "revenue" in options.jobs:
+        print("| Attribute | Weight | Revenue of hits | Gain | Recall@10 |\n|---|---|---|---|---|")
+        revenue(options.validation)
 
 
 if __name__ == "__main__":

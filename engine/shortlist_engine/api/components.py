@@ -80,9 +80,7 @@ class Generator(Component[_Config, _Params, _State]):
     # neither the default pipeline nor the rankers use it.
     for_users: ClassVar[bool] = True
     cold_start: ClassVar[bool] = False  # True if it finds items with no events, so the default always asks it
-    repeats: ClassVar[bool] = (
-        False  # True if it proposes the user's own items, and leaves the others to the rest
-    )
+    repeats: ClassVar[bool] = False  # True if it proposes only the user's own items
     details: ClassVar[tuple[str, ...]] = ()  # the names of the rows that `detail` gives
     # How a shop would put it. {items} becomes the history items that led to the recommendation.
     reason: ClassVar[str] = "Because you were interested in {items}."

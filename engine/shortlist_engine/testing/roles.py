@@ -3,12 +3,13 @@
 import json
 import pickle
 from dataclasses import replace
+from itertools import pairwise
 from typing import ClassVar
 from unittest import SkipTest
 
 import numpy as np
 
-from shortlist_engine.api import Dataset, Eligible, Generator, Ranker, Run
+from shortlist_engine.api import Action, Dataset, Eligible, Floats, Generator, Interactions, Ranker, Run
 from shortlist_engine.pipeline.request import PipelineChoice
 from shortlist_engine.pipeline.run import run
 from shortlist_engine.testing.conformance import Conformance
@@ -59,6 +60,29 @@ class GeneratorConformance(_Trained):
             mask[best] = False
             passed_over = everything[mask & (everything != 0)].max(initial=-np.inf)
             assert passed_over <= values.min(initial=np.inf) + noise, "`top` passes over a better item"
+
+    def test_follow_does_not_depend_on_how_events_are_divided_and_leaves_the_state_as_it_was(self) -> None:
+        if self.plugin.follow is Generator.follow:
+            raise SkipTest("it does not follow events")
+        data, random = dataset(**vars(self.world)), np.random.default_rng(0)
+        stage = self.harness.engine.live.read("").model.generators[self.plugin.name]
+        state, config = stage.component.state, stage.component.config
+        before, items = pickle.dumps(state), np.arange(data.n_items + 3, dtype=np.int32)  # three are new
+        users, taken = random.integers(30, size=300), random.choice(items[-25:], 300)
+        views = np.full(300, Action.VIEW, np.int32)
+        events = Interactions(users, taken, views, data.now + 60.0 * np.arange(1, 301))
+        query = data.query(0).with_items(items[-6:-3], np.ones(3, np.float32))
+        query.now = float(events.times[-1])
+
+        def scores_after(*ends: int) -> Floats:
+            generator = self.plugin(state, config)
+            for start, end in pairwise((0, *ends)):
+                generator.follow(events.select(slice(start, end)))
+            return generator.score(query, stage.params).at(items)
+
+        whole, divided = scores_after(300), scores_after(1, 2, 50, 51, 299, 300)
+        assert pickle.dumps(state) == before, "`follow` changed the state, which training goes on to save"
+        assert np.allclose(whole, divided, 0, 1e-4 * np.abs(whole).max()), "the division changed the scores"
 
     def test_fit_leaves_the_data_as_it_was(self) -> None:
         data = dataset(**vars(self.planted(users=60)))

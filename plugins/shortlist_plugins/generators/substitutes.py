@@ -9,6 +9,7 @@ from pydantic import Field
 
 from shortlist_engine.api import (
     NO_SCORES,
+    Attributes,
     CatalogueUpdate,
     Dataset,
     Floats,
@@ -20,13 +21,21 @@ from shortlist_engine.api import (
     Scores,
     Settings,
 )
-from shortlist_plugins.shared.encoding import AttributeEncoder, Encoding, fit_encoding, unit_rows, usable
+from shortlist_plugins.shared.encoding import (
+    AttributeEncoder,
+    Encoding,
+    fit_encoding,
+    title_attribute,
+    unit_rows,
+    usable,
+)
 from shortlist_plugins.shared.item_features import ItemFeatures, ItemFeaturesState
 from shortlist_plugins.shared.similarity import Similarity, latest, most_similar
 
 _LATEST = 50  # items of each user
 _COMPANIONS = 30  # of each item
 _CONTEXTS = 50_000  # only so many of the most taken items can be companions, which bounds a request's work
+_TITLE = 2.5  # times the other attributes together, at least
 _SAMPLE = 20_000  # pairs, on which the attributes' weights are learned
 _SIMILARITY = Similarity(similarity="pearson", rarity=0.5, shrinkage=1)
 
@@ -77,6 +86,7 @@ class Substitutes(Generator[SubstitutesConfig, Settings, SubstitutesState]):
         takers = latest(data.sequences, _LATEST).T.tocsr().sign()
         correlations = most_similar(takers, _SIMILARITY, _COMPANIONS, run)
         scales = _attribute_scales(encoder, described, correlations, run)
+        _stress_title(scales, encoding, described, data.catalogue.attributes)
 
         contexts = np.sort(np.argsort(-data.catalogue.popularity, kind="stable")[:_CONTEXTS])
         # An item is its own closest companion, so that two which go together count as a little alike.
@@ -135,3 +145,24 @@ def _attribute_scales(
         near, far = (max(each[columns].sum(), 0) / max(len(sample), 1) + 0.005 for each in agreement)
         scales[columns] = (trust * max(np.log(near / far), 0.05) + 1 - trust) ** 0.5
     return scales
+
+
+def _stress_title(
+    scales: Floats, encoding: Encoding, described: sp.csr_array, attributes: Attributes
+) -> None:
+    """Make the title outweigh all the other attributes together, since it says what a thing is.
+
+    Items that go together often share a brand, which does not make them of one kind. So a word that mostly
+    repeats another attribute, as a brand's name or a colour does, counts for little in the title.
+    """
+    title, encoder = title_attribute(attributes), AttributeEncoder(encoding)
+    if title not in encoding:
+        return
+    columns = encoder.columns[title]
+    words = described[:, columns].sign()
+    for name in encoder.categories:
+        repeated = words * AttributeEncoder({name: encoding[title]}).matrix(attributes).sign()
+        scales[columns][repeated.sum(axis=0) > 0.8 * words.sum(axis=0)] *= 0.3
+    energy = (described * scales).power(2).sum(axis=0)
+    own = energy[columns].sum()
+    scales[columns] *= max((energy.sum() - own) / (own or 1) * _TITLE, 1) ** 0.5

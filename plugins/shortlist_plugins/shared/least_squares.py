@@ -4,6 +4,8 @@ The loss of factors U and V is Σ_entries (a·x² − 2·b·x) + w0 · Σ_all x�
 An entry's `a` is its weight beyond w0, and its `b` is its whole weight times its target.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -90,12 +92,20 @@ class _Side:
         self.entries = [entries.rows(block) for block in blocks]
         self.parts = [factors[block] for block in blocks]
         self.basis = np.eye(factors.shape[1])
-        self.gram = (factors.T @ factors).astype(np.float64)
         self._run = run
+
+    @cached_property
+    def gram(self) -> Square:
+        """Until `solve` sets it. The side that is solved first never needs this."""
+        return np.sum([part.T @ part for part in self.parts], axis=0, dtype=np.float64)
 
     def factors(self, change: Square | None = None) -> Floats:
         basis = (self.basis if change is None else self.basis @ change).astype(np.float32)
-        return np.concatenate(self._run.map(np.matmul, zip(self.parts), basis))
+        whole = np.empty((sum(map(len, self.parts)), len(basis)), np.float32)
+        places = np.split(whole, np.cumsum([len(part) for part in self.parts[:-1]], dtype=int))
+        with ThreadPoolExecutor(self._run.threads) as pool:  # too little work to send to a cluster
+            list(pool.map(lambda part, place: np.matmul(part, basis, out=place), self.parts, places))
+        return whole
 
     def solve(self, other: "_Side", w0: float, regularization: float, descent: Descent) -> None:
         """In the basis where the rows' shared matrix is the identity, a step costs only a row's entries."""
@@ -166,7 +176,7 @@ def _descend(
         for step in range(steps + 1):
             # image = A · direction, less the right-hand side at first. Four entries at a time share loads
             # and stores; past the row's end the last entry stands in, with no weight.
-            pull = np.float32(step == 0)
+            pull, curve = np.float32(step == 0), zero
             for f in range(size):
                 image[f] = direction[f]
             for e0 in range(start, last + 1, 4):
@@ -179,6 +189,10 @@ def _descend(
                     s1 += z[j1, f] * direction[f]
                     s2 += z[j2, f] * direction[f]
                     s3 += z[j3, f] * direction[f]
+                if step == steps:  # The last step needs only direction · image, which is half the work.
+                    curve += a[e0] * s0 * s0 + a[e1] * s1 * s1 * np.float32(e1 > e0)
+                    curve += a[e2] * s2 * s2 * np.float32(e2 > e1) + a[e3] * s3 * s3 * np.float32(e3 > e2)
+                    continue
                 s0 = a[e0] * s0 - pull * b[e0]
                 s1 = (a[e1] * s1 - pull * b[e1]) * np.float32(e1 > e0)
                 s2 = (a[e2] * s2 - pull * b[e2]) * np.float32(e2 > e1)
@@ -192,7 +206,6 @@ def _descend(
                     square += image[f] * image[f]
                 goal, keep = np.float32(tolerance * tolerance * square + 1e-30), zero
             else:
-                curve = zero
                 for f in range(size):
                     curve += direction[f] * image[f]
                 stride = before / curve
@@ -202,7 +215,7 @@ def _descend(
                     residual[f] -= stride * image[f]
                     square += residual[f] * residual[f]
                 keep = square / before
-            if square <= goal:
+            if square <= goal or step == steps:
                 break
             for f in range(size):
                 direction[f] = residual[f] + keep * direction[f]

@@ -62,3 +62,11 @@ def test_titles_with_no_spaces_match_in_a_catalogue_with_no_events(plugin):
     titles = {item: {"title": title} for item, title in pl.read_csv(DATA / "thai_titles.csv").iter_rows()}
     model = Fitted(plugin, dataset([], items=titles))
     assert [best(model, item)[0] for item in "ABCDEF"] == list("FDEBCA")
+
+
+def test_another_brands_stove_comes_before_the_same_brands_tent():
+    brands, kinds = ["Ridge", "Trail", "Base", "Peak"], ["Camp Stove", "Dome Tent", "Head Torch", "Air Mat"]
+    items = {f"{b} {k}": {"title": f"{b} {k}", "brand": b, "price": len(b)} for b in brands for k in kinds}
+    loyal = [(f"u{n}", f"{brands[n % 4]} {kind}") for n in range(200) for kind in kinds[n % 3 :]]
+    model = Fitted(Substitutes, dataset(loyal, items=items))
+    assert all(item.endswith("Stove") for item in best(model, "Ridge Camp Stove", 3))
