@@ -45,7 +45,7 @@ def address(shop_copy):
 
 def test_the_python_examples_run_on_the_shop(address):
     names = {}
-    for page in ("../README.md", "algorithms.md", "sdk.md"):
+    for page in ("../README.md", "algorithms.md", "pages.md", "search.md", "sdk.md"):
         exec(script(page, "python", address), names)
     with names["client"] as client:
         assert client.get_items(["tin-mug"])["tin-mug"]["hidden"]

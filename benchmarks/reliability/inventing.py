@@ -20,7 +20,10 @@ TIMES = [0.0, -1e11, 1e11, 1.7e9, 1.71e9, 4e9, 1e-9, -1.0]
 DATES = ["2020-02-29", "2090-01-01T00:00:00Z", "0001-01-01", "9999-12-31T23:59:59", "1969-12-31T23:00+05:30"]
 BAD_DATES = ["0001-01-01T00:00+23:59", "9999-12-31T23:59:59.999999-23:59", "2023-02-30", "soon"]
 TYPES = ["", "view", "cart", "purchase", "PURCHASE", "rating", "dislike", "return", "impression", "é,\n"]
-PIPELINES = ["", "default", "fast", "home", "similar_items", "bought_together"]
+FILLED = ["", "default", "fast", "home", "similar_items", "bought_together", "trending", "fallback"]
+REPEATING = ["buy_again", "recently_viewed"]
+PIPELINES = [*FILLED, *REPEATING, "new_in"]
+SEARCHES = ["camp", "stove camp", "cofee", "Crema espr", "a", "日本", '"tent" OR *']
 KINDS = {
     **dict.fromkeys(("price", "age", "size"), "number"),
     **dict.fromkeys(("title", "category", "brand", "region", "a.b é"), "text"),
@@ -35,6 +38,7 @@ _CHANCES = {
     **dict.fromkeys(("events", "items", "users", "links", "requests", "query", "only", "keep"), 1.0),
     **{"user": 0.85, "pipeline": 0.8, "params": 0.7, "rules": 0.5, "eligibility": 0.5, "k": 0.5},
     **{"filter": 0.5, "allow": 0.2, "candidates": 0.15, "page_token": 0.1, "event_id": 0.1},
+    **{"rows": 0.9, "text": 0.15, "search_in": 0.05, "all_users": 0},
 }
 
 
@@ -79,7 +83,7 @@ class Inventor:
             count = self.random.choice((parent == "generators", 1, 1, 2, len(names)))
             return [self._one([name]) for name in self.random.sample(names, count)]
         if field.is_repeated:
-            most = 5 if field.name in ("requests", "return_attributes", "only") else 300
+            most = 5 if field.name in ("requests", "return_attributes", "only", "rows") else 300
             return self._some(lambda: self._value(field, owner, parent), most)
         return self._value(field, owner, parent)
 
@@ -89,6 +93,18 @@ class Inventor:
         match field.name:
             case "id" if owner == "ActivateSnapshotRequest":
                 return self._one(self.snapshots)
+            case "id" if owner == "UndoImportRequest":
+                return self._one((2, 99), (0, -1))  # not the shop's own, which the next training needs
+            case "values" if parent == "search_in":
+                return self._one(["title", "brand", "tags"])
+            case "by":
+                return self._one(["category", "brand", "tags"], [*KINDS, *TEXTS])
+            case "text":
+                return self._one(SEARCHES)
+            case "placement":
+                return self._one(["home", "é,", "cart page"])
+            case "rows" | "days":
+                return self._one((1, 2, 3), (0, -1, 51, 2**31 - 1))
             case "user" | "guest":
                 return self._one(self.users)
             case "id" | "ids":
@@ -99,9 +115,9 @@ class Inventor:
                 return self._one(self.items)
             case "type":
                 return self._one(TYPES)
-            case "rating" | "value" | "weight":
+            case "rating" | "value" | "weight" | "price":
                 return self._one(self.random.choice((NUMBERS, (1, 2, 3, 4, 5))), BAD_NUMBERS)
-            case "time":
+            case "time" | "since" | "until":
                 return self._one(TIMES, [*BAD_NUMBERS, 1.7e12])
             case "k" | "keep":
                 return self._one((1, 2, 3, 10, 10, 10, 20, 20, 101, 10_000), (0, -1, 10_001, 2**31 - 1))
@@ -109,7 +125,7 @@ class Inventor:
                 return self.random.getrandbits(32)
             case "side":
                 return self._one((1, 2), (0, 7))
-            case "allow_repeats":
+            case "allow_repeats" | "dry_run":
                 return self.random.random() < 0.5
             case "name":
                 return self._one(PIPELINES)

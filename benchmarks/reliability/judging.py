@@ -9,11 +9,11 @@ from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 
-from benchmarks.reliability.inventing import KINDS
+from benchmarks.reliability.inventing import FILLED, KINDS, REPEATING
 from shortlist_engine.store import Store
 
 
-class Evaluator:
+class AnswerChecker:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._on_offer: dict[str, dict[str, Any]] = {}
@@ -34,6 +34,15 @@ class Evaluator:
             for pair in zip(request.requests, response.responses, strict=True):
                 self.check("Rank", *pair)
             return
+        if rpc == "Page":
+            ids = [item.id for slate in response.slates for item in slate.items]
+            assert len(set(ids)) == len(ids), "an item comes twice on a page"
+            for slate in response.slates:
+                allowed = self._allowed(request.eligibility) & self._allowed(
+                    request.rows[slate.row].eligibility
+                )
+                assert allowed.issuperset(item.id for item in slate.items), "an item is not eligible"
+            return
         assert not any("failed" in each for each in response.provenance.warnings), (
             response.provenance.warnings
         )
@@ -47,6 +56,10 @@ class Evaluator:
                 assert all(0 <= cause.share <= 1 + 1e-6 for cause in why.causes), why
         elif rpc == "PredictRatings":
             assert all(math.isfinite(each.rating) for each in response.ratings), "a rating is not finite"
+        elif rpc == "FindAudience":
+            ids = [each.id for each in response.users]
+            assert len(set(ids)) == len(ids), "a user comes twice"
+            assert all(math.isfinite(each.score) for each in response.users), "a score is not finite"
         else:
             ids = [each.id for each in response.users]
             assert len({*ids, request.query.user}) == len(ids) + 1, (
@@ -71,16 +84,26 @@ class Evaluator:
             if response.next_page_token:
                 self._pages[response.next_page_token] = earlier | set(ids)
         allowed -= earlier
-        events = [*self._store.fresh(request.query.user, 0).events, *request.query.history]
-        if not own and not request.eligibility.allow_repeats:
-            allowed -= {event.item for event in events if event.type != "impression"}
+        stored = self._store.fresh(request.query.user, 0).events
+        events = [*stored, *request.query.history]
+        repeating = request.pipeline.name in REPEATING or request.HasField("text")
+        if not (own or repeating or request.eligibility.allow_repeats):
+            # An item that was only viewed may come back, and so may one that was returned.
+            bought = {event.item for event in stored if event.type == "purchase" and event.value is None}
+            allowed -= bought - {
+                event.item for event in events if event.type == "return" or (event.value or 0) < 0
+            }
+            allowed -= {event.item for event in request.query.history if event.type != "impression"}
         assert allowed.issuperset(ids), f"not eligible: {set(ids) - allowed}"
 
         k = request.k or (len(allowed) if own else 10 if ranked else 100)
         assert len(ids) <= k, "more than k items"
-        # A dislike, or being the item on the page, can keep out any item of the history.
-        certain = allowed - {event.item for event in events}
-        assert len(ids) >= min(k, len(certain)) or (ranked and _capped(request)), f"only {len(ids)} items"
+        # A dislike, or being the item on the page, can keep out any item of the history. An item that only
+        # events name is not in the catalogue.
+        certain = {id for id in allowed if self._on_offer[id]} - {event.item for event in events}
+        filled = request.pipeline.name in FILLED and not request.HasField("text")
+        if filled and not (ranked and _capped(request)):
+            assert len(ids) >= min(k, len(certain)), f"only {len(ids)} items"
 
     def _allowed(self, eligibility: Any) -> set[str]:
         allowed = set(self._on_offer).difference(eligibility.exclude)

@@ -13,7 +13,7 @@ import grpc
 
 from benchmarks.commands import shortlist
 from benchmarks.reliability.inventing import Inventor
-from benchmarks.reliability.judging import Evaluator
+from benchmarks.reliability.judging import AnswerChecker
 from benchmarks.reliability.shop import stock
 from benchmarks.running import running
 from shortlist import Client
@@ -27,6 +27,7 @@ _BETWEEN_TRAININGS = 25_000
 _AFTER_TRAINING = 400  # requests after the last one
 # How often each RPC is drawn, where that is not 1. The rare ones start a process or load a snapshot.
 _SHARES = {"Rank": 35, "Generate": 10, "Explain": 10, "BatchRank": 2, "PredictRatings": 4, "RecordEvents": 8}
+_SHARES |= {"Page": 8, "FindAudience": 3, "DeleteEvents": 0.3}
 _SHARES |= {"FindSimilarUsers": 4, "DeleteItems": 0.2, "DeleteUsers": 0.1, "MergeGuest": 0.3}
 _SHARES |= dict.fromkeys(("ForgetUser", "ListPlugins", "ActivateSnapshot", "RollBackSnapshot"), 0.03)
 _SHARES |= {"PruneSnapshots": 0.03, "StartTraining": 0}
@@ -54,7 +55,7 @@ def run(directory: Path, count: int, kernels: Path, seed: int = 0) -> tuple[Coun
         grpc.insecure_channel(server.address) as channel,
         open_store(directory) as store,
     ):
-        judge = Evaluator(store)
+        judge = AnswerChecker(store)
         judge.note_items(inventor.items)
         for number, name in enumerate(names):
             if number in trainings:
