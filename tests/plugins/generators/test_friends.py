@@ -4,7 +4,8 @@ from pytest import approx
 
 from shortlist_engine.api import Eligible
 from shortlist_engine.config import EventsConfig
-from shortlist_engine.data.splits import at_random, split
+from shortlist_engine.data.build import with_events
+from shortlist_engine.data.splits import at_random
 from shortlist_engine.testing import dataset
 from shortlist_plugins.generators.friends import Friends
 from shortlist_plugins.generators.popular import Popular
@@ -29,13 +30,14 @@ def test_friends_beat_popularity_on_lastfm(real_data):
         for name in ("artists", "friends")
     )
     data = dataset([(u, i, None, None, float(n)) for u, i, n in plays.rows()], links=links.rows())
-    parts = split(data, at_random(data, 0.2, 0), EventsConfig())
+    held = at_random(data, 0.2, 0)
+    earlier, later = (with_events(data, data.events.select(part), EventsConfig()) for part in (~held, held))
     everything = Eligible(np.ones(data.n_items, bool))
 
     def hits(plugin):
-        model, total = Fitted(plugin, parts.earlier), 0
-        for user, wanted in enumerate(np.split(parts.truth.indices, parts.truth.indptr[1:-1])):
-            query = parts.earlier.query(user)
+        model, total = Fitted(plugin, earlier), 0
+        for user, wanted in enumerate(np.split(later.likes.indices, later.likes.indptr[1:-1])):
+            query = earlier.query(user)
             items, _ = model.generator.score(query, model.config).top(10, everything.without(query.items))
             total += len(set(items) & set(wanted))
         return total
