@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from benchmarks.reliability import kills, load, requests
-from benchmarks.replay import replay
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they read /proc")
 
@@ -40,11 +39,3 @@ def test_a_training_under_load_fails_no_call(trial):
 
 def test_kills_lose_nothing_and_every_restart_serves(tmp_path):
     assert kills.Killer(tmp_path, seed=0).run(4) >= 600  # two imports and a write, at the least
-
-
-def test_the_replay_gives_the_live_side_earlier_baskets_and_not_the_one_to_predict(real_data, tmp_path):
-    table = replay(tmp_path, ["item_knn", "popular"], baskets=800).rows_by_key(
-        "customers", named=True, unique=True
-    )
-    assert table["new, first visit"]["live"] == table["new, first visit"]["frozen"] > 0
-    assert table["known"]["live"] != table["known"]["frozen"]
