@@ -30,7 +30,6 @@ def test_stock_hides_an_item_and_shows_it_again_unless_it_was_hidden_by_hand(sto
     store.patch("item", [("a", {"hidden": True})])
     assert feed("id,availability\na,out_of_stock\nb,in_stock\n", patch=patch) == "a"
     assert feed("id,availability\na,in_stock\nb,in_stock\n", patch=patch) == "a"
-    assert store.get("item", "b")["b"].keys() <= {"availability", "hidden"}
 
 
 def listing(ids):
@@ -41,6 +40,8 @@ def test_a_complete_feed_hides_what_it_lacks_until_that_comes_back(feed):
     feed(listing("abcdefgh"))
     assert feed(listing("abcdefg"), complete=True) == "h"
     assert feed(listing("bcdefgh"), complete=True) == "a"
+    assert feed("item,availability\na,sold out\n") == "a"
+    assert feed("item,availability\na,in stock\n") == ""
 
 
 @pytest.mark.parametrize(

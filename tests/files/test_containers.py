@@ -212,7 +212,7 @@ HOSTILE = {
     "parquet": (lambda: parquet(pl.select(user=pl.repeat(1, 5_000_000), item=1)), "number of rows"),
 }
 READ_ALL = """
-import pathlib, resource, sys
+import pathlib, sys
 from shortlist_engine import errors, files
 for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
     try:
@@ -220,7 +220,7 @@ for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
         print(f"{path}: {read[1].read}")
     except errors.InvalidInput as error:
         print(error)
-print(max(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line))
+print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
 """
 
 

@@ -18,8 +18,6 @@ from shortlist_engine.files.report import Report
 from shortlist_engine.files.sources import Source, new_report, open_tables
 from shortlist_engine.files.table import Table
 
-HIDDEN_BECAUSE = "hidden_because"  # the column of a feed that hid an item, so that the feed may show it again
-
 
 class Described(NamedTuple):
     ids: pl.Series  # distinct
@@ -72,9 +70,9 @@ def describe(
             cells = read_cells(table, column, kind, mend)
             meaning = kind if name == column else f"{kind} {name}"
             kinds[name], columns[name] = kind, table.used(column, meaning, cells, times=kind == "date")
-    if side == "item" and (reasons := unavailable(table)) is not None:
-        kinds[HIDDEN_BECAUSE], columns[HIDDEN_BECAUSE] = "text", reasons
-        report.note("Hid {} that the file says cannot be had.", reasons.count(), "items")
+    if side == "item" and (gone := unavailable(table)) is not None:
+        report.unavailable = set(ids.filter(gone & ids.is_last_distinct()))
+        report.note("Hid {} that the file says cannot be had.", len(report.unavailable), "items")
 
     rows = table.sound(pl.DataFrame(columns))
     if repeats := len(rows) - rows[""].n_unique():

@@ -77,11 +77,9 @@ def combine_product_rows(table: Table, key: str) -> None:
 
 
 def unavailable(table: Table) -> pl.Series | None:
-    """For each row, the name of a column that says its item cannot be had. None if no column could."""
-    reasons = []
-    for cells in table.frame:
-        for name, values in VOCABULARY["unavailable"].items():
-            if spells(cells.name, name) and not cells.dtype.is_nested():
-                words = [word for word in as_text(cells).drop_nulls().unique() if spells(word, values)]
-                reasons.append(pl.when(as_text(cells).is_in(words)).then(pl.lit(cells.name)))
-    return pl.select(pl.coalesce(reasons)).to_series() if reasons else None
+    """Which rows say that their item cannot be had. None if no column could say so."""
+    masks = []
+    for name, values in VOCABULARY["unavailable"].items():
+        for cells in (as_text(c) for c in table.frame if spells(c.name, name) and not c.dtype.is_nested()):
+            masks.append(cells.is_in([word for word in cells.drop_nulls().unique() if spells(word, values)]))
+    return pl.select(pl.any_horizontal(masks)).to_series() if masks else None

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice, repeat
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from shortlist_engine.data.records import Link, Side
-from shortlist_engine.files.attributes import HIDDEN_BECAUSE, Described, describe
+from shortlist_engine.files.attributes import describe
 from shortlist_engine.files.events import EXPORT, event_blocks
 from shortlist_engine.files.links import read_links
 from shortlist_engine.files.options import DEFAULTS, ImportOptions
@@ -58,17 +58,20 @@ def import_attributes(store: Store, side: Side, source: Source, options: ImportO
     report.noun = f"{side}s"
     if options.complete and (side == "user" or options.since or options.skip_bad_rows):
         raise report.error("--complete is for a whole catalogue of items, with no --since or --skip-bad-rows")
-    described = describe(side, source, options, store.kinds(side), report)
+    ids, attributes, kinds = describe(side, source, options, store.kinds(side), report)
     if options.dry_run:
         return report
-    gone = store.forgotten(described.ids) if side == "user" else set()
-    rows = (row for row in _rows(store, side, described) if row[0] not in gone)
+    gone = store.forgotten(ids) if side == "user" else set()
+    cells = attributes.iter_rows(named=True) if kinds else repeat({}, len(ids))
+    # The store leaves `hidden` as it is unless a row has that key.
+    filled = ({k: v for k, v in row.items() if v is not None or k == "hidden"} for row in cells)
+    rows = (row for row in zip(ids, filled, strict=True) if row[0] not in gone)
     patch = options.patch or "order lines" in report.choices
     if options.complete:
-        report.stored, hidden = store.replace_catalogue(rows, described.kinds, patch, options.force)
+        report.stored, hidden = store.replace_catalogue(rows, kinds, patch, options.force, report.unavailable)
         report.note("Hid {} that the feed lacks.", hidden, "items")
     else:
-        report.stored = (store.patch if patch else store.upsert)(side, rows, described.kinds)
+        report.stored = (store.patch if patch else store.upsert)(side, rows, kinds, report.unavailable)
     report.forgotten = len(gone)
     return _marked(store, report)
 
@@ -80,27 +83,6 @@ def import_links(store: Store, source: Source, options: ImportOptions = DEFAULTS
         kept = [Link(*row) for row in links.iter_rows() if gone.isdisjoint(row[:2])]
         report.stored, report.forgotten = store.add_links(side, kept), len(links) - len(kept)
     return report
-
-
-def _rows(store: Store, side: Side, described: Described) -> Iterable[tuple[str, dict[str, object]]]:
-    """`hidden` is written only if the source has that column, or its stock hides or hid the item."""
-    ids, attributes, kinds = described
-    stock = side == "item" and HIDDEN_BECAUSE in kinds
-    before = (
-        {id_: HIDDEN_BECAUSE in old for id_, old in store.get(side, ids).items() if old.get("hidden")}
-        if stock
-        else {}
-    )
-
-    def values(id_: str, row: dict[str, object]) -> tuple[str, dict[str, object]]:
-        filled = {name: value for name, value in row.items() if value is not None or name == "hidden"}
-        if stock and (row.get("hidden") or (before.get(id_) is False and "hidden" not in row)):
-            filled.pop(HIDDEN_BECAUSE, None)  # hidden by hand, whatever the stock
-        elif stock and (row[HIDDEN_BECAUSE] or before.get(id_)):
-            filled |= {"hidden": bool(row[HIDDEN_BECAUSE]), HIDDEN_BECAUSE: row[HIDDEN_BECAUSE]}
-        return id_, filled
-
-    return map(values, ids, attributes.iter_rows(named=True) if kinds else repeat({}))
 
 
 def _name(report: Report, options: ImportOptions) -> str:

@@ -253,7 +253,7 @@ def xml_entries(pieces: Iterable[bytes], report: Report) -> Iterator[tuple[int, 
     above: list[Element] = []
     count = idle = 0
     try:
-        for piece in pieces:
+        for piece in (whole[at : at + 65_536] for whole in pieces for at in range(0, len(whole), 65_536)):
             parser.feed(piece)
             idle += len(piece)
             for event, element in parser.read_events():  # type: ignore[misc]
