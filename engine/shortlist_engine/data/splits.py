@@ -1,30 +1,10 @@
-"""Ways to hold events out. Each gives a mask over `data.events`, and `split` applies one."""
-
-from dataclasses import dataclass
+"""Ways to hold events out. Each gives a mask over `data.events`."""
 
 import numpy as np
 import scipy.sparse as sp
 
-from shortlist_engine.config import EventsConfig
-from shortlist_engine.data.build import with_events
 from shortlist_engine.data.dataset import Dataset
 from shortlist_engine.kernels.arrays import Mask
-
-
-@dataclass(frozen=True)
-class Split:
-    earlier: Dataset  # knows nothing of the held-out events
-    later: Dataset  # the held-out events alone
-    truth: sp.csr_array  # (users, items) strengths of the later likes of items that the user had not seen
-
-
-def split(data: Dataset, held_out: Mask, config: EventsConfig) -> Split:
-    earlier = with_events(data, data.events.select(~held_out), config)
-    alike = config.model_copy(update={"dislike_below": data.meaning.dislike_below, "ordered": data.ordered})
-    later = with_events(data, data.events.select(held_out), alike)
-    seen = (earlier.histories.takes > 0).astype(np.float32), earlier.histories.items, earlier.starts
-    truth = later.likes - later.likes.multiply(sp.csr_array(seen, later.likes.shape, copy=True))
-    return Split(earlier, later, truth.sorted_indices())
 
 
 def by_time(data: Dataset, share: float) -> Mask:
