@@ -86,6 +86,11 @@ def test_two_workers_share_a_port_metrics_and_a_log_and_a_dead_one_is_replaced(d
         if sys.platform == "linux":
             loaded = Path(f"/proc/{min(workers)}/maps").read_text()
             assert "numpy" in loaded and not any(name in loaded for name in ("polars", "sklearn", "pandas"))
+            if len(cores := os.sched_getaffinity(0)) == 2:
+                threads = [[*map(int, os.listdir(f"/proc/{pid}/task"))] for pid in workers]
+                pinned = [min(map(os.sched_getaffinity, each), key=len) for each in threads]
+                assert sorted(map(list, pinned)) == [[core] for core in sorted(cores)]
+                assert os.sched_getaffinity(min(workers)) == cores
         os.kill(min(workers), signal.SIGKILL)
         assert all(client.rank("0") == slates[0] for _ in range(32))
         eventually(lambda: len(lines(server, "snapshot loaded")) == 3)

@@ -53,6 +53,8 @@ class ServerConfig(Settings):
     """A worker is replaced once a Recommender call has made no progress for this long."""
     connection_seconds: int | None = Field(default=None, ge=1, le=86_400)
     """Clients connect anew this often, and so spread out. Default: 10 with several workers, else never."""
+    pin_workers: bool = True
+    """Where there is a worker for every core, keep the threads of each that answer calls on its own core."""
     log_calls: bool = False
     """Log a line for every call, and not only for those that fail on the server's side."""
 

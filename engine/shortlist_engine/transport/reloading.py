@@ -15,7 +15,7 @@ from shortlist_engine.transport.trials import failing_pipelines
 if TYPE_CHECKING:
     from shortlist_engine.serving.engine import Engine
 
-_FIXED_SERVER_SETTINGS = ("tls", "threads", "queue", "wait_ms", "connection_seconds")
+_FIXED_SERVER_SETTINGS = ("tls", "threads", "queue", "wait_ms", "connection_seconds", "pin_workers")
 
 
 class ConfigFollower:

@@ -3,12 +3,14 @@
 import multiprocessing
 import os
 import signal
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from logging import ERROR, WARNING
 
+from shortlist_engine.config import ServerConfig
 from shortlist_engine.errors import InvalidInput, ShortlistError
 from shortlist_engine.transport.access import Keys
 from shortlist_engine.transport.logs import log, log_as_json
@@ -29,10 +31,10 @@ _CONNECTION_SECONDS = 10
 class Worker:
     """The supervisor's handle on a worker process."""
 
-    def __init__(self, settings: WorkerSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: WorkerSettings, core: int | None) -> None:
+        self._settings, self.core = settings, core
         self._messages, sender = _SPAWN.Pipe(duplex=False)
-        self.process = _SPAWN.Process(target=work, args=(settings, sender))
+        self.process = _SPAWN.Process(target=work, args=(settings, core, sender))
         self.process.start()
         sender.close()
         self.started = time.monotonic()
@@ -70,7 +72,7 @@ class Worker:
 class Supervisor:
     def __init__(self, settings: WorkerSettings, count: int, on_exit: Callable[[int | None], None]) -> None:
         self._settings, self._on_exit = settings, on_exit
-        self.workers = [Worker(settings) for _ in range(count)]
+        self.workers = [Worker(settings, core) for core in _cores_to_pin(count, settings.config.server)]
         self._replaced: dict[Worker, int] = {}  # those that still run, and their places among the workers
 
     def look(self) -> None:
@@ -90,7 +92,7 @@ class Supervisor:
             else:
                 continue
             self._replaced[worker] = place
-            self.workers[place] = Worker(self._settings)
+            self.workers[place] = Worker(self._settings, worker.core)
         for worker, place in list(self._replaced.items()):
             if not worker.process.is_alive():
                 del self._replaced[worker]
@@ -152,6 +154,13 @@ def _worker_count(asked: int) -> int:
     if asked > (usable := cores()):
         log("more workers than usable cores, which only slows them", WARNING, workers=asked, cores=usable)
     return asked or usable
+
+
+def _cores_to_pin(count: int, config: ServerConfig) -> Sequence[int | None]:
+    """A core for each worker, if there are just as many. With more, the system finds the idle ones."""
+    if sys.platform == "linux" and config.pin_workers and len(cores := os.sched_getaffinity(0)) == count:
+        return sorted(cores)
+    return [None] * count
 
 
 def check_exposure(workspace: Workspace, port: Port, without_keys: bool) -> None:

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -35,7 +36,7 @@ class Heartbeat:
     config: Config | None  # if it has changed: a replacement must not start from an older one
 
 
-def work(settings: WorkerSettings, supervisor: Connection) -> None:
+def work(settings: WorkerSettings, core: int | None, supervisor: Connection) -> None:
     """Sends heartbeats once it listens, or the error that kept it from starting."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor too
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
@@ -56,6 +57,8 @@ def work(settings: WorkerSettings, supervisor: Connection) -> None:
         except (ShortlistError, OSError) as error:
             supervisor.send(error)
             return
+        if core is not None:
+            _pin_serving_threads(core)
         stopping = threading.Event()
         signal.signal(signal.SIGTERM, lambda *_: stopping.set())
         told = settings.config
@@ -65,6 +68,16 @@ def work(settings: WorkerSettings, supervisor: Connection) -> None:
             told = config
             stopping.wait(HEARTBEAT_SECONDS)
         server.stop()
+
+
+def _pin_serving_threads(core: int) -> None:
+    """A hand-off between threads is cheaper on one core. Writes, loading and training stay free to move."""
+    free = {
+        each.native_id for each in threading.enumerate() if each.name not in ("grpc", "http", "recommender")
+    }
+    for thread in set(map(int, os.listdir("/proc/self/task"))) - free:  # gRPC has threads of its own
+        with suppress(OSError):  # it has ended, or a sandbox forbids this
+            os.sched_setaffinity(thread, {core})
 
 
 def _end_with_supervisor() -> None:
