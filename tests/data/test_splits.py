@@ -13,7 +13,7 @@ def pairs(events):
 @given(st.lists(st.tuples(st.sampled_from("uvw"), st.sampled_from("ABCDE")), min_size=1, max_size=30))
 def test_no_pair_is_on_both_sides_and_no_user_is_emptied(events):
     data = dataset(events)
-    for held in (splits.last_items(data, 2), splits.at_random(data, 0.5, 0)):
+    for held in (splits.last_items(data), splits.at_random(data, 0.5, 0)):
         earlier, later = data.events.select(~held), data.events.select(held)
         assert not pairs(earlier) & pairs(later)
         assert set(earlier.users) == set(data.events.users)

@@ -13,12 +13,12 @@ def by_time(data: Dataset, share: float) -> Mask:
     return times > np.nanquantile(times, 1 - share)
 
 
-def last_items(data: Dataset, count: int = 1, share: float = 1.0) -> Mask:
-    """Each user's latest liked items: `count` of them, but no more than `share`, and never the only one."""
-    lengths = np.diff(data.sequences.indptr)
-    counts = np.minimum(np.clip((lengths * share).astype(int), 1, count), lengths - 1)
-    from_end = np.repeat(data.sequences.indptr[1:], lengths) - np.arange(data.sequences.nnz)
-    return _pairs(data, from_end <= np.repeat(counts, lengths))
+def last_items(data: Dataset) -> Mask:
+    """Each user's latest liked item, unless it is their only one."""
+    ends = data.sequences.indptr[1:][np.diff(data.sequences.indptr) > 1]
+    chosen = np.zeros(data.sequences.nnz, bool)
+    chosen[ends - 1] = True
+    return _pairs(data, chosen)
 
 
 def at_random(data: Dataset, share: float, seed: int) -> Mask:
