@@ -37,7 +37,7 @@ class Live:
         self._model = Model.restore(snapshot, registry)
         self._untouched = UserState(self._trained)
         self._kept: OrderedDict[str, UserState] = OrderedDict()
-        self._removals = store.removals_after(self._trained)
+        self._removals, self._removals_lock = store.removals_after(self._trained), threading.Lock()
 
         self._catalogue_lock = threading.Lock()
         # The catalogue's changes were read up to `_followed`, and there are none from there to `_checked`.
@@ -84,12 +84,17 @@ class Live:
         """For a server to call often. It follows the store, so that a caller seldom has to."""
         self._watched, sequence = True, self._store.sequence()
         if sequence > self._removals.sequence:
-            self._removals = self._store.removals_after(self._removals)
+            self.follow_removals()
         with self._catalogue_lock:
             if self._waiting or sequence > self._followed:
                 self._follow(backlog=True)
         if sequence > self._fed:
             self._feed(sequence)
+
+    def follow_removals(self) -> None:
+        """Learn who has been erased, for as long as the store can still tell."""
+        with self._removals_lock:
+            self._removals = self._store.removals_after(self._removals)
 
     def _look_up(self, user: str, checked: int | None = None) -> tuple[UserState, UserChanges]:
         """What is known of a user, and what was written after that."""

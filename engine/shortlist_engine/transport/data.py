@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from shortlist.v1 import data_pb2 as pb
 from shortlist.values import fill, to_dict
@@ -12,7 +13,9 @@ from shortlist_engine import limits
 from shortlist_engine.data.records import Attributes, shown
 from shortlist_engine.errors import InvalidInput, ShortlistError
 from shortlist_engine.store import Event, EventSelection, Link, Side, Store, UserData, Written
-from shortlist_engine.workspace import Workspace
+
+if TYPE_CHECKING:
+    from shortlist_engine.serving.engine import Engine
 
 _SIDES: dict[int, Side] = {pb.SIDE_ITEM: "item", pb.SIDE_USER: "user"}
 _PAGE_BYTES = 2_000_000  # within the 4 MiB that gRPC clients take by default
@@ -20,14 +23,14 @@ _Row = TypeVar("_Row")
 
 
 class Data:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self.observer: Callable[[Sequence[Event], Written], None] | None = None
-        self.after_erasure: Callable[[], None] | None = None
+        self.erasure_seconds = 0.0  # how long other workers take to learn of an erasure
 
     @property
     def _store(self) -> Store:
-        return self._workspace.store
+        return self._engine.workspace.store
 
     def record_events(self, request: pb.RecordEventsRequest) -> pb.RecordEventsResponse:
         stored = self._record(request.events)
@@ -71,6 +74,7 @@ class Data:
 
     def delete_users(self, request: pb.DeleteUsersRequest) -> pb.DeleteUsersResponse:
         self._store.delete("user", _batch(request.ids))
+        self._follow_removals()
         return pb.DeleteUsersResponse()
 
     def get_users(self, request: pb.GetUsersRequest) -> pb.GetUsersResponse:
@@ -90,8 +94,8 @@ class Data:
 
     def forget_user(self, request: pb.ForgetUserRequest) -> pb.ForgetUserResponse:
         self._store.forget(request.user)
-        if self.after_erasure:
-            self.after_erasure()
+        self._follow_removals()
+        time.sleep(self.erasure_seconds)
         return pb.ForgetUserResponse()
 
     def get_user_data(self, request: pb.GetUserDataRequest) -> pb.GetUserDataResponse:
@@ -121,6 +125,11 @@ class Data:
 
     def undo_import(self, request: pb.UndoImportRequest) -> pb.UndoImportResponse:
         return pb.UndoImportResponse(deleted=self._store.undo_import(request.id))
+
+    def _follow_removals(self) -> None:
+        """In an outage a worker answers from its snapshot, so it must know by then whom to leave out."""
+        if self._engine.ready:
+            self._engine.live.follow_removals()
 
     def _record(self, messages: Sequence[pb.Event]) -> int:
         events = [

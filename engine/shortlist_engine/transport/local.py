@@ -29,7 +29,7 @@ class LocalTransport:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._admin = Admin(engine)
-        self._handlers = handlers(engine, Data(engine.workspace), self._admin)
+        self._handlers = handlers(engine, Data(engine), self._admin)
 
     def send(self, rpc: Rpc, request: Request, timeout: float | None) -> Message:
         try:

@@ -38,7 +38,7 @@ class Server:
     def __init__(self, engine: Engine, metrics: Metrics | None = None) -> None:
         self._engine = engine
         self._metrics = metrics
-        self.data, self._admin = Data(engine.workspace), Admin(engine)
+        self.data, self._admin = Data(engine), Admin(engine)
         self._slates = engine.slate_log = SlateLog(engine.workspace)
         if metrics:
             engine.observer, self.data.observer = metrics.count_answer, metrics.count_events
@@ -72,15 +72,17 @@ class Server:
             app = ConnectApp(self._gate, self._health, http_port.is_loopback)
             self._http = AsgiServer(app, http_port, tls_context, connection_seconds)
             self._http.start()
+        if port.shared or workspace.config.storage.store:  # there are other workers, or may be
+            self.data.erasure_seconds = 1.5 * _LOOK_SECONDS
         port.number = self._grpc.start(str(port), credentials)
-        following = {
-            "following the store": self._follow_store,
+        watching = {
             "starting the scheduled training": self._admin.trainer.start_if_due,
             "looking for problems": lambda: self._monitor.look(self._background.troubles),
         }
         # Apart, since loading a snapshot or reaching the store can take long.
         shared = workspace.config.storage.snapshots
-        self._background.repeat(_SHARED_LOOK_SECONDS if shared else _LOOK_SECONDS, loading | following)
+        self._background.repeat(_SHARED_LOOK_SECONDS if shared else _LOOK_SECONDS, loading | watching)
+        self._background.repeat(_LOOK_SECONDS, {"following the store": self._follow_store})
         self._background.repeat(_LOOK_SECONDS, configuring)
         self._background.repeat(_CALLS_LOOK_SECONDS, {"watching the calls": self._check_calls})
 
