@@ -57,7 +57,7 @@ def reads(client: Client, items: list[str]) -> Calls:
     for plugin in client.plugins().plugins:
         if plugin.kind == "ranker":
             found[f"default by {plugin.name}"] = partial(client.rank, rankers=[plugin.name])
-        elif plugin.kind == "rule":
+        elif plugin.kind == "rule" and plugin.name != "objective":  # which needs prices
             found[f"default + {plugin.name}"] = partial(client.rank, rules=[plugin.name])
     return found | {
         "Generate, k = 100": client.generate,
@@ -65,11 +65,16 @@ def reads(client: Client, items: list[str]) -> Calls:
         "Rank, a guest": lambda user: client.rank(history=items[hash(user) % 95 :][:5]),
         "Rank, the fallback": lambda user: client.rank(),
         "Explain": client.explain,
+        "Page of three rows": lambda user: client.page(
+            user, [{}, {"pipeline": "trending"}, {"pipeline": "buy_again"}]
+        ),
+        "FindAudience of 500": lambda user: client.audience(items[hash(user) % 100], k=500),
         "BatchRank of 10": lambda user: client.rank_many([user] * 10),
         "FindSimilarUsers": client.similar_users,
         "GetItems of 100": lambda user: client.get_items(items),
         "GetUsers": lambda user: client.get_users([user]),
         "GetStatus": lambda user: client.status(),
+        "GetResults": lambda user: client.results(),
         "ListPlugins": lambda user: client.plugins(),
         "ListSnapshots": lambda user: client.snapshots(),
     }
@@ -133,7 +138,7 @@ def measure(directory: Path) -> dict[str, float]:
         found["StartTraining"] = once(lambda: client.start_training(OPTIONAL))
         while (training := client.training()).state == training.STATE_RUNNING:
             time.sleep(0.5)
-        newest = client.snapshots()[0].id
+        newest = client.activate(client.snapshots()[0].id).id  # `only` does not replace a full model unasked
         while client.rank(users[0]).snapshot_id != newest:
             time.sleep(0.5)
         more = {

@@ -18,16 +18,18 @@ import grpc
 from shortlist import Client
 from shortlist.v1 import recommender_pb2 as pb
 from shortlist.v1 import recommender_pb2_grpc as stubs
+from shortlist_engine.pipeline.request import Request
+from shortlist_engine.pipeline.results import Provenance, Slate
 from shortlist_engine.serving.engine import Engine
 from shortlist_engine.transport import serve_in_thread
 from shortlist_engine.workspace import Workspace
 
 ROUNDS = 7
-ANSWER = pb.RankResponse(items=[pb.ScoredItem(id=f"item{n}", score=n, sources=["wmf"]) for n in range(10)])
+ANSWER = Slate([f"item{n}" for n in range(10)], [1.0] * 10, [["wmf"]] * 10, None, None, Provenance())
 
 
 class Idle(Engine):
-    def rank(self, request: pb.RankRequest) -> pb.RankResponse:
+    def rank(self, request: Request, live: object = None) -> Slate:
         return ANSWER
 
 
