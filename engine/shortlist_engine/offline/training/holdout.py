@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shortlist_engine.api import Action, Dataset, Events, Mask, Rows
+from shortlist_engine.api import Action, Dataset, Events, Floats, Mask, Rows
 from shortlist_engine.data import splits
 from shortlist_engine.data.events import Times
 from shortlist_engine.data.feed import shows_interest
 
-_SHARE = 0.15  # of the dated events
+_SHARES = 0.15, 0.3  # of the dated events: the more, the further they fall short of giving `_STEPS`
+_STEPS = 5000
 _MOST_EVENTS = 300_000  # or the slow models would be far staler than in service
 _LABELS = 10_000  # where undated users are few, each gives several
 _ORDER_SECONDS = 600  # the lines of one order may be dated so far apart
@@ -27,6 +28,7 @@ class Moments(NamedTuple):
     starts: Rows
     ends: Rows
     times: Times  # when the user is asked, or -∞ with no dates
+    weights: Floats  # about 1
 
     def select(self, which: slice | np.ndarray) -> "Moments":
         return Moments._make(array[which] for array in self)
@@ -37,7 +39,8 @@ def hold_out(data: Dataset, seed: int) -> tuple[str, Mask]:
     events, held, ways = data.events, np.zeros(len(data.events.users), bool), []
     dated = _dated(events)
     if dated.any():
-        share = min(_SHARE, _MOST_EVENTS / np.count_nonzero(dated))
+        steps = np.count_nonzero(_steps(data, events, seed) & dated)
+        share = min(np.clip(_STEPS / max(steps, 1), *_SHARES), _MOST_EVENTS / np.count_nonzero(dated))
         times = events.times[dated]
         held = events.times >= max(
             np.quantile(times, 1 - share, method="higher"), times[times > times.min()].min()
@@ -61,15 +64,27 @@ def moments(data: Dataset, held: Mask, seed: int) -> tuple[Events, Moments]:
     begins[1:] |= held[1:] != held[:-1]
     starts = np.flatnonzero(begins | (first == np.arange(len(first)))).astype(np.int32)
     ends = np.append(starts[1:], np.int32(len(first)))[: len(starts)]
-    # The next click is asked for just before it, but the next basket at any time since the last one.
-    times, cut = events.times[starts], np.fmin.reduce(events.times[held], initial=np.inf)
-    waits = np.nan_to_num(times - np.fmax(events.times[starts - 1], cut), neginf=0).clip(0) * (
-        ends - starts > 1
-    )
-    times = np.nan_to_num(times - waits * np.random.default_rng(seed).random(len(starts)), nan=-np.inf)
-    found = Moments(events.users[starts], first[starts], starts, ends, times)
     wanted = np.logical_or.reduceat(_interest(data, events), starts) if len(starts) else held
-    return events, found.select(held[starts] & wanted & (found.firsts < starts))
+    kept = held[starts] & wanted & (first[starts] < starts)
+    starts, ends = starts[kept], ends[kept]
+    times, weights = _asked(events.times, starts, ends - starts, np.fmin.reduce(events.times[held], initial=np.inf), seed)
+    return events, Moments(events.users[starts], first[starts], starts, ends, times, weights)
+
+
+def _asked(times: Times, starts: Rows, sizes: Rows, cut: float, seed: int) -> tuple[Times, Floats]:
+    """When each step is asked for, and how much it counts.
+
+    The next click is asked for just before it. The next basket is asked for at any time since the last one,
+    so one that follows within the hour is seldom the answer, and counts for little.
+    """
+    rng = np.random.default_rng(seed)
+    gaps = np.nan_to_num(times[starts] - times[starts - 1])
+    # A lone item is a basket as far as the data is made of baskets.
+    basket = (sizes > 1) | (rng.random(len(sizes)) * sizes.sum() < sizes[sizes > 1].sum())
+    usual = np.median(gaps[basket]) if basket.any() else 0
+    weights = np.where(basket & (usual > 0), 2 * (gaps + usual / 20) / (gaps + usual + 1e-9), 1)
+    waits = np.fmin(gaps, times[starts] - cut) * basket * rng.random(len(starts))
+    return np.nan_to_num(times[starts] - waits, nan=-np.inf), weights.astype(np.float32)
 
 
 def _dated(events: Events) -> Mask:

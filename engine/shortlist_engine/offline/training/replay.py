@@ -45,6 +45,7 @@ class Case(NamedTuple):
     existing: Eligible  # the items that were known. Hidden ones are among them, as they were on offer then.
     next_items: Rows  # what the user liked next, each once
     strengths: Floats  # of those
+    weight: float  # about 1
     number: int  # the same whenever this moment is replayed
 
     def eligible(self, repeats: bool) -> Eligible:
@@ -153,7 +154,7 @@ class Replay:
         step = self.events.select(slice(start, end))
         items = np.unique(step.items[shows_interest(step, data.type_actions[step.types], data.meaning)])
         strengths = entries(self.likes, np.array([user], np.int32), items)[0]
-        return Case(model, plan, query, existing, items[strengths > 0], strengths[strengths > 0], start)
+        return Case(model, plan, query, existing, items[strengths > 0], strengths[strengths > 0], self.moments.weights[number], start)
 
 
 def _occurrences(values: Rows) -> np.ndarray:

@@ -107,8 +107,8 @@ def _possible_signals(stages: Mapping[str, Stage[Generator]], ordered: bool, rep
     ]
     signals += [Signal(name, View.DETAILS) for name, each in others.items() if each.component.details]
     for name, stage in stages.items() if repeats else ():
-        # A live signal of a repeat would mostly echo the user's own event, which a guest's history lacks.
-        if not stage.follows:
+        # Live neighbours of a repeat would mostly echo the user's own events, which a guest's are not among.
+        if not (stage.follows and stage.component.personal):
             signals.append(Signal(name, View.WHOLE, True))
         if stage.component.repeats and stage.component.details:
             signals.append(Signal(name, View.DETAILS, True))

@@ -59,7 +59,7 @@ class Repeats(Generator[RepeatsParams, RepeatsParams, RepeatsState]):
             "in_cart",
             "user_rate",
             "user_visits",
-            "user_items",
+            "user_items", "focus", "strength", "rank",
         ),
     )
 
@@ -120,8 +120,9 @@ class _OwnScores(SparseScores):
         visits = v.number_visits(actions, events.times, events.groups, counted)
         self._items = query.items
         self.table = v.tally(query.items, events.items, actions, events.times, visits, counted)
+        strengths = SparseScores.of(query.history.items, query.history.strengths).at(query.items)
         chances, self.details = _details(
-            query.items, self.table, visits, query.now, state["rates"], state["gaps"]
+            query.items, strengths, self.table, visits, query.now, state["rates"], state["gaps"]
         )
         if mode == "viewed":
             chances = (self.table[:, v.LAST_VIEW] / len(actions)).astype(np.float32)
@@ -167,7 +168,7 @@ def _ago(seconds: float) -> str:
 
 @kernel
 def _details(
-    own: Rows, table: v.Doubles, visits: Rows, now: float, rates: Floats, gaps: Floats
+    own: Rows, strengths: Floats, table: v.Doubles, visits: Rows, now: float, rates: Floats, gaps: Floats
 ) -> tuple[Floats, Floats]:
     """Each of the user's items' score, and (details, own)."""
     count, newest = visits[-1], len(rates) - 1
@@ -179,7 +180,7 @@ def _details(
         if row[v.VISITS]:
             repeated, possible = repeated + row[v.VISITS] - 1, possible + count - row[v.FIRST_VISIT]
     user_rate = (repeated + 20 * rates[newest]) / (possible + 20)
-    scores, out = np.empty(len(own), np.float32), np.zeros((15, len(own)), np.float32)
+    scores, out = np.empty(len(own), np.float32), np.zeros((18, len(own)), np.float32)
     for at in range(len(own)):
         row = table[at]
         times, rate, gap = row[v.VISITS], rates[min(own[at], newest)], gaps[min(own[at], newest)]
@@ -198,5 +199,7 @@ def _details(
         out[8, at], out[9, at] = np.log1p(row[v.EVENTS]), np.log1p(since)
         out[10, at], out[11, at] = np.log1p(row[v.VIEWS]), row[v.IN_CART]
         out[12, at], out[13, at] = np.log(user_rate + 1e-3), np.log1p(count)
-        out[14, at] = np.log1p(len(own))
+        out[14, at], out[15, at] = np.log1p(len(own)), np.log(row[v.FOCUS] / max(slow, 1.0) + 1e-4)
+    out[16] = strengths / strengths.mean()
+    out[17, np.argsort(-scores, kind="mergesort")] = np.log1p(np.arange(len(own)))
     return scores, out

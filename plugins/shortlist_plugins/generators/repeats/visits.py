@@ -15,9 +15,10 @@ _PAUSE = 1800.0
 _VIEW, _CART, _PURCHASE = Action.VIEW.value, Action.CART.value, Action.PURCHASE.value
 
 # The columns of `tally`. A visit counts for an item if it holds a purchase of it or, in data that has no
-# purchases, any interest. SLOW and QUICK are such visits too, each counting less with every later visit.
+# purchases, any interest. SLOW and QUICK are such visits too, each counting less with every later visit,
+# and FOCUS is like SLOW, but shares each visit among its events.
 VISITS, SLOW, QUICK, FIRST_VISIT, LAST_VISIT, FIRST_TIME, LAST_TIME = range(7)
-EVENTS, LAST_EVENT, SEEN_AT, VIEWS, LAST_VIEW, IN_CART = range(7, 13)
+EVENTS, LAST_EVENT, SEEN_AT, VIEWS, LAST_VIEW, IN_CART, FOCUS = range(7, 14)
 SLOW_DECAY, QUICK_DECAY = 0.93, 0.6
 
 
@@ -48,7 +49,8 @@ def tally(own: Rows, items: Rows, actions: Rows, times: Doubles, visits: Rows, c
     for place, item in enumerate(own):
         at = find_slot(slots, item)
         slots[at], places[at] = item, place
-    table = np.zeros((len(own), IN_CART + 1))
+    table = np.zeros((len(own), FOCUS + 1))
+    sizes = np.bincount(visits)
     for event, action in enumerate(actions):
         at = find_slot(slots, items[event])
         if slots[at] < 0 or not _VIEW <= action <= _PURCHASE:
@@ -66,6 +68,7 @@ def tally(own: Rows, items: Rows, actions: Rows, times: Doubles, visits: Rows, c
                 row[FIRST_VISIT], row[FIRST_TIME] = visit, times[event]
             row[VISITS] += 1
             row[SLOW] += SLOW_DECAY ** (visits[-1] - visit)
+            row[FOCUS] += SLOW_DECAY ** (visits[-1] - visit) / sizes[visit]
             row[QUICK] += QUICK_DECAY ** (visits[-1] - visit)
             row[LAST_VISIT], row[LAST_TIME] = visit, times[event]
     return table
