@@ -35,7 +35,7 @@ class Examples:
     features: Floats  # (n, features), all finite
     names: tuple[str, ...]  # of the columns: "wmf", "wmf.recent", "popularity", ...
     labels: Floats  # (n,) 0: not taken; else the strength with which it was (a purchase beats a view)
-    weights: Floats  # (n,) how much the row counts; a positive's is 1 on average
+    weights: Floats  # (n,) how much the row counts; a query's positives come to 1 on average
     starts: Rows  # (queries + 1,) where each query's rows begin
     reach: float = 1.0  # the share of queries that had a positive among their candidates, and so are here
 

@@ -88,9 +88,14 @@ def _advance(
                 witnesses[place], seen_at[place] = witnesses[place - 1], seen_at[place - 1]
             witnesses[0], seen_at[0] = users[event], moment
             if moment > now + _HOUR:
-                ordered = np.sort(seen_at)
-                several, most = ordered[-FEW - 1], ordered[len(ordered) // 2]
-                now = max(now, most, several if several <= now + _WEEK else now)
+                reached = now
+                for claim in seen_at:
+                    backers = 0
+                    for other in seen_at:
+                        backers += other >= claim
+                    if backers > (FEW if claim <= now + _WEEK else len(seen_at) // 2):
+                        reached = max(reached, claim)
+                now = reached
             if moment <= now + _HOUR:
                 now = max(now, moment)
         believed[event] = min(moment, now)

@@ -25,8 +25,11 @@ _OF_THE_PAIR = (
 
 
 class FeatureBuilder:
-    def __init__(self, data: Dataset, signals: Sequence[Signal], generators: Mapping[str, Generator]) -> None:
-        self._data = data
+    def __init__(
+        self, data: Dataset, signals: Sequence[Signal], generators: Mapping[str, Generator], share: float
+    ) -> None:
+        """`share` scales counts to those that the rankers were taught with."""
+        self._data, self._share = data, share
         # Each signal's rows of scores: first those for new items, in both forms, then those for repeats.
         self._rows: dict[Signal, slice] = {}
         self.sources: list[Signal] = []  # of each of the first columns
@@ -93,7 +96,7 @@ class FeatureBuilder:
         disliked = histories.strengths < 0
         pleased = liked.sum() / max((liked | disliked).sum(), 1)
         rating = (popularity + 10 * pleased) / (popularity + total(disliked) + 10)
-        return np.column_stack([np.log1p(popularity), trend, ages, rating]).astype(np.float32)
+        return np.column_stack([np.log1p(popularity * self._share), trend, ages, rating]).astype(np.float32)
 
 
 @kernel

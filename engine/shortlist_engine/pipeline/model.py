@@ -83,7 +83,9 @@ class Model:
             histories=data,
             generators={name: Stage.of(name, each) for name, each in generators.items()},
             rankers={n: Stage.of(n, each) for n, each in components.items() if isinstance(each, Ranker)},
-            features=FeatureBuilder(data, [*map(Signal.parse, defaults.signals)], generators),
+            features=FeatureBuilder(
+                data, [*map(Signal.parse, defaults.signals)], generators, defaults.earlier_share
+            ),
             defaults=defaults,
             catalogue=data.catalogue,
             clock=Clock(data.now),

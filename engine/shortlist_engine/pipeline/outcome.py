@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from shortlist_engine.api import Candidates, Floats, Mask, Query, Ranker, Rows
 from shortlist_engine.kernels.arrays import NO_FLOATS, NO_ROWS
 from shortlist_engine.pipeline.model import Model
@@ -64,5 +66,14 @@ class Outcome:
         """By the last ranker that can tell, from its own scores: later boosts do not change a chance."""
         for stage, _, scores in reversed(self.ranked):
             if (chances := stage.component.probability(scores[positions])) is not None:
-                return chances
+                return (
+                    self._calibrated(chances, positions)
+                    if [stage.name] == self.model.defaults.rankers
+                    else chances
+                )
         return None
+
+    def _calibrated(self, chances: Floats, positions: Rows) -> Floats:
+        new, repeat = self.model.defaults.odds
+        odds = np.where((self.pool.items[positions, None] == self.query.seen).any(axis=1), repeat, new)
+        return (chances * odds / (1 + chances * (odds - 1))).astype(np.float32)

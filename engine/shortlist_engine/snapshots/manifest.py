@@ -41,6 +41,8 @@ class Defaults(BaseModel):
     rankers: list[str] = []
     signals: list[str] = []  # the scores that the rankers read: "wmf", "wmf.recent", ...
     fast: str  # the generator of the `fast` pipeline
+    earlier_share: float = 1.0  # of all likes, those that were known when the rankers were taught
+    odds: tuple[float, float] = (1.0, 1.0)  # calibrates the first ranker's probabilities: new items, repeats
 
 
 class Recipe(BaseModel):

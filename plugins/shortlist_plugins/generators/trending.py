@@ -58,7 +58,7 @@ class Trending(Generator[TrendingConfig, TrendingParams, TrendingState]):
     default = True
     personal = False
     reason = "Popular right now."
-    details = (*_SCALES, "age", "idle", "since_visit")
+    details = (*_SCALES, "blend", "age", "idle", "since_visit")
     space: ClassVar = {"half_life_hours": (0.5, 10_000.0)}
 
     def __init__(self, state: TrendingState, config: TrendingConfig) -> None:
@@ -71,7 +71,7 @@ class Trending(Generator[TrendingConfig, TrendingParams, TrendingState]):
     def choices(cls, data: Dataset, config: TrendingConfig) -> Choices:
         if not data.time_scale:
             return {}
-        long = max(round(data.time_scale / 4 / _HOUR), 168)
+        long = max(round(data.time_scale / 2 / _HOUR), 168)
         return {"half_life_hours": [long, *(hours for hours in (168, 24, 6, 1) if hours < long)]}
 
     @classmethod
@@ -188,12 +188,12 @@ def _count(
 def _details(
     items: Rows, logs: Doubles, seen: Doubles, half_lives: Doubles, now: float, visited: float
 ) -> Floats:
-    """Each item's share of the people at each half-life, and the hours since it was first and last taken.
+    """Each item's share of the people at each half-life, their sum, and the hours since its first and last.
 
     The last row is how long after the user's last event it was first taken. All are on log scales.
     """
     scales = len(half_lives) - 1
-    out = np.empty((scales + 3, len(items)), np.float32)
+    out = np.empty((scales + 4, len(items)), np.float32)
     for row in range(scales):
         shift = now / half_lives[row]
         total = np.logaddexp2(logs[row, -1] - shift, 0.0)
@@ -203,7 +203,11 @@ def _details(
     for at, item in enumerate(items):
         known = item < seen.shape[1] and seen[0, item] <= seen[1, item]
         first, last = (seen[0, item], seen[1, item]) if known else (now, now)
-        out[scales, at] = np.log1p(max(now - first, 0.0) / _HOUR)
-        out[scales + 1, at] = np.log1p(max(now - last, 0.0) / _HOUR)
-        out[scales + 2, at] = np.arcsinh((first - visited) / _HOUR)
+        blend = np.float32(0)
+        for row in range(scales):
+            blend += np.exp2(out[row, at])
+        out[scales, at] = np.log2(blend)
+        out[scales + 1, at] = np.log1p(max(now - first, 0.0) / _HOUR)
+        out[scales + 2, at] = np.log1p(max(now - last, 0.0) / _HOUR)
+        out[scales + 3, at] = np.arcsinh((first - visited) / _HOUR)
     return out

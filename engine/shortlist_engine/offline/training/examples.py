@@ -50,7 +50,7 @@ def examples(model: Model, plan: Plan, replay: Replay, seed: int) -> Examples:
 
     found = [each for each in replay.each(model, plan, one) if each]
     whole = joined(found, model.features.names)
-    usual = whole.weights[whole.labels > 0].mean() if found else 1
+    usual = whole.weights[whole.labels > 0].sum() / len(found) if found else 1
     return replace(whole, weights=whole.weights / usual, reach=(len(found) + 1) / (len(replay) + 1))
 
 

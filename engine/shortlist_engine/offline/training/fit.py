@@ -16,6 +16,7 @@ from shortlist_engine.api import Dataset, Previous
 from shortlist_engine.config import Config
 from shortlist_engine.errors import InvalidInput, NotReady
 from shortlist_engine.offline.training import search
+from shortlist_engine.offline.training.calibration import calibration
 from shortlist_engine.offline.training.examples import examples, joined
 from shortlist_engine.offline.training.fitter import Fit, Fitter, Job
 from shortlist_engine.offline.training.holdout import hold_out
@@ -69,7 +70,7 @@ def fit_snapshot(
 
     for_users = [each for each in generators if each.plugin.cls.for_users] or generators
     with threadpool_limits(1, "blas"):
-        if validate or any(each.plugin.cls.learned for each in rankers):
+        if data.sequences.nnz and (validate or any(each.plugin.cls.learned for each in rankers)):
             trial = _trial(data, config, for_users, rankers, fitter, validate and config.training.search)
         else:
             trial = TrialFit(_untrimmed(for_users))
@@ -141,6 +142,7 @@ def _trial(
         with stage("validate"):
             components |= {fit.job.instance.name: fit.component() for fit in result.rankers}
             _validate(result, Model.of(earlier, components, result.defaults), checks)
+    result.defaults.earlier_share = earlier.sequences.nnz / max(data.sequences.nnz, 1) or 1.0
     return result
 
 
@@ -165,6 +167,10 @@ def _validate(result: TrialFit, model: Model, checks: Replay) -> None:
     if pooled.keys() <= generators.keys() and search.clearly_better(gains[best], gains["default"]):
         defaults.candidates, defaults.rankers, gains["default"] = {best: DEPTH}, [], gains[best]
     defaults.fast = best
+    if defaults.rankers:
+        defaults.odds = calibration(
+            model, Plan.of(model, pooled, [model.rankers[defaults.rankers[0]]]), checks
+        )
     result.validation = {name: round(float(each.mean()), 4) for name, each in gains.items()}
     result.choices["validation users"] = len(gains["default"])
 

@@ -67,7 +67,9 @@ def moments(data: Dataset, held: Mask, seed: int) -> tuple[Events, Moments]:
     wanted = np.logical_or.reduceat(_interest(data, events), starts) if len(starts) else held
     kept = held[starts] & wanted & (first[starts] < starts)
     starts, ends = starts[kept], ends[kept]
-    times, weights = _asked(events.times, starts, ends - starts, np.fmin.reduce(events.times[held], initial=np.inf), seed)
+    times, weights = _asked(
+        events.times, starts, ends - starts, np.fmin.reduce(events.times[held], initial=np.inf), seed
+    )
     return events, Moments(events.users[starts], first[starts], starts, ends, times, weights)
 
 

@@ -154,7 +154,16 @@ class Replay:
         step = self.events.select(slice(start, end))
         items = np.unique(step.items[shows_interest(step, data.type_actions[step.types], data.meaning)])
         strengths = entries(self.likes, np.array([user], np.int32), items)[0]
-        return Case(model, plan, query, existing, items[strengths > 0], strengths[strengths > 0], self.moments.weights[number], start)
+        return Case(
+            model,
+            plan,
+            query,
+            existing,
+            items[strengths > 0],
+            strengths[strengths > 0],
+            self.moments.weights[number],
+            start,
+        )
 
 
 def _occurrences(values: Rows) -> np.ndarray:

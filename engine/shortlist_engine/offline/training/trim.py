@@ -110,6 +110,8 @@ def _possible_signals(stages: Mapping[str, Stage[Generator]], ordered: bool, rep
         # Live neighbours of a repeat would mostly echo the user's own events, which a guest's are not among.
         if not (stage.follows and stage.component.personal):
             signals.append(Signal(name, View.WHOLE, True))
+            if ordered and stage.slow and stage.component.personal:
+                signals.append(Signal(name, View.LAST, True))
         if stage.component.repeats and stage.component.details:
             signals.append(Signal(name, View.DETAILS, True))
     return signals

@@ -35,6 +35,7 @@ class RepeatsState(TypedDict):
 
     rates: Floats  # the chance that a visit holds the item, for a user who has had it
     gaps: Floats  # log(1 + the usual days between two such visits)
+    returns: Floats  # how many more events follow a user's first on the item, in any visit
     purchases: bool  # whether only purchases count as having it
 
 
@@ -50,17 +51,9 @@ class Repeats(Generator[RepeatsParams, RepeatsParams, RepeatsState]):
     repeats = True
     reason = "You were interested in this before."
     details = (
-        *("times", "share", "share_lately", "share_since_first", "visits_since", "days_since", "due"),
-        *(
-            "item_rate",
-            "events",
-            "events_since",
-            "views",
-            "in_cart",
-            "user_rate",
-            "user_visits",
-            "user_items", "focus", "strength", "rank",
-        ),
+        *("times", "share", "share_lately", "share_since_first", "visits_since", "days_since"),
+        *("due", "item_rate", "events", "events_since", "views", "in_cart"),
+        *("user_rate", "user_visits", "user_items", "focus", "item_returns", "user_returns", "rank"),
     )
 
     @classmethod
@@ -73,10 +66,16 @@ class Repeats(Generator[RepeatsParams, RepeatsParams, RepeatsState]):
             events.times,
             events.groups,
         )
-        repeated, chances, days, timed = v.repeat_counts(bounds, *columns, _counted(purchases), data.n_items)
+        repeated, chances, days, timed = v.repeat_counts(
+            data.starts, data.histories.items, bounds, *columns, _counted(purchases), data.n_items
+        )
+        items, more = data.histories.items, (data.histories.takes - 1).clip(0, 3)
         return {
             "rates": _shrunk(repeated, chances, 10),
             "gaps": _shrunk(days, timed, 3),
+            "returns": _shrunk(
+                np.bincount(items, more, data.n_items), np.bincount(items, None, data.n_items), 10
+            ),
             "purchases": purchases,
         }
 
@@ -120,10 +119,10 @@ class _OwnScores(SparseScores):
         visits = v.number_visits(actions, events.times, events.groups, counted)
         self._items = query.items
         self.table = v.tally(query.items, events.items, actions, events.times, visits, counted)
-        strengths = SparseScores.of(query.history.items, query.history.strengths).at(query.items)
         chances, self.details = _details(
-            query.items, strengths, self.table, visits, query.now, state["rates"], state["gaps"]
+            query.items, self.table, visits, query.now, state["rates"], state["gaps"], state["returns"]
         )
+        self.details[-1, np.argsort(-chances, kind="stable")] = np.log1p(np.arange(len(chances)))
         if mode == "viewed":
             chances = (self.table[:, v.LAST_VIEW] / len(actions)).astype(np.float32)
         elif mode == "bought":
@@ -145,7 +144,7 @@ def _actions(actions: Rows, values: Floats) -> Rows:
     return np.where(values < 0, np.int32(Action.RETURN), actions)
 
 
-def _shrunk(sums: Floats, counts: Floats, prior: float) -> Floats:
+def _shrunk(sums: np.ndarray, counts: np.ndarray, prior: float) -> Floats:
     mean = sums.sum() / max(counts.sum(), 1)
     return np.append((sums + prior * mean) / (counts + prior), mean).astype(np.float32)
 
@@ -168,7 +167,7 @@ def _ago(seconds: float) -> str:
 
 @kernel
 def _details(
-    own: Rows, strengths: Floats, table: v.Doubles, visits: Rows, now: float, rates: Floats, gaps: Floats
+    own: Rows, table: v.Doubles, visits: Rows, now: float, rates: Floats, gaps: Floats, returns: Floats
 ) -> tuple[Floats, Floats]:
     """Each of the user's items' score, and (details, own)."""
     count, newest = visits[-1], len(rates) - 1
@@ -180,7 +179,7 @@ def _details(
         if row[v.VISITS]:
             repeated, possible = repeated + row[v.VISITS] - 1, possible + count - row[v.FIRST_VISIT]
     user_rate = (repeated + 20 * rates[newest]) / (possible + 20)
-    scores, out = np.empty(len(own), np.float32), np.zeros((18, len(own)), np.float32)
+    scores, out = np.empty(len(own), np.float32), np.zeros((19, len(own)), np.float32)
     for at in range(len(own)):
         row = table[at]
         times, rate, gap = row[v.VISITS], rates[min(own[at], newest)], gaps[min(own[at], newest)]
@@ -200,6 +199,6 @@ def _details(
         out[10, at], out[11, at] = np.log1p(row[v.VIEWS]), row[v.IN_CART]
         out[12, at], out[13, at] = np.log(user_rate + 1e-3), np.log1p(count)
         out[14, at], out[15, at] = np.log1p(len(own)), np.log(row[v.FOCUS] / max(slow, 1.0) + 1e-4)
-    out[16] = strengths / strengths.mean()
-    out[17, np.argsort(-scores, kind="mergesort")] = np.log1p(np.arange(len(own)))
+        out[16, at] = np.log(returns[min(own[at], newest)] + 1e-3)
+    out[17] = np.log((table[:, v.EVENTS].sum() - len(own) + 2 * returns[newest] + 1e-3) / (len(own) + 2))
     return scores, out

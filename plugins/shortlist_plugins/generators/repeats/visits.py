@@ -50,7 +50,9 @@ def tally(own: Rows, items: Rows, actions: Rows, times: Doubles, visits: Rows, c
         at = find_slot(slots, item)
         slots[at], places[at] = item, place
     table = np.zeros((len(own), FOCUS + 1))
-    sizes = np.bincount(visits)
+    sizes = np.zeros(len(visits) + 1)
+    for visit in visits:
+        sizes[visit] += 1
     for event, action in enumerate(actions):
         at = find_slot(slots, items[event])
         if slots[at] < 0 or not _VIEW <= action <= _PURCHASE:
@@ -76,17 +78,26 @@ def tally(own: Rows, items: Rows, actions: Rows, times: Doubles, visits: Rows, c
 
 @kernel
 def repeat_counts(
-    bounds: Rows, items: Rows, actions: Rows, times: Doubles, groups: Rows, counted: int, n_items: int
+    starts: Rows,
+    own_items: Rows,
+    bounds: Rows,
+    items: Rows,
+    actions: Rows,
+    times: Doubles,
+    groups: Rows,
+    counted: int,
+    n_items: int,
 ) -> Floats:
     """(4, items) over all users: the visits that repeated an item, and the visits that could have; then the
-    days that those repeats took, and how many were timed. `bounds` is where each user's events start.
+    days that those repeats took, and how many were timed. `starts` is where each user's `own_items` start,
+    and `bounds` where their events do.
     """
     sums = np.zeros((4, n_items), np.float32)
     for user in range(len(bounds) - 1):
         own = slice(bounds[user], bounds[user + 1])
         visits = number_visits(actions[own], times[own], groups[own], counted)
         if len(visits) and visits[-1] > 1:
-            distinct = np.unique(items[own])
+            distinct = own_items[starts[user] : starts[user + 1]]
             table = tally(distinct, items[own], actions[own], times[own], visits, counted)
             for place, item in enumerate(distinct):
                 row = table[place]
