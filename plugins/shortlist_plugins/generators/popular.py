@@ -57,6 +57,7 @@ class Ranking(TypedDict):
 class PopularState(TypedDict):
     rankings: dict[str, Ranking]  # by mode
     decayed: NotRequired[bool]  # whether recent users count for more
+    basket_shares: NotRequired[Floats]  # (items + 1,); the last stands for newer items
     # Only with `within`:
     labels: NotRequired[Strings]
     labelled: NotRequired[sp.csr_array]  # (items, labels)
@@ -73,6 +74,7 @@ class Popular(Generator[PopularConfig, PopularParams, PopularState]):
     default = True
     personal = False
     reason = "Popular right now."
+    details = ("basket_share",)
     space: ClassVar = {"half_life_days": (1.0, 1000.0)}
 
     def __init__(self, state: PopularState, config: PopularConfig) -> None:
@@ -103,6 +105,7 @@ class Popular(Generator[PopularConfig, PopularParams, PopularState]):
         counts = np.bincount(data.histories.items[liked], weights, data.n_items)
         rankings = {"popular": _ranking(counts), "newest": _ranking(_newness(data.catalogue))}
         state: PopularState = {"rankings": rankings, "decayed": bool(config.half_life_days and ages.any())}
+        state["basket_shares"] = _basket_shares(data)
         return cls(state, config)._with_members(data.catalogue) if config.within else state
 
     def update(self, change: CatalogueUpdate) -> Self:
@@ -123,6 +126,9 @@ class Popular(Generator[PopularConfig, PopularParams, PopularState]):
             return np.zeros((len(items), len(query.items)), np.float32)
         labels, _, parts = self._of_history(query)
         return (parts @ entries(self.state["members"][params.mode], labels, items)).T
+
+    def detail(self, query: Query, scores: Scores, items: Rows, params: PopularParams) -> Floats:
+        return self.state["basket_shares"].take(items, mode="clip")[None]
 
     def reason_for(self, query: Query, item: int, params: PopularParams) -> str | None:
         values = {mode: ranked.at(np.array([item], np.int32))[0] for mode, ranked in self._ranked.items()}
@@ -183,6 +189,17 @@ def _newness(catalogue: Catalogue) -> np.ndarray:
     unseen = np.flatnonzero((catalogue.ages == 0) & (catalogue.popularity == 0))
     newness[unseen] += np.arange(1, len(unseen) + 1) / (len(unseen) + 1)
     return newness
+
+
+def _basket_shares(data: Dataset) -> Floats:
+    """The logarithm of each item's mean share of its baskets. What people come for is in small ones."""
+    events = data.liked_events
+    grouped = (np.diff(events.groups) == 0) & (events.groups[1:] >= 0)
+    together = (np.diff(events.users) == 0) & ((np.diff(events.times) == 0) | grouped)
+    baskets = np.cumsum(np.append(False, ~together))[: len(events.items)]
+    shares = 1 / np.bincount(baskets)[baskets]
+    sums, counts = (np.bincount(events.items, each, data.n_items + 1) for each in (shares, None))
+    return np.log((sums + 5 * (shares.mean() if len(shares) else 1)) / (counts + 5)).astype(np.float32)
 
 
 def _ranking(values: np.ndarray) -> Ranking:

@@ -44,8 +44,7 @@ def examples(model: Model, plan: Plan, replay: Replay, seed: int) -> Examples:
         chances[labels > 0] = _MOST_POSITIVES / np.count_nonzero(labels)
         kept = np.random.default_rng([seed, case.number]).random(len(items)) < chances
         kept[labels.argmax()] = True
-        # A large basket tells more than a small one, but far from in proportion.
-        weights = np.maximum(1 / chances[kept], 1) * np.count_nonzero(labels) ** -0.7 * case.weight
+        weights = np.maximum(1 / chances[kept], 1) * case.hit_weight
         return features[kept], labels[kept], weights.astype(np.float32)
 
     found = [each for each in replay.each(model, plan, one) if each]

@@ -45,7 +45,7 @@ class Case(NamedTuple):
     existing: Eligible  # the items that were known. Hidden ones are among them, as they were on offer then.
     next_items: Rows  # what the user liked next, each once
     strengths: Floats  # of those
-    weight: float  # about 1
+    weight: float  # how much the moment counts, about 1
     number: int  # the same whenever this moment is replayed
 
     def eligible(self, repeats: bool) -> Eligible:
@@ -58,6 +58,11 @@ class Case(NamedTuple):
         return (
             self.next_items if repeats else self.next_items[~(self.next_items[:, None] == seen).any(axis=1)]
         )
+
+    @property
+    def hit_weight(self) -> float:
+        """How much one right answer counts. A large basket tells more than a small one, but not much more."""
+        return self.weight * max(len(self.next_items), 1) ** -0.85
 
     def labels(self, items: Rows) -> Floats:
         return ((items[:, None] == self.next_items) @ self.strengths).astype(np.float32)

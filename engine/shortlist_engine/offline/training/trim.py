@@ -29,7 +29,7 @@ _WORTH = 0.002  # a signal must bring this share of what all of them tell
 
 class _Probe(NamedTuple):
     features: Floats  # (candidates, features)
-    taken: Mask  # (candidates,)
+    taken: Floats  # (candidates,) the weight of a right answer, or 0
     ranks: np.ndarray  # (candidates, generators) from 0; DEPTH if it did not propose the candidate
     new: Mask  # (candidates,) not a repeat
 
@@ -57,7 +57,7 @@ def trim(data: Dataset, components: Mapping[str, Component], replay: Replay) -> 
             return None
         cache = ScoreCache(case.plan.generators, {}, case.query, case.plan.trained)
         pool = draw(cache, whole.candidates, data.catalogue, case.eligible(bool(repeats)), DEPTH)
-        if not (taken := case.labels(pool.items) > 0).any():
+        if not (taken := (case.labels(pool.items) > 0) * np.float32(case.hit_weight)).any():
             return None
         ranks = pool.ranks(pool.items, DEPTH)
         new = (ranks[:, len(sources) :] == DEPTH).all(axis=1)
@@ -69,11 +69,13 @@ def trim(data: Dataset, components: Mapping[str, Component], replay: Replay) -> 
         return defaults(dict.fromkeys([*sources, *repeats], DEPTH), simple)
     features, taken, ranks, new = map(np.concatenate, zip(*probes, strict=True))
     starts = np.cumsum([0, *(len(each.taken) for each in probes)])
-    scores, weights, curvature, gain = _softmax_fit(features, taken, starts)
+    scores, weights, curvature, gain = _softmax_fit(features, taken / taken.sum() * len(probes), starts)
 
     vital = {name for name in sources if generators[name].cold_start}
     columns = {s: np.flatnonzero([each == s for each in model.features.sources]) for s in signals}
-    kept = _signals(columns, {*map(Signal, vital)}, weights, curvature, max(_WORTH * gain, 1.5))
+    # Where there are repeats, most of the gain comes from telling them apart, which is easy.
+    bar = max(_WORTH * gain / (3 if repeats else 1), 1.5)
+    kept = _signals(columns, {*map(Signal, vital)}, weights, curvature, bar)
     scores[~new] = -np.inf
     best = [start + np.argsort(-scores[start:end])[:K] for start, end in pairwise(starts)]
     worth = np.concatenate([new[each] / np.log2(np.arange(len(each)) + 2) for each in best])
@@ -112,26 +114,29 @@ def _possible_signals(stages: Mapping[str, Stage[Generator]], ordered: bool, rep
             signals.append(Signal(name, View.WHOLE, True))
             if ordered and stage.slow and stage.component.personal:
                 signals.append(Signal(name, View.LAST, True))
-        if stage.component.repeats and stage.component.details:
+        # A personal generator's details may depend on the other candidates, and a live one's would echo.
+        if stage.component.details and (
+            stage.component.repeats or (stage.slow and not stage.component.personal)
+        ):
             signals.append(Signal(name, View.DETAILS, True))
     return signals
 
 
 def _softmax_fit(
-    features: Floats, taken: Mask, starts: np.ndarray
+    features: Floats, taken: Floats, starts: np.ndarray
 ) -> tuple[Floats, np.ndarray, np.ndarray, float]:
     """Which of a query's candidates is taken, by Newton's method. Gives scores, weights, Hessian and gain."""
     typical = np.abs(features).sum(axis=0) / np.maximum(np.count_nonzero(features, axis=0), 1)
     x = np.arcsinh(features / (typical + 1e-30)).astype(np.float32)
     firsts, lengths = starts[:-1], np.diff(starts)
-    counts = np.add.reduceat(taken.astype(np.float32), firsts)
+    counts = np.add.reduceat(taken, firsts)
     ridge = 3 * np.eye(x.shape[1])
 
     def evaluated(weights: np.ndarray) -> tuple[float, Floats, Floats]:
         scores = x @ weights.astype(np.float32)
         p = np.exp(scores - np.repeat(np.maximum.reduceat(scores, firsts), lengths))
         p /= np.repeat(np.add.reduceat(p, firsts), lengths)
-        gain = np.log(p[taken] + 1e-30).sum() + counts @ np.log(lengths) - weights @ ridge @ weights / 2
+        gain = taken @ np.log(p + 1e-30) + counts @ np.log(lengths) - weights @ ridge @ weights / 2
         return float(gain), scores, p
 
     weights = np.zeros(x.shape[1])
