@@ -22,6 +22,7 @@ from shortlist_engine.api import (
 from shortlist_plugins.shared.curves import Curves, CurvesState, design, place_knots, prior
 
 _BLOCK = 8192
+_SAMPLED = 4 * _BLOCK  # rows, from which the Hessian is estimated
 
 
 class LogisticConfig(Settings):
@@ -79,11 +80,12 @@ def solve(
         return loss + penalty @ (w - origin) ** 2 / 2, expit(logits)
 
     loss, p = objective(w)
-    rows = [slice(start, start + _BLOCK) for start in range(0, len(y), _BLOCK)]
     for iteration in range(50):
         slopes, curvatures = weights * (p - y), weights * p * (1 - p)
         gradient = np.append(slopes @ x, slopes.sum()) + penalty * (w - origin)
-        hessian = sum(run.map(_gram, ((x[block], curvatures[block]) for block in rows)), np.diag(penalty))
+        rows, shares = _sample(curvatures)
+        blocks = ((x[rows[at : at + _BLOCK]], shares[at : at + _BLOCK]) for at in range(0, len(rows), _BLOCK))
+        hessian = sum(run.map(_gram, blocks), np.diag(penalty))
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < 2e-5 * loss:
             break
@@ -94,6 +96,16 @@ def solve(
             step /= 2
         run.progress(1 - 0.7 ** (iteration + 1))
     return w[:-1], float(w[-1])
+
+
+def _sample(curvatures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows in proportion to their curvature, and what each stands for. The gradient stays exact."""
+    if len(curvatures) <= _SAMPLED:
+        return np.arange(len(curvatures)), curvatures
+    totals = np.cumsum(curvatures, dtype=float)
+    marks = (np.arange(_SAMPLED) + 0.5) * totals[-1] / _SAMPLED
+    rows, counts = np.unique(np.searchsorted(totals, marks), return_counts=True)
+    return rows, counts * totals[-1] / _SAMPLED
 
 
 def _gram(x: sp.csr_array, weights: np.ndarray) -> np.ndarray:

@@ -97,7 +97,8 @@ def _at_the_cut(trial: Trial) -> Trial:
     able = (starts < ends) & (np.diff(replay.earlier.sequences.indptr) > 0)
     order = np.random.default_rng(trial.config.training.seed).permutation(np.flatnonzero(able))
     bounds = np.array([firsts, starts, ends], np.int32)[:, order]
-    moments = Moments(users[order], bounds[0], bounds[1], bounds[2], np.full(len(order), -np.inf))
+    times, weights = np.full(len(order), -np.inf), np.ones(len(order), np.float32)
+    moments = Moments(users[order], bounds[0], bounds[1], bounds[2], times, weights)
     return replace(trial, replay=replace(replay, moments=moments, feed=replay.feed.select(slice(0))))
 
 
@@ -144,7 +145,9 @@ def _clicks(replay: Replay) -> Moments:
     firsts: Rows = np.maximum.accumulate(np.where(_begins(events, _SESSION_GAP), places, np.int32(0)))
     wanted = held & (firsts < places) & shows_interest(events, data.type_actions[events.types], data.meaning)
     times = np.nan_to_num(events.times, nan=-np.inf)
-    return Moments(events.users, firsts, places, places + np.int32(1), times).select(wanted)
+    return Moments(
+        events.users, firsts, places, places + np.int32(1), times, np.ones(len(times), np.float32)
+    ).select(wanted)
 
 
 def _begins(events: Events, gap: float) -> Mask:

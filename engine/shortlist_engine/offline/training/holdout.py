@@ -39,7 +39,7 @@ def hold_out(data: Dataset, seed: int) -> tuple[str, Mask]:
     events, held, ways = data.events, np.zeros(len(data.events.users), bool), []
     dated = _dated(events)
     if dated.any():
-        steps = np.count_nonzero(_steps(data, events, seed) & dated)
+        steps = int((_steps(data, events, seed) & dated).sum())
         share = min(np.clip(_STEPS / max(steps, 1), *_SHARES), _MOST_EVENTS / np.count_nonzero(dated))
         times = events.times[dated]
         held = events.times >= max(
