@@ -105,11 +105,8 @@ def test_a_large_store_is_sampled(workspace, monkeypatch):
 
 
 def test_the_commands_and_the_server_give_the_report(shortlist, serve, tmp_path):
-    shortlist("import", "events", CASES / "one_rating_typo.csv", "--dir", tmp_path)
-    for command in (
-        ["train", "--only=popular"],
-        ["status"],
-    ):
+    importing = ["import", "events", CASES / "one_rating_typo.csv"]
+    for command in (importing, ["train", "--only=popular"], ["status"]):
         assert "Set aside 1 rating above the scale" in shortlist(*command, "--dir", tmp_path)[1], command
     [finding] = serve(tmp_path).data_health().findings
     assert (finding.topic, finding.events, finding.examples) == ("ratings", 1, ["55"])

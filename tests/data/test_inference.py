@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from shortlist_engine.config import EventsConfig
-from shortlist_engine.data.inference import present
+from shortlist_engine.data.inference import period
 from shortlist_engine.data.records import Event
 from shortlist_engine.files import read_events
 from shortlist_engine.testing import dataset
@@ -29,6 +29,10 @@ def histories(data, users):
     return {
         u: list(zip(data.catalogue.ids.take(h.items), h.strengths, strict=True)) for u, h in found.items()
     }
+
+
+def present(times, users):
+    return period(times, users).now
 
 
 def hidden(data):

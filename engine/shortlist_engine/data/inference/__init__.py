@@ -3,7 +3,7 @@
 Each question is put to a `Poll`, in which no user counts for more than an ordinary heavy one.
 """
 
-from shortlist_engine.data.inference.dates import Period, first_seen, period, present, redated, time_scale
+from shortlist_engine.data.inference.dates import Period, first_seen, period, redated, time_scale
 from shortlist_engine.data.inference.settling import has_catalogue, settle, with_usual_units
 
 __all__ = [
@@ -11,7 +11,6 @@ __all__ = [
     "first_seen",
     "has_catalogue",
     "period",
-    "present",
     "redated",
     "settle",
     "time_scale",

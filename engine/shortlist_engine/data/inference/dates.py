@@ -26,16 +26,8 @@ class Period(NamedTuple):
     last: float
 
 
-def present(times: Times, users: Rows) -> float:
-    """The time that the bulk of recent events has reached, or NaN if none has a time.
-
-    `times` and `users` (rows from 0) are (events,), in any order. Without strays, it is the latest time.
-    """
-    return period(times, users).now
-
-
 def redated(times: Times, users: Rows) -> Times:
-    """The times with none after `present`: one just past it becomes it, and a stray becomes NaN."""
+    """The times with none after "now": one just past it becomes it, and a stray becomes NaN."""
     first, now, last = period(times, users)
     return np.where((times >= first) & (times <= last), np.minimum(times, now), np.nan)
 
@@ -53,16 +45,17 @@ def first_seen(events: Events, n_items: int) -> Times:
     np.fmin.at(first, events.items, events.times)
     undated = np.isnan(events.times)
     # Where much of the history has no dates, an item that appears in that part may be of any age.
-    if (
-        undated.any()
-        and (poll := Poll.of(undated.astype(np.int8), events.users)).share(poll.values > 0) > MINORITY
-    ):
+    poll = Poll.of(undated.astype(np.int8), events.users)
+    if poll.share(poll.values > 0) > MINORITY:
         first[events.items[undated]] = np.nan
     return first
 
 
 def period(times: Times, users: Rows) -> Period:
-    """The stretch of time that the events cover, strays aside."""
+    """The stretch of time that the events cover, strays aside. Without any, "now" is the latest time.
+
+    `times` and `users` (rows from 0) are (events,), in any order.
+    """
     dated = Poll.of(times, users)
     if not dated:
         return Period(np.nan, np.nan, np.nan)
