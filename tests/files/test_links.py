@@ -36,3 +36,8 @@ def test_a_forgotten_users_links_do_not_come_back(store, saved):
     store.forget("gone")
     assert import_links(store, path).forgotten == 2
     assert store.read().links["user"].rows() == [("a", "b", 1.0)]
+
+
+def test_a_source_with_no_rows_is_refused(saved):
+    with pytest.raises(InvalidInput, match="no rows"):
+        read_links(saved("[]"))

@@ -92,20 +92,14 @@ def _names(table: Table, key: str, renames: dict[str, str], known: Mapping[str, 
     """Attribute → column. `Hidden` is the known attribute `hidden`; a column with no name is not used."""
     spelled = {squeezed(name): name for name in known}
     dropped = {squeezed(name) for name, column in table.options.map.items() if column in UNUSED}
-    names, renamed = (
-        dict(renames),
-        {
-            c
-            for name, c in renames.items()
-            if name != "variant_of" or spells(c, "variantof") or name in table.options.map
-        },
-    )
+    # A column such as `item_group_id` also keeps its own name, which filters may use.
+    both = "variant_of" not in table.options.map and not spells(renames.get("variant_of", ""), "variantof")
+    names, renamed = dict(renames), [c for name, c in renames.items() if not (both and name == "variant_of")]
     for column in table.frame.columns:
         if is_unnamed(column) or column in (key, "", *renamed) or squeezed(column) in dropped:
             continue
         name = spelled.get(squeezed(column), re.sub(r"^g:|:(token|float)(_seq)?$", "", column))
-        names.setdefault(
-            column if column in known or name in table.frame.columns or name in names else name, column
-        )
+        taken = column in known or name in table.frame.columns or name in names
+        names.setdefault(column if taken else name, column)
     limits.check("the number of attributes", len(names), limits.ATTRIBUTES)
     return names

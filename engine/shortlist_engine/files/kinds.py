@@ -5,7 +5,7 @@ import polars as pl
 from shortlist_engine import limits
 from shortlist_engine.data.records import Kind
 from shortlist_engine.files.headers import spells
-from shortlist_engine.files.numbers import present, read_numbers, readable
+from shortlist_engine.files.numbers import SAMPLE_CELLS, most, present, read_numbers, readable
 from shortlist_engine.files.table import Table, as_text
 from shortlist_engine.files.times import dated, read_times
 from shortlist_engine.store.attributes import SHORTEST_VECTOR
@@ -17,7 +17,6 @@ _CODE = r"^(?:0\d+|\d{16,}|\+\d{7,})$"
 _VERSION = r"^(?:\d\.\d\d?|\d\d\.\d)\.\d\d?$"  # 1.10.12 is no date
 _MEMBER = r'\s*(?:"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*)\s*'
 _ARRAY = rf"^\[(?:{_MEMBER}(?:,{_MEMBER})*)?\]$"
-_SAMPLE = 2000
 
 
 def inferred(table: Table, column: str) -> Kind | None:
@@ -50,11 +49,8 @@ def _kind(cells: pl.Series) -> Kind | None:
 def decode_arrays(table: Table, column: str) -> None:
     """Make lists of a column whose text holds JSON arrays, as a database's export does."""
     cells = table.frame[column]
-    if (
-        spells(column, "{prose}")
-        or cells.dtype != pl.String
-        or not (likely := cells.str.contains(_ARRAY)).any()
-    ):
+    is_text = cells.dtype == pl.String and not spells(column, "{prose}")
+    if not is_text or not (likely := cells.str.contains(_ARRAY)).any():
         return
     arrays = cells.set(~likely.fill_null(False), None).str.json_path_match("$")
     lists = arrays.str.json_decode(pl.List(pl.String)).fill_null(_members(table, column))
@@ -91,26 +87,18 @@ def _of_text(cells: pl.Series) -> Kind | None:
         return "text"
     # In a column of unique text, a rare bar is part of the text.
     bars = cells.str.contains("|", literal=True)
-    if bars.any() and (_share(bars) >= 0.05 or cells.n_unique() < len(cells) / 2):
+    barred = bars.any() and (20 * bars.sum() >= len(bars) or cells.n_unique() < len(cells) / 2)
+    if barred or _list_marks(cells) != "|":
         return "list"
-    if _list_marks(cells) != "|":
-        return "list"
-    sample = values.gather_every(len(values) // _SAMPLE + 1)
+    sample = values.gather_every(len(values) // SAMPLE_CELLS + 1)
     if sample.str.to_lowercase().is_in(list(_WORDS)).all():
         return "boolean"
-    coded = spells(cells.name, "{code}")
-    numeric = (
-        values.str.contains(r"^[\d.,]+$").all() and readable(sample).all()
-        if coded
-        else _share(readable(sample)) > 0.5
-    )
+    numeric = most(readable(sample))
+    if spells(cells.name, "{code}"):
+        numeric = values.str.contains(r"^[\d.,]+$").all() and readable(sample).all()
     if numeric and not values.str.contains(_CODE).any():
         return "number"
-    return "date" if _share(dated(sample) & ~sample.str.contains(_VERSION)) > 0.5 else "text"
-
-
-def _share(mask: pl.Series) -> float:
-    return int(mask.sum()) / len(mask)
+    return "date" if most(dated(sample) & ~sample.str.contains(_VERSION)) else "text"
 
 
 def _list_marks(cells: pl.Series) -> str:

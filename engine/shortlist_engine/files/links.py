@@ -14,7 +14,9 @@ from shortlist_engine.files.table import Table
 def read_links(source: Source, options: ImportOptions = DEFAULTS) -> tuple[Side, pl.DataFrame, Report]:
     """What the links join, and a frame of distinct pairs: source, target, weight."""
     report = new_report(source, options)
-    table = Table.joined(list(open_tables(source, LINKS, options, report)))
+    if not (tables := list(open_tables(source, LINKS, options, report))):
+        raise report.error("it holds no rows")
+    table = Table.joined(tables)
     roles = LINKS.assign(table)
     ends = {end: table.used(roles[end], end, table.ids(roles[end])) for end in ("source", "target")}
     of_items = any(spells(roles[end], "*({item}|sku|asin|isbn)*") for end in ends)

@@ -8,6 +8,7 @@ from shortlist_engine.files.table import Table, as_text
 
 # How spreadsheets, R and databases write "no value". They mean that only among numbers, dates and booleans.
 _MISSING = r"(?i)^(?:na|#?n/a|null|none|\\n|-|)$"
+SAMPLE_CELLS = 2000  # enough to tell what a column holds
 _STYLES = {"point": (".", ","), "comma": (",", ".")}
 _CURRENCY = rf"(\p{{Sc}}|{pattern('{currency}').upper()})"
 _GAP = "[ \u00a0\u202f'’]"
@@ -23,6 +24,10 @@ def readable(cells: pl.Series) -> pl.Series:
     """Which cells of text are numbers, with either decimal mark."""
     cells = _bare(cells)
     return _parsed(cells, "point").is_not_null() | _parsed(cells, "comma").is_not_null()
+
+
+def most(mask: pl.Series) -> bool:
+    return 2 * mask.sum() > len(mask)
 
 
 def read_numbers(table: Table, column: str, mend: str = "") -> pl.Series:

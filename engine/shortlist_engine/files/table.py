@@ -29,9 +29,7 @@ class Table:
         unit: str = "line",
     ) -> None:
         # Polars would take such a name for a pattern.
-        frame = frame.rename(
-            {name: f"[{name}]" for name in frame.columns if re.fullmatch(r"(?s)\*|\^.*\$", name)}
-        )
+        frame = frame.rename({n: f"[{n}]" for n in frame.columns if re.fullmatch(r"(?s)\*|\^.*\$", n)})
         self.frame, self.options, self.report = frame, options, report
         self.look_ahead: Callable[[str], None] = lambda _: None  # reads on until a choice is settled
         self._places, self._unit, self.part = places, unit + " ", report.part
@@ -47,10 +45,8 @@ class Table:
         text = pl.selectors.by_name(lists, require_all=False) & ~pl.selectors.list()
         frames = [table.frame.with_columns(text.cast(pl.String).str.split("\0")) for table in tables]
         places = [(t.part and t.part + ": ") + t._unit + t._places.cast(pl.String) for t in tables]
-        first = tables[0]
-        whole = Table(
-            pl.concat(frames, how="diagonal_relaxed"), first.options, first.report, pl.concat(places)
-        )
+        frame, first = pl.concat(frames, how="diagonal_relaxed"), tables[0]
+        whole = Table(frame, first.options, first.report, pl.concat(places))
         whole._unit, whole._bad = "", pl.concat(table._bad for table in tables)
         whole._faults = [(-1, fault) for table in tables for _, fault in table._faults]
         return whole
@@ -131,9 +127,7 @@ class Table:
     def sound(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows that passed every check. Raises if any did not, unless bad rows are to be skipped."""
         report, used = self.report, {use.column for use in self.report.columns}
-        report.unused = [
-            name for name in dict.fromkeys(report.unused + self.frame.columns) if name not in used
-        ]
+        report.unused = [c for c in dict.fromkeys(report.unused + self.frame.columns) if c not in used]
         faults, bad = [fault for _, fault in sorted(self._faults, key=lambda f: f[0])], int(self._bad.sum())
         if bad and bad == len(rows) and not (report.read and self.options.skip_bad_rows):
             raise self.error(f"{faults[0]}. No row could be read, so nothing was stored")
