@@ -104,10 +104,7 @@ def _refit(workspace: Workspace, recipe: Recipe, reporter: Reporter) -> str:
     try:
         return refit(workspace, recipe, PluginRegistry(), reporter).id
     except ShortlistError as error:
-        raise NotReady(
-            f"the store is restored, but its snapshot could not be fitted again ({error}); "
-            "run `shortlist train`"
-        ) from error
+        raise NotReady(f"the store is restored, but {error}") from error
 
 
 def _switch(workspace: Workspace, store_file: Path, snapshot: Snapshot | None) -> None:

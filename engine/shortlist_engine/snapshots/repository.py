@@ -146,7 +146,8 @@ class SnapshotRepository:
             self._place.tidy()
             ids, activated = self.ids(), self.activated()
             recent = {each.id for each in self.manifests() if not each.predates(before)} if before else {*ids}
-            going = set(ids) - (set(ids[::-1][:keep]) & recent) - set(activated[:1])
+            newest = {*ids[::-1][:keep], latest.id} if (latest := self.latest()) else {*ids[::-1][:keep]}
+            going = set(ids) - (newest & recent) - set(activated[:1])
             if going & set(activated) and (serving := self.first_good(activated)):
                 going.discard(serving.manifest.id)
             return self._remove(going)

@@ -88,6 +88,14 @@ def test_ordinary_weeks_a_new_range_and_one_bot_all_go_live(shop):
         assert train(shop, only=ONLY).held_back is None
 
 
+def test_a_shop_that_began_with_a_catalogue_alone_goes_on_training(tmp_path):
+    with Workspace(tmp_path) as workspace:
+        fill(workspace.store, [], {f"t0-{number}": {"kind": "tent"} for number in range(30)})
+        for events in ([], [], week(1, tastes=1)):
+            fill(workspace.store, events)
+            assert train(workspace, only=["content", "popular"]).held_back is None
+
+
 def test_training_goes_live_again_once_real_events_outweigh_a_bad_feed(shop):
     fill(shop.store, scrambled(week(2, shoppers=100)))
     assert train(shop, only=ONLY).held_back
@@ -145,7 +153,7 @@ def test_an_erased_user_is_in_no_file_after_the_next_training_nor_in_a_later_bac
         return [each for each in (*contents, *map(files.cat_file, files.find(root))) if b"private" in each]
 
     registry, only = PluginRegistry([Nosy]), [*ONLY, "nosy"]
-    with configured(tmp_path / "data", storage=storage, training={"warm": True}) as workspace:
+    with configured(tmp_path / "data", storage=storage, training={"warm": True, "keep": 1}) as workspace:
         events = [*week(1), Event("private-person", "t0-0")]
         fill(workspace.store, events, users={"private-person": {"email": "private@example.com"}})
         train(workspace, registry, only)
@@ -162,7 +170,8 @@ def test_an_erased_user_is_in_no_file_after_the_next_training_nor_in_a_later_bac
             with pytest.raises(PluginFailed):
                 train(workspace, registry, only)
         else:
-            assert train(workspace, registry, only).held_back
+            manifest, held_back = train(workspace, registry, only)
+            assert held_back and manifest.id in workspace.snapshots.ids()
         active = workspace.snapshots.load(workspace.snapshots.active()).manifest
         assert active.counts["events"] == len(week(1)) and not traces()
 

@@ -6,8 +6,8 @@ applies one measure to both sides, at the time of the decision.
 
 import numpy as np
 
-from shortlist_engine.api import Dataset, Eligible, Floats, History, Mask, Rows
-from shortlist_engine.errors import NotReady
+from shortlist_engine.api import Dataset, Eligible, Floats, Mask, Rows
+from shortlist_engine.errors import ShortlistError
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan
 from shortlist_engine.pipeline.run import run
@@ -113,7 +113,7 @@ def _worse(new: Snapshot, active: Snapshot, registry: PluginRegistry, worst_drop
         return None
     try:
         bars = _gains(active, registry, data, users)
-    except NotReady:  # it cannot serve, so anything is better
+    except ShortlistError:  # it cannot serve, so anything is better
         return None
     gains = _gains(new, registry, data, users)
     if _clearly_below(gains - (1 - worst_drop) * bars, 0):
@@ -132,7 +132,7 @@ def _gains(snapshot: Snapshot, registry: PluginRegistry, data: Dataset, users: R
     own_items = own.catalogue.ids.rows(list(data.catalogue.ids))
 
     def gain(user: int) -> float:
-        history: History = data.query(user).history
+        history = data.query(user).history
         history = history._replace(items=own_items[history.items])
         latest = np.flatnonzero(history.strengths > 0)[-1]
         query = own.recency.query(history.select(np.flatnonzero(history.items[:latest] >= 0)))

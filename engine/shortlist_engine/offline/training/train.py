@@ -40,18 +40,10 @@ def train(
         workspace.store.expire()
         erasure, active = workspace.store.last_erasure(), repository.first_good(repository.activated())
         outdated = active.manifest.recipe() if active and active.manifest.predates(erasure) else None
+        previous = active.manifest if active else None
+        last = active if config.training.warm and not outdated else None  # it could carry an erased user over
         try:
-            # A warm start could carry an erased user over.
-            last = active if config.training.warm and not outdated else None
-            new = _fit(
-                workspace,
-                config,
-                instances,
-                only is not None,
-                reporter,
-                active.manifest if active else None,
-                last,
-            )
+            new = _fit(workspace, config, instances, only is not None, reporter, previous, last)
         except ShortlistError:
             if outdated:
                 refit(workspace, outdated, registry, reporter)
@@ -80,14 +72,20 @@ def refit(workspace: Workspace, recipe: Recipe, registry: PluginRegistry, report
     """
     config, erasure = workspace.config, workspace.store.last_erasure()
     config = config.model_copy(update={"events": recipe.events or config.events})
-    instances = [
-        Instance(name, registry.get(each.role, each.plugin), each.settings, True)
-        for name, each in recipe.components.items()
-    ]
-    with reporter.stage("fit the active snapshot again, without erased users"):
-        snapshot = _fit(workspace, config, instances, recipe.only, Reporter(), until=recipe.sequence)
-        snapshot.manifest.created = recipe.created
-        _publish(workspace, snapshot, registry, Reporter())
+    try:
+        instances = [
+            Instance(name, registry.get(each.role, each.plugin), each.settings, True)
+            for name, each in recipe.components.items()
+        ]
+        with reporter.stage("fit the active snapshot again, without erased users"):
+            snapshot = _fit(workspace, config, instances, recipe.only, Reporter(), until=recipe.sequence)
+            snapshot.manifest.created = recipe.created
+            _publish(workspace, snapshot, registry, Reporter())
+    except ShortlistError as error:
+        raise NotReady(
+            f"the snapshot that was serving could not be fitted again without erased users ({error}); "
+            "train or activate another, then run `shortlist snapshots prune`"
+        ) from error
     workspace.snapshots.activate(snapshot.manifest.id)
     workspace.snapshots.prune(config.training.keep, before=erasure)
     return snapshot.manifest
