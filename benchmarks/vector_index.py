@@ -1,6 +1,6 @@
 """The vector index on `wmf`'s vectors: build time, and latency and recall under filters after a restart.
 
-    python -m benchmarks.vector_index [--data gowalla|million] [--methods auto graph exact]
+    python -m benchmarks.vector_index [--data gowalla|beauty|million|unit] [--methods auto graph exact]
 
 Recall is against exact search, for users whom the build did not see, with their own items left out.
 Latency is the thread's CPU time.
@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from benchmarks.datasets import gowalla
+from benchmarks.datasets import beauty, gowalla
 from shortlist_engine.api import Dataset, Eligible, IndexSettings, Run, VectorIndex
 from shortlist_engine.testing import dataset
 from shortlist_plugins.generators.wmf import WMF
@@ -43,6 +43,16 @@ def embed(data: Dataset, factors: int) -> tuple[np.ndarray, list[np.ndarray], li
     model = WMF(WMF.fit(data, config, Run()), config)
     queries = list(sample_queries(data, seed=0, count=1000))
     return model.state["index"].vectors, list(map(model.embed, queries)), [each.items for each in queries]
+
+
+def unit_vectors(items: int, size: int) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
+    """As `embed`, but generated: equally long, on a curved surface of half the dimensions."""
+    random = np.random.default_rng(0)
+    surface = random.normal(size=(size // 2, size)) / (size // 2) ** 0.5
+    points = np.tanh(random.normal(size=(items + 1000, size // 2)) @ surface)
+    points += 0.2 * random.normal(size=points.shape)
+    points = (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32)
+    return points[:items], list(points[items:]), [np.empty(0, np.int32)] * 1000
 
 
 def filters(vectors: np.ndarray) -> dict[str, Eligible]:
@@ -92,14 +102,18 @@ def measure(vectors: np.ndarray, users: list[np.ndarray], seen: list[np.ndarray]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", choices=["gowalla", "million"], default="gowalla")
+    parser.add_argument("--data", choices=["gowalla", "beauty", "million", "unit"], default="gowalla")
+    parser.add_argument("--items", type=int, default=500_000, help="how many unit vectors")
     parser.add_argument("--factors", type=int, default=128)
     parser.add_argument("--methods", nargs="+", default=["auto"], choices=["auto", "exact", "scan", "graph"])
     options = parser.parse_args()
-    data = dataset(million() if options.data == "million" else gowalla().train)
-    print(f"{data.n_items:,} items, {options.factors} factors. Targets: {TARGETS}")
+    events = {"gowalla": lambda: gowalla().train, "beauty": lambda: beauty().train, "million": million}
     with threadpool_limits(1, "blas"):
-        embedded = embed(data, options.factors)
+        if options.data == "unit":
+            embedded = unit_vectors(options.items, options.factors)
+        else:
+            embedded = embed(dataset(events[options.data]()), options.factors)
+        print(f"{len(embedded[0]):,} items, {options.factors} factors. Targets: {TARGETS}")
         for method in options.methods:
             measure(*embedded, method)
 

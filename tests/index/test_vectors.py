@@ -1,6 +1,7 @@
 import pickle
 import resource
 import signal
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -138,6 +139,29 @@ def test_auto_is_exact_on_a_small_catalogue_and_reports_its_recall_on_a_large_on
     assert build("auto").method == "exact"
     assert build("auto", planted(30_000, seed=5), run=run).method == "scan"
     assert float(run.notes["index"].split()[-1]) >= 0.95
+
+
+@pytest.mark.parametrize(("least_items", "method"), [(ITEMS + 1, "scan"), (100, "graph")])
+def test_auto_builds_a_graph_only_for_a_catalogue_so_large_that_it_pays(monkeypatch, least_items, method):
+    for name, value in {
+        "EXACT_NUMBERS": 0,
+        "GRAPH_FROM": 0,
+        "GRAPH_STEP": 1,
+        "GRAPH_ITEMS": least_items,
+    }.items():
+        monkeypatch.setattr(f"shortlist_engine.index.vectors._{name}", value)
+    run = Run()
+    assert build("auto", run=run).method == method
+    assert ("graph" in run.notes["index"]) == (method == "graph")
+
+
+def test_an_unfiltered_search_reads_less_than_the_hardest_filter_would_have_it():
+    index = build("scan")
+    cells, cautious = index._cells, replace(index._cells, open_efforts=np.empty(0))
+    reads = [
+        sum(each.reads(query, 100, EVERYTHING, index._slots) for query in FRESH) for each in (cells, cautious)
+    ]
+    assert reads[0] < 0.9 * reads[1]
 
 
 def test_a_trial_builds_no_graph():

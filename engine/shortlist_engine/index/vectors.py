@@ -24,8 +24,10 @@ from shortlist_engine.kernels.arrays import NO_FLOATS, NO_ROWS, Floats, Mask, Ro
 from shortlist_engine.kernels.run import Run, State
 
 _EXACT_NUMBERS = 2**17  # so many (items · dimensions) are scored in the time that a search takes to set out
-_GRAPH_STEP = 100  # one unit of the graph's effort takes as long as scanning so many items
-_GRAPH_FROM = 400 * _GRAPH_STEP  # no graph beats a scan of fewer items
+_GRAPH_STEP = 200  # one unit of the graph's effort takes as long as scanning so many items
+_GRAPH_FROM = 200 * _GRAPH_STEP  # no graph beats a scan of fewer items
+# Harder vectors cost both methods more, so mostly the catalogue's size decides. They tie at 500,000.
+_GRAPH_ITEMS = 750_000
 _FEW = 256  # eligible items, which are cheaper to score than to search among
 _AT_ONCE = 2**21  # scores
 _LOOSE = 2**16  # numbers in the vectors added since the build, from which they get cells of their own
@@ -83,7 +85,8 @@ class VectorIndex:
         scanned = float(np.mean([cells.reads(query, 100, everything, slots) for query in sample[:64]]))
         run.notes["index"] = f"scan of {scanned:,.0f} items a query, recall {recall:.3f}"
         forced = settings.method == "graph"
-        if not run.trial and (forced or (settings.method == "auto" and scanned > _GRAPH_FROM)):
+        pays = settings.method == "auto" and scanned > _GRAPH_FROM and len(items) >= _GRAPH_ITEMS
+        if not run.trial and (forced or pays):
             most = len(items) if forced else int(scanned / _GRAPH_STEP)
             graph, recall = test.tune_graph(Graph.build(built, items, most, run))
             if recall >= settings.recall:
