@@ -153,9 +153,8 @@ class VectorIndex:
         added, added_items = np.concatenate([self._added, new]), np.concatenate([self._added_items, items])
         index = replace(self, _slots=slots, _added=added, _added_items=added_items)
         loose = len(added) - self._indexed
-        return (
-            index._compacted() if loose * self.dimensions > _LOOSE and loose > self._indexed / 16 else index
-        )
+        many = loose * self.dimensions > _LOOSE and loose > self._indexed / 16
+        return index._compacted() if many else index
 
     def _compacted(self) -> VectorIndex:
         """Without the added vectors that were replaced, and with cells for the others if recall allows."""
@@ -203,11 +202,8 @@ class VectorIndex:
     def _top(self, query: Floats, k: int, eligible: Eligible) -> tuple[Rows, Floats]:
         route = self._route(k, eligible)
         scan, listed = route or (None, eligible.rows)
-        if (
-            scan
-            and self._graph
-            and (found := self._graph.search(query, k, eligible, self._slots)) is not None
-        ):
+        found = self._graph.search(query, k, eligible, self._slots) if scan and self._graph else None
+        if found is not None:
             scan, listed = None, np.concatenate([found, listed])
         if route and self._added_cells:
             held = range(len(self._built), len(self._built) + self._indexed)

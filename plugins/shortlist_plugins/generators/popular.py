@@ -154,10 +154,8 @@ class Popular(Generator[PopularConfig, PopularParams, PopularState]):
         return 1 / (1 + min(_NEW_DAYS, span / 4)) if span else np.inf
 
     def _with_members(self, catalogue: Catalogue) -> PopularState:
-        column, items = (
-            catalogue.attributes[self.config.within or ""],
-            np.arange(len(catalogue), dtype=np.int32),
-        )
+        column = catalogue.attributes[self.config.within or ""]
+        items = np.arange(len(catalogue), dtype=np.int32)
         members = {
             mode: sp.csr_array(column.values.T.multiply(np.maximum(ranked.at(items), np.float32(_LEAST / 2))))
             for mode, ranked in self._ranked.items()

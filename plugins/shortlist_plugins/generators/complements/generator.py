@@ -25,7 +25,6 @@ from shortlist_plugins.generators.complements.baskets import find_baskets
 from shortlist_plugins.generators.complements.pairs import count_pairs
 from shortlist_plugins.generators.complements.regression import learn_coefficients
 from shortlist_plugins.shared.encoding import AttributeEncoder, fit_encoding, title_attribute
-from shortlist_plugins.shared.requirements import needs_events
 from shortlist_plugins.shared.similarity import neighbour_limit
 
 # Two items look alike from this cosine of their titles, by TF-IDF or by the words alone.
@@ -62,7 +61,7 @@ class Complements(Generator[ComplementsConfig, Settings, ComplementsState]):
 
     @classmethod
     def unfit(cls, data: Dataset, config: ComplementsConfig) -> str | None:
-        return needs_events(data)
+        return None if len(data.liked_events.items) else "no event puts an item in a basket"
 
     @classmethod
     def choices(cls, data: Dataset, config: ComplementsConfig) -> Choices:
