@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from shortlist import Client, NotReady, Unavailable
+from shortlist_engine.offline.training.train import train
 from shortlist_engine.serving.engine import Engine
 from shortlist_engine.testing.data import fill
 from shortlist_engine.testing.world import World
@@ -90,6 +91,16 @@ def test_a_write_to_one_replica_shows_in_the_next_call_to_the_other(site):
         "erasure": 0,
         "hidden item": 0,
     }
+
+
+def test_a_trend_reaches_both_replicas(site):
+    snapshot = train(site.trainer, only=["item_knn", "trending"]).manifest.id
+    for client in site.clients:
+        eventually(lambda client=client: client.rank().snapshot_id == snapshot)
+    quiet = site.clients[0].rank(pipeline="trending", k=1000).ids[-1]
+    site.clients[0].record([{"user": f"fan-{number}", "item": quiet} for number in range(200)])
+    for client in site.clients:
+        eventually(lambda client=client: client.rank(pipeline="trending").ids[0] == quiet)
 
 
 def test_replicas_follow_the_active_snapshot_and_train_one_at_a_time(site):
