@@ -142,3 +142,8 @@ def test_a_second_file_for_a_day_is_asked_about_but_one_that_repeats_the_day_is_
         store.import_events(day(1, "w c", "u a", "x d"), "evening.csv", "ask")
     both = pl.concat([morning, day(2, "u a", "u b", "v c")]).sort("user")
     assert store.import_events(both, "both days.csv", "ask")[:2] == (3, 2)
+
+
+def test_a_file_whose_name_is_not_unicode_is_imported(store):
+    store.import_events(pairs("u a"), "caf\udce9.csv")
+    assert store.imports()[0].source == r"caf\udce9.csv"

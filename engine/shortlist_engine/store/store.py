@@ -118,7 +118,7 @@ class Store:
                     spool.add(frame)
             with self._database.writing() as session:
                 return importing.import_events(
-                    session, spool, source, overlap, self._kept_from(), self._is_purchase
+                    session, spool, _storable(source), overlap, self._kept_from(), self._is_purchase
                 )
 
     def imports(self) -> list[Import]:
@@ -130,13 +130,15 @@ class Store:
 
     def watermark(self, source: str) -> str | None:
         """How far an incremental import has read."""
-        rows = self._database.query("SELECT value FROM watermarks WHERE source = ?1", source)
+        rows = self._database.query("SELECT value FROM watermarks WHERE source = ?1", _storable(source))
         return rows[0][0] if rows else None
 
     def set_watermark(self, source: str, value: str) -> None:
         with self._database.writing() as session:
             session.insert(
-                "watermarks", [(source, value)], "ON CONFLICT (source) DO UPDATE SET value = excluded.value"
+                "watermarks",
+                [(_storable(source), value)],
+                "ON CONFLICT (source) DO UPDATE SET value = excluded.value",
             )
 
     def export_events(self) -> pl.DataFrame:
@@ -411,6 +413,11 @@ class Store:
     def _is_purchase(self, type_name: str) -> bool:
         own = (self._config.events.weights, self._config.events.types) if self._config else ({}, {})
         return event_type(type_name, *own).action is Action.PURCHASE
+
+
+def _storable(source: str) -> str:
+    """A file's name need not be valid Unicode."""
+    return source.encode(errors="backslashreplace").decode()
 
 
 def _checked_ids(side: Side, ids: Iterable[str]) -> list[str]:
