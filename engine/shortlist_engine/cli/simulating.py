@@ -26,7 +26,7 @@ _VISITS_A_DAY = 300
 _EXPERIMENT = """
 # `shortlist demo` added this for its simulated week.
 [experiments.simulated]
-variants = { holdout = "fallback", personal = "default" }
+variants = { personal = "default", holdout = "fallback" }
 """
 
 

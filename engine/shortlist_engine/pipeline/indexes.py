@@ -12,6 +12,7 @@ from shortlist_engine.data.titles import title_attributes
 from shortlist_engine.data.variants import VARIANT_OF, Variants
 from shortlist_engine.index.text import TextIndex
 from shortlist_engine.kernels.arrays import Rows
+from shortlist_engine.pipeline.cancellation import slow_step
 
 
 class _Histories(Protocol):
@@ -37,6 +38,7 @@ class Indexes:
     def searched(self) -> bool:
         return self._text is not None
 
+    @slow_step()
     def text(self, catalogue: Catalogue) -> TextIndex:
         """It may know of newer items too, if another request has already seen them."""
         with self._indexing:
@@ -53,6 +55,7 @@ class Indexes:
         self._takers = self._takers or Takers(trained.histories, trained.starts, len(trained.catalogue))
         return self._takers
 
+    @slow_step()
     def audiences(self, data: Dataset) -> AudienceModel:
         self._audiences = self._audiences or AudienceModel(data)
         return self._audiences
