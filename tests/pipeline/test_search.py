@@ -80,3 +80,19 @@ def test_writes_count_in_the_next_search(serve, shop_copy):
         [{"item": "lumen-tripod", "title": "Stand"}, {"item": "aperture-tripod", "hidden": True}]
     )
     assert client.rank(text="tripod").ids == ["viewfinder-tripod"]
+
+
+def test_a_catalogue_with_no_events_is_searched_and_fills_a_page(served):
+    client = served(
+        [], items={f"{colour}{n}": {"colour": colour} for colour in ("red", "blue") for n in range(2)}
+    )
+    assert client.rank("anyone", text="blue").ids == ["blue0", "blue1"]
+    rows = [
+        {"pipeline": "similar_items", "history": ["red0"], "k": 1},
+        {"pipeline": "new_in", "k": 1},
+        {"by": "colour"},
+    ]
+    similar, new, *by_colour = client.page("anyone", rows)
+    assert similar.ids == ["red1"] and len(new) == 1 and sum(map(len, by_colour)) == 2
+    assert client.explain(history=["red0"], k=1)[0].sentence == "Because it is like red0."
+    assert client.audience("red0").ids == []

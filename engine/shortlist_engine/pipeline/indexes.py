@@ -1,7 +1,6 @@
 """What is worked out from a snapshot when a request first needs it, and then follows the catalogue."""
 
 import threading
-from typing import Protocol
 
 from shortlist_engine.data.audience import AudienceModel
 from shortlist_engine.data.catalogue import Catalogue
@@ -13,15 +12,6 @@ from shortlist_engine.data.variants import VARIANT_OF, Variants
 from shortlist_engine.index.text import TextIndex
 from shortlist_engine.kernels.arrays import Rows
 from shortlist_engine.pipeline.cancellation import slow_step
-
-
-class _Histories(Protocol):
-    @property
-    def histories(self) -> History: ...
-    @property
-    def starts(self) -> Rows: ...
-    @property
-    def catalogue(self) -> Catalogue: ...
 
 
 class Indexes:
@@ -51,8 +41,8 @@ class Indexes:
             self._text = catalogue, index
             return index
 
-    def takers(self, trained: _Histories) -> Takers:
-        self._takers = self._takers or Takers(trained.histories, trained.starts, len(trained.catalogue))
+    def takers(self, histories: History, starts: Rows, n_items: int) -> Takers:
+        self._takers = self._takers or Takers(histories, starts, n_items)
         return self._takers
 
     @slow_step()

@@ -43,19 +43,17 @@ class Page(RequestContext):
 
     def fill(self, number: int, row: PageRow, plan: Plan) -> Iterator[tuple[PageSlate, Outcome]]:
         """The slates of the next row."""
-        request, warnings = row.request, list(self.warnings)
-        self.unknown_items = []
+        request, self.unknown_items = row.request, []
         key = id(plan), tuple(request.history), request.seed, request.text, _eligibility(request)
-        if key not in self._outcomes:
-            whole = replace(request, k=max(request.count(10), DEPTH)) if row.by else request
-            self._outcomes[key], _ = answer(self, plan, whole)
-            if not row.by:
-                yield self._show(number, row, None, self._outcomes[key])
-        elif not row.by:
-            yield self._show(number, row, None, self._answer(plan, request, self._outcomes[key]))
+        earlier = self._outcomes.get(key)
         if row.by:
-            yield from islice(self._by_value(number, row, plan, self._outcomes[key]), row.slates)
-        self.warnings = warnings
+            whole = earlier or answer(self, plan, replace(request, k=max(request.count(10), DEPTH)))[0]
+            self._outcomes[key] = whole
+            yield from islice(self._by_value(number, row, plan, whole), row.slates)
+        else:
+            outcome = self._answer(plan, request, earlier) if earlier else answer(self, plan, request)[0]
+            self._outcomes.setdefault(key, outcome)
+            yield self._show(number, row, None, outcome)
 
     def constraints(self, request: Request, plan: Plan, query: Query) -> Constraints:
         found = RequestContext.constraints(self, request, plan, query)
@@ -80,6 +78,7 @@ class Page(RequestContext):
         self, number: int, row: PageRow, plan: Plan, whole: Outcome
     ) -> Iterator[tuple[PageSlate, Outcome]]:
         eligible = self.constraints(row.request, plan, self.query(row.request)).eligible()
+        # A few to spare, since earlier rows or the rules may leave a value with no item.
         for value in islice(page_values.best(row.by, whole, eligible), 2 * row.slates + 5):
             own = both_filters(row.request.filter, json.dumps({row.by: value}))
             if len((outcome := self._answer(plan, replace(row.request, filter=own), whole)).order):

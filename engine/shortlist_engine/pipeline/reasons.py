@@ -25,8 +25,8 @@ class Reasons:
 
     def __init__(self, outcome: Outcome, items: Rows) -> None:
         self._outcome, self._items = outcome, items
-        model, scores = outcome.model, outcome.cache
-        self._takers = model.indexes.takers(model.histories)
+        model, scores, trained = outcome.model, outcome.cache, outcome.model.histories
+        self._takers = model.indexes.takers(trained.histories, trained.starts, len(trained.catalogue))
         self._available = model.availability.passing().mask
         # For a signal: the history items that it saw, and (items, history) how much each added.
         self.credit = cache(lambda signal: scores.credit(signal, items))
