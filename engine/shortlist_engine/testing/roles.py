@@ -63,7 +63,7 @@ class GeneratorConformance(_Trained):
 
     def test_follow_does_not_depend_on_how_events_are_divided_and_leaves_the_state_as_it_was(self) -> None:
         if self.plugin.follow is Generator.follow:
-            raise SkipTest("it does not follow events")
+            return  # Most generators do not follow events, and their authors need not be told so.
         data, random = dataset(**vars(self.world)), np.random.default_rng(0)
         stage = self.harness.engine.live.read("").model.generators[self.plugin.name]
         state, config = stage.component.state, stage.component.config
