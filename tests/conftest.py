@@ -84,9 +84,10 @@ def shop_copy(trained_shop, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def shop_client(trained_shop):
+def shop_client(trained_shop, tmp_path_factory):
+    """On a copy, since a server writes its log of slates while other tests copy the original."""
     with ExitStack() as stack:
-        yield _serve(stack, trained_shop)
+        yield _serve(stack, shutil.copytree(trained_shop, tmp_path_factory.mktemp("served") / "shop"))
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ WORDS = {
     "trending": "What people are taking now",
     "covisits": "What people lately took with their items",
     "repeats": "Whether they took it before",
+    "relevance": "How well it matches the search",
     "trend": "Whether it is on the rise",
     "item_age": "How new it is",
     "rating": "How others rate it",
