@@ -87,10 +87,10 @@ def test_what_the_config_sets_is_left_alone_and_what_gains_nothing_is_not_kept(t
 def test_it_never_fits_on_what_evaluate_holds_out(tuned, tmp_path):
     tuned(most_trials=1)
     with Workspace(tmp_path) as workspace:
-        test = trials.from_store(workspace.store.read(), workspace.config, EvaluationOptions()).split
+        test = trials.from_store(workspace.store.read(), workspace.config, EvaluationOptions())
     fitted_on = Dial.fitted_on[-1].likes
-    assert test.truth.nnz > 0 == fitted_on.multiply(test.truth).nnz
-    assert fitted_on.nnz < test.earlier.likes.nnz
+    assert test.later.likes.nnz > 0 == fitted_on.multiply(test.later.likes).nnz
+    assert fitted_on.nnz < test.replay.earlier.likes.nnz
 
 
 def test_the_budget_ends_a_fit_that_would_never_end(tuned):
