@@ -20,7 +20,7 @@ PREFLIGHT: Headers = (
     (b"access-control-max-age", b"7200"),
 )
 # The port is free, for SSH tunnels.
-_LOOPBACK_NAMES = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+LOOPBACK_NAMES = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 
 
 def shared_with(origin: str, allowed: Collection[str]) -> Headers:
@@ -37,6 +37,6 @@ def shared_with(origin: str, allowed: Collection[str]) -> Headers:
 
 def check_host(host: str) -> None:
     """A site could point its name at 127.0.0.1, and browsers would then take the server for that site."""
-    if not _LOOPBACK_NAMES.fullmatch(host):
+    if not LOOPBACK_NAMES.fullmatch(host):
         message = "a server with no API keys answers only under the names localhost and 127.0.0.1"
         raise Refusal(StatusCode.PERMISSION_DENIED, message)
