@@ -88,7 +88,7 @@ class Trial:
             number = self._pairs[caller]
             if number % 4:
                 user, taken = f"caller-{caller}-{number // len(items)}", number % len(items)
-                client.record([{"user": user, "item": items[taken]}])
+                client.record([{"user": user, "item": items[taken], "type": "purchase"}])
                 slate = client.rank(user, allow=items, k=len(items))
                 found = set(slate.ids)
                 expected = {item for at, item in enumerate(items) if at > taken or at % 4 == 0}
