@@ -32,7 +32,7 @@ from shortlist_engine.pipeline.indexes import Indexes
 from shortlist_engine.pipeline.signals import Signal
 from shortlist_engine.pipeline.stage import Stage
 from shortlist_engine.registry.plugins import PluginRegistry
-from shortlist_engine.snapshots import Defaults, Snapshot
+from shortlist_engine.snapshots.manifest import Defaults, Snapshot
 
 
 class UserHistories(Protocol):
@@ -74,6 +74,7 @@ class Model:
     # How many rows each generator knows, where that is fewer than the catalogue has.
     known_items: Mapping[str, int] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)  # why a generator is no longer kept up to date
+    plans: dict = field(default_factory=dict)  # the planner's cache
     indexes: Indexes = field(default_factory=Indexes)
 
     @classmethod
@@ -146,7 +147,7 @@ class Model:
             if stage.follows:
                 own = stage.component
                 generators[name] = replace(stage, component=type(own)(own.state, own.config))
-        return replace(self, generators=generators, clock=Clock(self.histories.now))
+        return replace(self, generators=generators, clock=Clock(self.histories.now), plans={})
 
     def updated(self, changes: CatalogueChanges, query_of: Callable[[Self, str], Query]) -> Self:
         """A copy that knows of the items written since. `query_of` gives a user's present history."""
@@ -155,14 +156,12 @@ class Model:
         old = self.catalogue
         ids = old.ids.extended([*(item.id for item in changes.items), *changes.first_users])
         added = len(ids) - len(old)
-        catalogue = Catalogue(
-            ids,
-            with_items(
-                old.attributes, ids, changes.items, changes.kinds, self.histories.meaning.has_catalogue
-            ),
-            np.pad(old.popularity, (0, added)),
-            np.pad(old.ages, (0, added)),
+        listed_only = self.histories.meaning.has_catalogue
+        attributes = with_items(old.attributes, ids, changes.items, changes.kinds, listed_only)
+        popularity, ages = (
+            np.pad(each, (0, added)) if added else each for each in (old.popularity, old.ages)
         )
+        catalogue = Catalogue(ids, attributes, popularity, ages)
         model = replace(self, catalogue=catalogue) if changes.items or added else self
         queries = {user: query_of(model, user) for user in set().union(*changes.first_users.values())}
         first_users = {}
@@ -178,13 +177,15 @@ class Model:
         for name, stage in self.generators.items():
             if name in known_items:
                 continue
-            if stage.follows and type(stage.component).update is Generator.update:
-                continue  # It hears of new items from their events.
+            if type(stage.component).update is Generator.update:
+                if not stage.follows:  # which hears of new items from their events
+                    known_items[name] = len(old)
+                continue
             try:
-                if type(stage.component).update is not Generator.update:
-                    generators[name] = replace(stage, component=stage.component.update(change))
-                    continue
+                if (updated := stage.component.update(change)) is not stage.component:
+                    generators[name] = replace(stage, component=updated)
             except Exception as error:
-                problems[name] = stage.logged(error)
-            known_items[name] = len(old)
-        return replace(model, generators=generators, known_items=known_items, problems=problems)
+                problems[name], known_items[name] = stage.logged(error), len(old)
+        # Plans hold the generators, so they outlive a write that changes none, such as a new stock level.
+        plans = self.plans if not added and generators == self.generators else {}
+        return replace(model, generators=generators, known_items=known_items, problems=problems, plans=plans)

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
-from weakref import WeakKeyDictionary
 
 from shortlist_engine.api import Component, Generator, Mask, Ranker, Rule
 from shortlist_engine.config import Config, PipelineConfig
@@ -92,7 +91,6 @@ class Planner:
                 log.warning("rule %s of %s cannot start as it is", name, each.plugin.package, exc_info=error)
         self._usual_rules = [name for name, each in rules.items() if each.asked_for]
         self._configured = config.pipelines
-        self._plans: WeakKeyDictionary[Model, dict[PipelineChoice, Plan]] = WeakKeyDictionary()
 
     def pipelines(self, model: Model) -> dict[str, PipelineConfig]:
         def about_the_page(own: str, *stand_ins: str) -> PipelineConfig:
@@ -121,12 +119,11 @@ class Planner:
         return ready
 
     def plan(self, model: Model, choice: PipelineChoice) -> Plan:
-        plans = self._plans.get(model)
-        if plans is None or len(plans) >= _KEPT_PLANS:
-            plans = self._plans[model] = {}
-        if choice not in plans:
-            plans[choice] = self._resolve(model, choice)
-        return plans[choice]
+        if (plan := model.plans.get((self, choice))) is None:
+            if len(model.plans) >= _KEPT_PLANS:
+                model.plans.clear()
+            plan = model.plans[self, choice] = self._resolve(model, choice)
+        return plan
 
     def _resolve(self, model: Model, choice: PipelineChoice) -> Plan:
         name, pipelines = choice.name or "default", self.pipelines(model)

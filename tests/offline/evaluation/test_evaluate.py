@@ -9,7 +9,8 @@ from shortlist_engine.cli import main
 from shortlist_engine.data.records import Event
 from shortlist_engine.errors import InvalidInput, NotReady
 from shortlist_engine.files import read_events
-from shortlist_engine.offline.evaluation import metrics, trials
+from shortlist_engine.offline.accuracy import accuracy
+from shortlist_engine.offline.evaluation import trials
 from shortlist_engine.offline.evaluation.evaluate import evaluate
 from shortlist_engine.offline.evaluation.options import EvaluationOptions
 from shortlist_engine.offline.evaluation.questions import Questions
@@ -242,7 +243,7 @@ def test_it_scores_the_slates_that_a_server_gives(shop, tmp_path, serve):
     client = serve(tmp_path)
     seen = dict(shop.events.filter(~last).group_by("user").agg("item").rows())
     slates = client.rank_many([{"user": user, "exclude": seen[user]} for user in test["user"]])
-    served = metrics.accuracy([np.array(s.ids) for s in slates], [np.array([i]) for i in test["item"]], 10)
+    served = accuracy([np.array(s.ids) for s in slates], [np.array([i]) for i in test["item"]], 10)
     assert served["ndcg"].sum() == pytest.approx(result["default"]["ndcg"].value * result.users)
     assert result["default"]["ndcg"].value > result["popularity"]["ndcg"].value
 

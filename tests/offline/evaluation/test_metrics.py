@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import root_mean_squared_error
 
+from shortlist_engine.offline.accuracy import accuracy
 from shortlist_engine.offline.evaluation import metrics
 
 items = st.integers(0, 30)
@@ -14,7 +15,7 @@ users = st.tuples(st.lists(items, unique=True, min_size=1), st.lists(items, min_
 
 @given(st.lists(users, min_size=1, max_size=5), st.integers(1, 12))
 def test_ranking_metrics_match_trec_eval(cases, k):
-    ours = metrics.accuracy(*([np.array(case[side]) for case in cases] for side in (0, 1)), k)
+    ours = accuracy(*([np.array(case[side]) for case in cases] for side in (0, 1)), k)
 
     names = {
         "recall": f"recall_{k}",
@@ -35,11 +36,11 @@ def test_ranking_metrics_match_trec_eval(cases, k):
 
 def test_a_right_answer_that_is_given_twice_counts_once():
     a, b, c = range(3)
-    assert metrics.accuracy([np.array([a, c])], [np.array([a, a, b])], 2)["recall"] == [0.5]
+    assert accuracy([np.array([a, c])], [np.array([a, a, b])], 2)["recall"] == [0.5]
 
 
 def test_an_empty_slate_scores_zero():
-    assert not any(metrics.accuracy([np.array([], int)], [np.array([1])], 5).values())
+    assert not any(accuracy([np.array([], int)], [np.array([1])], 5).values())
 
 
 def test_the_interval_is_students():

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from shortlist_engine.api import Eligible, RatingPredictor, Rows
+from shortlist_engine.offline.accuracy import accuracy
 from shortlist_engine.offline.evaluation import metrics
 from shortlist_engine.offline.evaluation.baselines import Baseline
 from shortlist_engine.offline.evaluation.questions import Questions
@@ -70,8 +71,8 @@ class Evaluator:
             return slate
 
         slates = questions.each(model, plan, ask)
-        accuracy = metrics.accuracy(slates, questions.truths, self.k)
-        return {name: metrics.mean_by_user(values, questions.users) for name, values in accuracy.items()} | {
+        each_user = accuracy(slates, questions.truths, self.k)
+        return {name: metrics.mean_by_user(values, questions.users) for name, values in each_user.items()} | {
             "coverage": metrics.coverage(slates, int(offered.sum())),
             "novelty": metrics.novelty(slates, catalogue.popularity, len(model.histories.user_ids)),
         }

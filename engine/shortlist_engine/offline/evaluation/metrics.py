@@ -1,4 +1,4 @@
-"""How good ranked lists and predicted ratings are. The ranking metrics are trec_eval's, cut at k."""
+"""What an evaluation reports beside accuracy, and the intervals of it all."""
 
 from collections.abc import Sequence
 
@@ -10,24 +10,6 @@ from shortlist_engine.api import Floats, Rows
 from shortlist_engine.offline.evaluation.report import Measure
 
 Values = NDArray[np.float64]
-
-
-def accuracy(slates: Sequence[Rows], truths: Sequence[Rows], k: int) -> dict[str, Values]:
-    """(users,) values by metric. Each user has distinct items, best first, and at least one right answer."""
-    hits = np.zeros((len(slates), k), bool)
-    for row, slate, truth in zip(hits, slates, truths, strict=True):
-        row[: len(slate)] = np.isin(slate[:k], truth)
-    wanted = np.array([len(np.unique(truth)) for truth in truths])
-    ranks, found = np.arange(1, k + 1), hits.sum(axis=1)
-    discounts = 1 / np.log2(ranks + 1)
-    return {
-        "recall": found / wanted,
-        "precision": found / k,
-        "hit_rate": np.minimum(found, 1.0),
-        "ndcg": hits @ discounts / discounts.cumsum()[np.minimum(wanted, k) - 1],
-        "map": (hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / wanted,
-        "mrr": (hits / ranks).max(axis=1),
-    }
 
 
 def coverage(slates: Sequence[Rows], n_items: int) -> Measure:

@@ -24,7 +24,7 @@ from shortlist_engine.data.build import with_events
 from shortlist_engine.data.event_log import EventLog
 from shortlist_engine.data.feed import shows_interest
 from shortlist_engine.data.strings import hashes
-from shortlist_engine.offline.evaluation.metrics import accuracy
+from shortlist_engine.offline.accuracy import accuracy
 from shortlist_engine.offline.training import holdout
 from shortlist_engine.pipeline.history import Timeline, with_timeline
 from shortlist_engine.pipeline.model import Model
