@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shortlist_engine.data.dataset import Dataset
 from shortlist_engine.data.event_types import Action
 from shortlist_engine.data.events import Events, Selection, Times
 from shortlist_engine.data.histories import cleaned
 from shortlist_engine.data.inference.poll import FEW
 from shortlist_engine.data.meaning import Meaning
+from shortlist_engine.data.strings import hashes
 from shortlist_engine.kernels.arrays import Mask, Rows, kernel
 
 Keys = NDArray[np.int64]
@@ -39,6 +41,20 @@ class Interactions(NamedTuple):
         kept = kept[np.argsort(events.times[kept], kind="stable")]
         return cls(users[kept], events.items[kept], actions[kept], events.times[kept])
 
+    @classmethod
+    def latest(cls, data: Dataset, count: int) -> "Interactions":
+        """The last `count` of a training's, for a generator to start from."""
+        times = np.nan_to_num(data.events.times, nan=-np.inf)
+        # Twice as many are looked at, since some show no interest.
+        start = np.partition(times, -2 * count)[-2 * count] if len(times) > 2 * count else -np.inf
+        return cls.among(data, data.events.select(times >= start)).select(slice(-count, None))
+
+    @classmethod
+    def among(cls, data: Dataset, events: Events) -> "Interactions":
+        """From some of a training's events."""
+        users, places = np.unique(events.users, return_inverse=True)
+        return cls.of(hashes(data.user_ids.take(users))[places], events, data.types, data.meaning)
+
     def select(self, which: Selection) -> "Interactions":
         return Interactions(self.users[which], self.items[which], self.actions[which], self.times[which])
 
@@ -51,7 +67,8 @@ def shows_interest(events: Events, actions: Rows, meaning: Meaning) -> Mask:
 class Clock:
     """The time that the bulk of recent events has reached. It never goes back.
 
-    One person can move it by an hour, more than a few by a week, and only most recent people by more.
+    One person can move it by an hour, or where events are sparse by up to a day. More than a few can move it
+    by a week, and only most recent people by more.
     """
 
     def __init__(self, now: float) -> None:
@@ -87,7 +104,10 @@ def _advance(
             for place in range(at, 0, -1):
                 witnesses[place], seen_at[place] = witnesses[place - 1], seen_at[place - 1]
             witnesses[0], seen_at[0] = users[event], moment
-            if moment > now + _HOUR:
+            # Twice as long as it took half of the witnesses to come, if that was lately.
+            lull = now - seen_at[len(seen_at) // 2]
+            step = min(max(2 * lull, _HOUR), 24 * _HOUR) if lull < _WEEK else _HOUR
+            if moment > now + step:
                 reached = now
                 for claim in seen_at:
                     backers = 0
@@ -96,7 +116,7 @@ def _advance(
                     if backers > (FEW if claim <= now + _WEEK else len(seen_at) // 2):
                         reached = max(reached, claim)
                 now = reached
-            if moment <= now + _HOUR:
+            if moment <= now + step:
                 now = max(now, moment)
         believed[event] = min(moment, now)
     return believed, now

@@ -158,9 +158,8 @@ class Model:
         added = len(ids) - len(old)
         listed_only = self.histories.meaning.has_catalogue
         attributes = with_items(old.attributes, ids, changes.items, changes.kinds, listed_only)
-        popularity, ages = (
-            np.pad(each, (0, added)) if added else each for each in (old.popularity, old.ages)
-        )
+        popularity = np.pad(old.popularity, (0, added)) if added else old.popularity
+        ages = np.pad(old.ages, (0, added)) if added else old.ages
         catalogue = Catalogue(ids, attributes, popularity, ages)
         model = replace(self, catalogue=catalogue) if changes.items or added else self
         queries = {user: query_of(model, user) for user in set().union(*changes.first_users.values())}

@@ -28,6 +28,12 @@ def drawn(case: Case) -> tuple[Rows, Floats]:
     return items, model.features.of(cache, items)
 
 
+def negative_chances(candidates: int, wanted: int) -> np.ndarray:
+    """The chance of keeping each of a pool, best first. Those hardest to tell apart are kept most often."""
+    chances = 1 / np.sqrt(np.arange(5, candidates + 5))
+    return np.minimum(chances * wanted / chances.sum(), 1)
+
+
 def examples(model: Model, plan: Plan, replay: Replay, seed: int) -> Examples:
     negatives = int(np.clip(_ROWS // max(len(replay), 1), 40, 100))
 
@@ -38,9 +44,7 @@ def examples(model: Model, plan: Plan, replay: Replay, seed: int) -> Examples:
         labels = case.labels(items)
         if not labels.any():
             return None
-        # Keep the negatives that are hardest to tell apart most often.
-        chances = 1 / np.sqrt(np.arange(5, len(items) + 5))
-        chances *= negatives / chances.sum()
+        chances = negative_chances(len(items), negatives)
         chances[labels > 0] = _MOST_POSITIVES / np.count_nonzero(labels)
         kept = np.random.default_rng([seed, case.number]).random(len(items)) < chances
         kept[labels.argmax()] = True

@@ -81,8 +81,8 @@ def _asked(times: Times, starts: Rows, sizes: Rows, cut: float, seed: int) -> tu
     """
     rng = np.random.default_rng(seed)
     gaps = np.nan_to_num(times[starts] - times[starts - 1])
-    # A lone item is a basket as far as the data is made of baskets.
-    basket = (sizes > 1) | (rng.random(len(sizes)) * sizes.sum() < sizes[sizes > 1].sum())
+    # Steps are baskets as far as the data is made of them. A lone item may be one, and two clicks may not.
+    basket = rng.random(len(sizes)) < (sizes[sizes > 1].sum() / max(sizes.sum(), 1)) ** 2
     usual = np.median(gaps[basket]) if basket.any() else 0
     weights = np.where(basket & (usual > 0), 2 * (gaps + usual / 20) / (gaps + usual + 1e-9), 1)
     waits = np.fmin(gaps, times[starts] - cut) * basket * rng.random(len(starts))

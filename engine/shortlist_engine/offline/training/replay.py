@@ -23,7 +23,6 @@ from shortlist_engine.config import EventsConfig
 from shortlist_engine.data.build import with_events
 from shortlist_engine.data.event_log import EventLog
 from shortlist_engine.data.feed import shows_interest
-from shortlist_engine.data.strings import hashes
 from shortlist_engine.offline.accuracy import accuracy
 from shortlist_engine.offline.training import holdout
 from shortlist_engine.pipeline.history import Timeline, with_timeline
@@ -86,8 +85,7 @@ class Replay:
         events, moments = holdout.moments(data, held, seed)
         moments = moments.select(np.random.default_rng(seed).permutation(len(moments.users)))
         moments = moments.select(_occurrences(moments.users) < _MOMENTS_A_USER)
-        users, places = np.unique(later.users, return_inverse=True)
-        feed = Interactions.of(hashes(data.user_ids.take(users))[places], later, data.types, data.meaning)
+        feed = Interactions.among(data, later)
         feed = feed.select(slice(None) if earlier.now <= feed.times.min(initial=np.inf) else slice(0))
         return cls(earlier, events, moments, feed, data.likes, threads)
 

@@ -5,12 +5,12 @@ without fitting again. Nothing reads the clock, so the same data gives the same 
 """
 
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from shortlist_engine.api import Component, Dataset, Floats, Generator, Mask, VectorIndex
+from shortlist_engine.api import Component, Dataset, Floats, Generator, VectorIndex
+from shortlist_engine.offline.training.examples import negative_chances
 from shortlist_engine.offline.training.replay import Case, K, Replay
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import DEPTH, Plan
@@ -21,17 +21,27 @@ from shortlist_engine.pipeline.stage import Stage
 from shortlist_engine.snapshots import Defaults
 
 _QUERIES = 4000
+_NEGATIVES = 80  # of each, to weigh the signals by
+_WHOLE_POOLS = 1000  # to choose the depths by
 _DEPTHS = (60, 40, 25, 10, 0)
 _COVER = 0.985  # of the weight of the best candidates must still be proposed
 _REPEATING = 0.005  # the share of moments at which users must come back to an item
 _WORTH = 0.002  # a signal must bring this share of what all of them tell
 
 
-class _Probe(NamedTuple):
+class _Sample(NamedTuple):
+    """A moment's right answers, and some of its other candidates."""
+
+    features: Floats  # (rows, features)
+    taken: Floats  # (rows,) the weight of a right answer, or 0
+    offsets: Floats  # (rows,) −log of the chance that the row was sampled
+
+
+class _Pool(NamedTuple):
+    """All of a moment's new candidates."""
+
     features: Floats  # (candidates, features)
-    taken: Floats  # (candidates,) the weight of a right answer, or 0
-    ranks: np.ndarray  # (candidates, generators) from 0; DEPTH if it did not propose the candidate
-    new: Mask  # (candidates,) not a repeat
+    ranks: Floats  # (candidates, generators) from 0; DEPTH if it did not propose the candidate
 
 
 def trim(data: Dataset, components: Mapping[str, Component], replay: Replay) -> Defaults:
@@ -52,40 +62,53 @@ def trim(data: Dataset, components: Mapping[str, Component], replay: Replay) -> 
     whole = defaults(dict.fromkeys(sources, _DEPTHS[0]) | repeats, signals)
     model = Model.of(data, generators, whole)
 
-    def probe(case: Case) -> _Probe | None:
+    def probe(case: Case) -> tuple[_Sample, _Pool | None] | None:
         if not len(case.query.items):
             return None
         cache = ScoreCache(case.plan.generators, {}, case.query, case.plan.trained)
         pool = draw(cache, whole.candidates, data.catalogue, case.eligible(bool(repeats)), DEPTH)
-        if not (taken := (case.labels(pool.items) > 0) * np.float32(case.hit_weight)).any():
+        items = pool.items[np.argsort(-pool.scores, kind="stable")]
+        if not (taken := (case.labels(items) > 0) * np.float32(case.hit_weight)).any():
             return None
-        ranks = pool.ranks(pool.items, DEPTH)
+        features, rng = model.features.of(cache, items), np.random.default_rng(case.number)
+        chances = np.where(taken > 0, 1, negative_chances(len(items), _NEGATIVES))
+        kept = rng.random(len(items)) < chances
+        sample = _Sample(features[kept], taken[kept], -np.log(chances[kept]).astype(np.float32))
+        if rng.random() * len(asked) > _WHOLE_POOLS:
+            return sample, None
+        ranks = pool.ranks(items, DEPTH)
         new = (ranks[:, len(sources) :] == DEPTH).all(axis=1)
-        return _Probe(model.features.of(cache, pool.items), taken, ranks[:, : len(sources)], new)
+        return sample, _Pool(features[new], ranks[new, : len(sources)])
 
-    probes = [each for each in replay[:_QUERIES].each(model, Plan.of(model, whole.candidates), probe) if each]
+    asked = replay[:_QUERIES]
+    probes = [each for each in asked.each(model, Plan.of(model, whole.candidates), probe) if each]
     if len(probes) < 50:
         simple = (signal for signal in signals if signal.view is View.WHOLE)
         return defaults(dict.fromkeys([*sources, *repeats], DEPTH), simple)
-    features, taken, ranks, new = map(np.concatenate, zip(*probes, strict=True))
-    starts = np.cumsum([0, *(len(each.taken) for each in probes)])
-    scores, weights, curvature, gain = _softmax_fit(features, taken / taken.sum() * len(probes), starts)
+    features, taken, offsets = map(np.concatenate, zip(*(sample for sample, _ in probes), strict=True))
+    starts = np.cumsum([0, *(len(sample.taken) for sample, _ in probes)])
+    typical = np.abs(features).sum(axis=0) / np.maximum(np.count_nonzero(features, axis=0), 1)
 
+    def squashed(features: Floats) -> Floats:
+        return np.arcsinh(features / (typical + 1e-30).astype(np.float32))
+
+    weights, curvature, gain = _softmax_fit(
+        squashed(features), taken / taken.sum() * len(probes), offsets, starts
+    )
     vital = {name for name in sources if generators[name].cold_start}
     columns = {s: np.flatnonzero([each == s for each in model.features.sources]) for s in signals}
     # Where there are repeats, most of the gain comes from telling them apart, which is easy.
     bar = max(_WORTH * gain / (3 if repeats else 1), 1.5)
     kept = _signals(columns, {*map(Signal, vital)}, weights, curvature, bar)
-    scores[~new] = -np.inf
-    best = [start + np.argsort(-scores[start:end])[:K] for start, end in pairwise(starts)]
-    worth = np.concatenate([new[each] / np.log2(np.arange(len(each)) + 2) for each in best])
+    best = [pool.ranks[np.argsort(-squashed(pool.features) @ weights)[:K]] for _, pool in probes if pool]
+    worth = np.concatenate([1 / np.log2(np.arange(len(each)) + 2) for each in best])
     # Asking a generator costs about as much as scoring 30 candidates, and a vector search three times that.
     fees = [
         90 if any(isinstance(v, VectorIndex) for v in generators[name].state.values()) else 30
         for name in sources
     ]
     worth /= worth.sum() or 1
-    depths = _depths(ranks[np.concatenate(best)], worth, fees, [name in vital for name in sources])
+    depths = _depths(np.concatenate(best), worth, fees, [name in vital for name in sources])
     return defaults(dict(zip(sources, depths, strict=True)) | repeats, kept)
 
 
@@ -123,38 +146,37 @@ def _possible_signals(stages: Mapping[str, Stage[Generator]], ordered: bool, rep
 
 
 def _softmax_fit(
-    features: Floats, taken: Floats, starts: np.ndarray
-) -> tuple[Floats, np.ndarray, np.ndarray, float]:
-    """Which of a query's candidates is taken, by Newton's method. Gives scores, weights, Hessian and gain."""
-    typical = np.abs(features).sum(axis=0) / np.maximum(np.count_nonzero(features, axis=0), 1)
-    x = np.arcsinh(features / (typical + 1e-30)).astype(np.float32)
+    x: Floats, taken: Floats, offsets: Floats, starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Which of a query's candidates is taken, by Newton's method. Gives the weights, Hessian and gain."""
     firsts, lengths = starts[:-1], np.diff(starts)
     counts = np.add.reduceat(taken, firsts)
     ridge = 3 * np.eye(x.shape[1])
 
-    def evaluated(weights: np.ndarray) -> tuple[float, Floats, Floats]:
-        scores = x @ weights.astype(np.float32)
+    def evaluated(weights: np.ndarray) -> tuple[float, Floats]:
+        scores = x @ weights.astype(np.float32) + offsets
         p = np.exp(scores - np.repeat(np.maximum.reduceat(scores, firsts), lengths))
         p /= np.repeat(np.add.reduceat(p, firsts), lengths)
-        gain = taken @ np.log(p + 1e-30) + counts @ np.log(lengths) - weights @ ridge @ weights / 2
-        return float(gain), scores, p
+        gain = taken @ np.log(p + 1e-30) - weights @ ridge @ weights / 2
+        return float(gain), p
 
     weights = np.zeros(x.shape[1])
-    gain, scores, p = evaluated(weights)
+    gain, p = evaluated(weights)
+    at_random = gain
     for _ in range(12):
         expected = p * np.repeat(counts, lengths)
         means = np.add.reduceat(x * p[:, None], firsts)
         curvature = (x.T * expected) @ x - (means.T * counts) @ means + ridge
         slope = (taken - expected) @ x - ridge @ weights
         step = np.linalg.solve(curvature, slope)
-        if slope @ step < 1e-3 * gain:
+        if slope @ step < 1e-3 * (gain - at_random):
             break
         for _ in range(10):  # A whole step overshoots where one signal all but settles the answer.
             if (tried := evaluated(weights + step))[0] > gain:
-                weights, (gain, scores, p) = weights + step, tried
+                weights, (gain, p) = weights + step, tried
                 break
             step /= 2
-    return scores, weights, curvature, gain
+    return weights, curvature, gain - at_random
 
 
 def _signals(

@@ -1,0 +1,3 @@
+from shortlist_plugins.generators.covisits.generator import Covisits
+
+__all__ = ["Covisits"]

@@ -1,0 +1,106 @@
+"""Items that people lately took shortly before or after the same items."""
+
+from typing import ClassVar, TypedDict
+
+import numpy as np
+from pydantic import Field
+
+from shortlist_engine.api import (
+    Choices,
+    Dataset,
+    Floats,
+    Generator,
+    Interactions,
+    Query,
+    Rows,
+    Run,
+    Scores,
+    Settings,
+    SparseScores,
+)
+from shortlist_plugins.generators.covisits.window import Doubles, Numbers, Window, append, covisits, peers
+
+_HOUR = 3600
+_LATEST_ITEMS = 10  # of the history
+_COMPARED_ITEMS = 200  # of the history, to find the people who are like the user
+
+
+class CovisitsConfig(Settings):
+    half_life_hours: float = Field(168.0, gt=0)
+    """A co-visit counts half as much after this long."""
+    reach: int = Field(5, ge=1, le=50)
+    """Two events of one user are a co-visit if they are at most this many events apart."""
+    window: int = Field(2**18, ge=16, le=2**24)
+    """How many of everyone's latest events are kept."""
+
+
+class CovisitsState(TypedDict):
+    """The latest events of the training, oldest first."""
+
+    users: Numbers
+    items: Rows
+    times: Doubles
+
+
+class Covisits(Generator[CovisitsConfig, Settings, CovisitsState]):
+    """Live co-visits: what people lately took around the history's items. A new item has them at once.
+
+    score(j) = Σ weight(i) · c(i, j) / (people(i) + 3) over the history's latest items i, where c(i, j) sums
+    2^(−age / half-life) / distance over the latest people who took i and, a few events away, j.
+    """
+
+    name = "covisits"
+    default = True
+    reason = "Lately, people have been interested in both this and {items}."
+    details = ("peers", "mean_peer", "last_peer")
+    space: ClassVar = {"half_life_hours": (1.0, 2000.0), "reach": (1, 20)}
+
+    def __init__(self, state: CovisitsState, config: CovisitsConfig) -> None:
+        super().__init__(state, config)
+        self._window = Window.empty(config.window)
+        if len(state["items"]):
+            self._add(state["users"], state["items"], state["times"])
+
+    @classmethod
+    def unfit(cls, data: Dataset, config: CovisitsConfig) -> str | None:
+        return None if data.time_scale else "the events have no times"
+
+    @classmethod
+    def choices(cls, data: Dataset, config: CovisitsConfig) -> Choices:
+        return {"half_life_hours": [168, 24, 1000]}
+
+    @classmethod
+    def fit(cls, data: Dataset, config: CovisitsConfig, run: Run) -> CovisitsState:
+        latest = Interactions.latest(data, config.window)
+        return {"users": latest.users, "items": latest.items, "times": latest.times}
+
+    def follow(self, events: Interactions) -> None:
+        self._add(events.users, events.items, events.times)
+
+    def score(self, query: Query, params: Settings) -> Scores:
+        latest = slice(-_LATEST_ITEMS, None)
+        return SparseScores.of(*self._covisits(query.items[latest], query.weights[latest]))
+
+    def detail(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
+        window = self._window
+        return peers(query.items[-_COMPARED_ITEMS:], items, window.links, window.by_item, window.entered)
+
+    def explain(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
+        credit = np.zeros((len(items), len(query.items)), np.float32)
+        for at in range(len(query.items))[-_LATEST_ITEMS:]:
+            others, values = self._covisits(query.items[at : at + 1], query.weights[at : at + 1])
+            people = SparseScores.of(others, np.ones(len(others))).at(items)
+            credit[:, at] = SparseScores.of(others, values).at(items) * (people > 1)  # one is no cause
+        return credit
+
+    def _covisits(self, items: Rows, weights: Floats) -> tuple[Rows, Floats]:
+        links, times, by_item, _, count, now = self._window
+        half_life, reach = self.config.half_life_hours * _HOUR, self.config.reach
+        return covisits(items, weights, links, times, by_item, count, now, half_life, reach)
+
+    def _add(self, users: Numbers, items: Rows, times: Doubles) -> None:
+        window = self._window
+        if (more := int(items.max()) + 1 - len(window.by_item)) > 0:
+            window = window._replace(by_item=np.append(window.by_item, np.full(more, -1)))
+        count, now = append(users, items, times, *window, self.config.half_life_hours * _HOUR)
+        self._window = window._replace(entered=count, now=now)
