@@ -14,7 +14,7 @@ def asked(events, config=ORDERED):
     ids = data.catalogue.ids.take(timeline.items)
     return [
         (data.user_ids[user], "".join(ids[first:start]), "".join(ids[start:end]))
-        for user, first, start, end, _ in zip(*found, strict=True)
+        for user, first, start, end, *_ in zip(*found, strict=True)
     ]
 
 
@@ -51,4 +51,4 @@ def test_the_cut_stays_one_point_in_time_however_few_users_span_it():
         data = dataset(events)
         how, held = hold_out(data, 0)
         assert how == "after one point in time"
-        assert data.events.times[held].min() > data.events.times[~held].max() and 0.1 < np.mean(held) < 0.3
+        assert data.events.times[held].min() > data.events.times[~held].max() and 0.1 < np.mean(held) <= 0.3

@@ -132,7 +132,7 @@ def peers(history: Rows, items: Rows, links: Numbers, by_item: Numbers, count: i
         for _ in range(_PEOPLE):
             if event < oldest:
                 break
-            key = np.int32(links[event % size, _USER] & 0x7FFFFFFF)
+            key = links[event % size, _USER] & 0x7FFFFFFF
             at, event = find_slot(slots, key), links[event % size, _SAME_ITEM]
             if last[at] != item:
                 slots[at], last[at], met[people] = key, item, at
@@ -145,9 +145,7 @@ def peers(history: Rows, items: Rows, links: Numbers, by_item: Numbers, count: i
         event, people = by_item[item] if item < len(by_item) else -1, 0
         while event >= oldest and people < _PEERS:
             row = links[event % size]
-            likeness = shared[find_slot(slots, np.int32(row[_USER] & 0x7FFFFFFF))] / np.sqrt(
-                row[_EVENTS] + _SHRINK
-            )
+            likeness = shared[find_slot(slots, row[_USER] & 0x7FFFFFFF)] / np.sqrt(row[_EVENTS] + _SHRINK)
             out[0, place] += likeness
             if not people:
                 out[2, place] = likeness
