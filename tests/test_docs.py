@@ -20,7 +20,7 @@ from tests.servers import server_process
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -80,12 +80,12 @@ def test_the_references_name_every_setting_and_command():
     schema = config.Config.model_json_schema()
     settings = {name for section in schema["$defs"].values() for name in section.get("properties", ())}
     expected = {
-        "config.md": [f"`{name}`" for name in settings],
-        "cli.md": [f"`{name}" for name in typer.main.get_command(app).commands],
+        ("config.md", "http.md", "experiments.md"): [f"`{name}`" for name in settings],
+        ("cli.md",): [f"`{name}" for name in typer.main.get_command(app).commands],
     }
-    assert [
-        name for page, names in expected.items() for name in names if name not in (DOCS / page).read_text()
-    ] == []
+    for pages, names in expected.items():
+        text = "".join((DOCS / page).read_text() for page in pages)
+        assert [name for name in names if name not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

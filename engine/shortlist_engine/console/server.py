@@ -1,7 +1,6 @@
 """The console as an ASGI app. It answers only under this machine's own names, and only with its token."""
 
 import logging
-import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,12 +21,11 @@ from shortlist_engine.console.question import Question
 from shortlist_engine.console.words import heading, way_in_words
 from shortlist_engine.serving.engine import Engine
 from shortlist_engine.transport.asgi import AsgiServer
+from shortlist_engine.transport.http.origins import LOOPBACK_NAMES
 from shortlist_engine.transport.port import Port
 
 log = logging.getLogger(__name__)
 
-# A web page could point its own name at 127.0.0.1. Any port will do, for SSH tunnels.
-_OWN_NAMES = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -66,7 +64,7 @@ def console_app(engine: Engine, token: str) -> Starlette:
 
     def page(request: Request) -> Response:
         given = request.query_params.get("token", "")
-        if not _OWN_NAMES.fullmatch(request.headers.get("Host", "")):
+        if not LOOPBACK_NAMES.fullmatch(request.headers.get("Host", "")):
             return _problem(HTTPStatus.FORBIDDEN, "Wrong address", "open the console at 127.0.0.1")
         if not secrets.compare_digest(given.encode(), token.encode()):
             hint = "open the whole address that `shortlist console` printed, with its token"
