@@ -194,7 +194,7 @@ class Answer(Sequence[_Row], Generic[_Response, _Message, _Row]):
 
     @property
     def fallback(self) -> bool:
-        """Whether nothing personal could be found, so that popular items answer."""
+        """Whether nothing personal could be found, so that trending items answer."""
         return self.proto.provenance.fallback
 
     @property

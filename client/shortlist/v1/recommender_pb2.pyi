@@ -200,7 +200,9 @@ class Eligibility(_message.Message):
     EXCLUDE_FIELD_NUMBER: _builtins.int
     ALLOW_REPEATS_FIELD_NUMBER: _builtins.int
     allow_repeats: _builtins.bool
-    """Whether items that the user has taken may be given. Default: the pipeline's setting, which is false."""
+    """Whether items that the user has taken may be given. Where the data has purchases, a view or a cart does
+    not count as taking. Default: the pipeline's setting, which is false; with a text, true.
+    """
     @_builtins.property
     def filter(self) -> _struct_pb2.Struct:
         """Conditions on item attributes, such as {"price": {"lt": 20}, "brand": ["x", "y"]}. A list means any of
@@ -247,8 +249,8 @@ class Pipeline(_message.Message):
     PARAMS_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """A pipeline from the config, or a ready one: default, fast, home, similar_items, bought_together.
-    Default: "default".
+    """A pipeline from the config, or a ready one: default, fast, home, similar_items, bought_together, trending,
+    new_in, buy_again, recently_viewed, fallback. Default: "default".
     """
     seed: _builtins.int
     """Varies what random rules choose. Default: 0."""
@@ -772,7 +774,7 @@ class Provenance(_message.Message):
     recommendation_id: _builtins.str
     """Unique to this answer. Send it with the events that the answer leads to."""
     fallback: _builtins.bool
-    """Whether nothing personal could be found, so that popular items answer."""
+    """Whether nothing personal could be found, so that trending items answer."""
     fallback_reason: _builtins.str
     """Why, if so."""
     variant: _builtins.str
