@@ -140,9 +140,7 @@ def revenue(validation: bool) -> None:
     events, items = online_retail_lines()
     events = events.with_columns(paid=pl.col("value") * lines["UnitPrice"].cast(float))
     earlier, later = _cut(events.filter(pl.col("value") > 0), 28 * DAY, validation)
-    worth = earlier.group_by("item").agg(
-        price=(pl.col("paid") / pl.col("value")).median(), line=pl.col("paid").mean()
-    )
+    worth = earlier.group_by("item").agg(price=(pl.col("paid") / pl.col("value")).median())
     first = pl.col("group") == pl.col("group").sort_by("time").first().over("user")
     wanted = (
         later.filter(first)
@@ -153,23 +151,18 @@ def revenue(validation: bool) -> None:
     orders = {user: dict(rows) for user, rows in wanted.rows_by_key("user").items()}
 
     with _trained(earlier.drop("paid"), items.join(worth, on="item"), None) as engine:
-        plain = 0.0
-        for attribute, weight in [("price", 0), *product(("price", "line"), (0.25, 0.5, 1))]:
-            rule = {
-                "rules": ["objective"],
-                "params": {"objective": {"attribute": attribute, "weight": weight}},
-            }
-            paid, recalls = 0.0, []
+        prices, plain = dict(worth.iter_rows()), None
+        for quantity, weight in [(False, 0), *product((True, False), (0.5, 1))]:
+            params = {"objective": {"weight": weight, "quantity": quantity}}
+            totals, recalls = np.zeros(2), []
             for user, order in orders.items():
-                hits = [
-                    order[i.id] for i in engine.rank(user, k=K, allow_repeats=True, **rule) if i.id in order
-                ]
-                paid += sum(hits)
+                slate = engine.rank(user, k=K, allow_repeats=True, rules=["objective"], params=params)
+                hits = [item.id for item in slate if item.id in order]
+                totals += sum(map(order.get, hits)), sum(map(prices.get, hits))
                 recalls.append(len(hits) / len(order))
-            plain = plain or paid
-            print(
-                f"| {attribute} | {weight} | {paid:,.0f} | {paid / plain - 1:+.0%} | {np.mean(recalls):.3f} |"
-            )
+            plain = totals if plain is None else plain
+            paid, priced = totals / plain - 1
+            print(f"| {weight} | {quantity} | {paid:+.0%} | {priced:+.0%} | {np.mean(recalls):.3f} |")
 
 
 @contextmanager
@@ -214,7 +207,7 @@ def main() -> None:
         substitutes("Groceries", groceries())
         substitutes("Beauty", beauty())
     if "revenue" in options.jobs:
-        print("| Attribute | Weight | Revenue of hits | Gain | Recall@10 |\n|---|---|---|---|---|")
+        print("| Weight | Quantity | Paid for hits | Prices of hits | Recall@10 |\n|---|---|---|---|---|")
         revenue(options.validation)
 
 
