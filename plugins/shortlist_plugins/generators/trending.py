@@ -108,7 +108,8 @@ class Trending(Generator[TrendingConfig, TrendingParams, TrendingState]):
         return self._counts.rising if params.mode == "rising" else self._counts.recent
 
     def reason_for(self, query: Query, item: int, params: TrendingParams) -> str | None:
-        return self.reason if self._counts.stands_out(item) else None
+        lately, at_all = self._counts.stands_out(item)
+        return self.reason if lately else "Popular with other people." if at_all else None
 
     def detail(self, query: Query, scores: Scores, items: Rows, params: TrendingParams) -> Floats:
         counts = self._counts
@@ -135,15 +136,16 @@ class _Counts:
         shares = [np.maximum(each[:-1] - 1, 0) / (each[-1] + _CROWD) for each in counts]
         return DenseScores(sum(shares[:-1], shares[-1] / 100), floor=0)
 
-    def stands_out(self, item: int) -> bool:
-        """Whether several people took it, and more than took most items, at some half-life up to a week."""
+    def stands_out(self, item: int) -> tuple[bool, bool]:
+        """Whether several people took it, and more than took most items: within about a week, and at all."""
         if item >= self.seen.shape[1]:
-            return False
-        return bool(np.any(self.logs[:-1, item] - self.now / self.half_lives[:-1] >= self._bars))
+            return False, False
+        above = self.logs[:, item] - self.now / self.half_lives >= self._bars
+        return bool(above[:-1].any()), bool(above[-1])
 
     @cached_property
     def _bars(self) -> Doubles:
-        counts = (self._decayed(row)[:-1] for row in range(len(_SCALES)))
+        counts = (self._decayed(row)[:-1] for row in range(len(self.logs)))
         return np.log2(np.maximum([np.quantile(each, 0.75) for each in counts], 2))
 
     def _decayed(self, row: int) -> Floats:

@@ -24,7 +24,7 @@ _QUERIES = 4000
 _NEGATIVES = 80  # of each, to weigh the signals by
 _WHOLE_POOLS = 1000  # to choose the depths by
 _DEPTHS = (60, 40, 25, 10, 0)
-_COVER = 0.985  # of the weight of the best candidates must still be proposed
+_LOSS = 0.015  # of the weight of the best candidates may go unproposed
 _REPEATING = 0.005  # the share of moments at which users must come back to an item
 _WORTH = 0.002  # a signal must bring this share of what all of them tell
 
@@ -97,8 +97,9 @@ def trim(data: Dataset, components: Mapping[str, Component], replay: Replay) -> 
     )
     vital = {name for name in sources if generators[name].cold_start}
     columns = {s: np.flatnonzero([each == s for each in model.features.sources]) for s in signals}
-    # Where there are repeats, most of the gain comes from telling them apart, which is easy.
-    bar = max(_WORTH * gain / (3 if repeats else 1), 1.5)
+    # With repeats or order, much of the gain is easy, and the rest is spread thin over near twins.
+    care = 3 if repeats or data.ordered else 1
+    bar = max(_WORTH * gain / care, 1.5)
     kept = _signals(columns, {*map(Signal, vital)}, weights, curvature, bar)
     best = [pool.ranks[np.argsort(-squashed(pool.features) @ weights)[:K]] for _, pool in probes if pool]
     worth = np.concatenate([1 / np.log2(np.arange(len(each)) + 2) for each in best])
@@ -108,7 +109,9 @@ def trim(data: Dataset, components: Mapping[str, Component], replay: Replay) -> 
         for name in sources
     ]
     worth /= worth.sum() or 1
-    depths = _depths(np.concatenate(best), worth, fees, [name in vital for name in sources])
+    depths = _depths(
+        np.concatenate(best), worth, fees, [name in vital for name in sources], _LOSS / care**0.5
+    )
     return defaults(dict(zip(sources, depths, strict=True)) | repeats, kept)
 
 
@@ -201,7 +204,9 @@ def _signals(
     return kept
 
 
-def _depths(ranks: np.ndarray, worth: np.ndarray, fees: list[int], vital: list[bool]) -> list[int]:
+def _depths(
+    ranks: np.ndarray, worth: np.ndarray, fees: list[int], vital: list[bool], loss: float
+) -> list[int]:
     """Make the cut that loses least for the time that it saves, for as long as the best are still covered."""
     depths = np.full(len(fees), _DEPTHS[0])
 
@@ -214,7 +219,9 @@ def _depths(ranks: np.ndarray, worth: np.ndarray, fees: list[int], vital: list[b
             ((now - left + 1e-6) / (depths[each] - depth + fees[each] * (depth == 0)), each, depth)
             for each in range(len(fees))
             for depth in _DEPTHS
-            if depth < depths[each] and (depth or not vital[each]) and (left := cover(each, depth)) >= _COVER
+            if depth < depths[each]
+            and (depth or not vital[each])
+            and (left := cover(each, depth)) >= 1 - loss
         ]
         if not cuts:
             break
