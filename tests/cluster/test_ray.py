@@ -149,6 +149,7 @@ def test_an_export_on_ray_is_the_local_one_with_the_latest_writes(places, monkey
     monkeypatch.setattr(export, "_BLOCK", 50)
     here, there = places(generators={"wmf": {"factors": 16}})
     train(here, only=["wmf", "item_knn", "popular"])
+    here.store.upsert("item", [("novelty", {"category": "new"})])
     here.store.record([Event("newcomer", "item-001"), *(Event(f"user-00{n}", "novelty") for n in range(9))])
     here.store.patch("item", [("item-002", {"hidden": True})])
     here.store.forget("user-100")
