@@ -52,7 +52,7 @@ class Covisits(Generator[CovisitsConfig, Settings, CovisitsState]):
     name = "covisits"
     default = True
     reason = "Lately, people have been interested in both this and {items}."
-    details = ("peers", "mean_peer", "last_peer")
+    details = ("peers", "mean_peer", "last_peer", "recent_peers", "close_peers", "activity", "people")
     space: ClassVar = {"half_life_hours": (1.0, 2000.0), "reach": (1, 20)}
 
     def __init__(self, state: CovisitsState, config: CovisitsConfig) -> None:
@@ -82,8 +82,10 @@ class Covisits(Generator[CovisitsConfig, Settings, CovisitsState]):
         return SparseScores.of(*self._covisits(query.items[latest], query.weights[latest]))
 
     def detail(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
-        window = self._window
-        return peers(query.items[-_COMPARED_ITEMS:], items, window.links, window.by_item, window.entered)
+        links, times, by_item, _, count, now = self._window
+        # Who is on an item changes faster than what goes with it.
+        half_life = self.config.half_life_hours * _HOUR / 4
+        return peers(query.items[-_COMPARED_ITEMS:], items, links, times, by_item, count, now, half_life)
 
     def explain(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
         credit = np.zeros((len(items), len(query.items)), np.float32)

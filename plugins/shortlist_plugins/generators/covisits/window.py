@@ -118,8 +118,18 @@ def covisits(
 
 
 @kernel
-def peers(history: Rows, items: Rows, links: Numbers, by_item: Numbers, count: int) -> Floats:
-    """(3, items) how like the user each item's latest people are: their sum, their mean, and the last alone.
+def peers(
+    history: Rows,
+    items: Rows,
+    links: Numbers,
+    times: Doubles,
+    by_item: Numbers,
+    count: int,
+    now: float,
+    half_life: float,
+) -> Floats:
+    """(7, items) of each item's latest people: the sum and the mean of their likeness to the user, and the
+    last one's; the decayed sums of it and of its cube; how active they are; and how many.
 
     likeness(v) = Σ 1 / log(2 + people(i)) over the history's items i that v took, over √(v's events + 3)
     """
@@ -140,15 +150,21 @@ def peers(history: Rows, items: Rows, links: Numbers, by_item: Numbers, count: i
         weight = 1 / np.log(2 + people)
         for person in range(people):
             shared[met[person]] += weight
-    out = np.zeros((3, len(items)), np.float32)
+    out, scale = np.zeros((7, len(items)), np.float32), 1 / np.sqrt(len(history) + _SHRINK)
     for place, item in enumerate(items):
         event, people = by_item[item] if item < len(by_item) else -1, 0
+        total, decayed, cubed, activity = 0.0, 0.0, 0.0, 0.0
         while event >= oldest and people < _PEERS:
             row = links[event % size]
-            likeness = shared[find_slot(slots, row[_USER] & 0x7FFFFFFF)] / np.sqrt(row[_EVENTS] + _SHRINK)
-            out[0, place] += likeness
-            if not people:
-                out[2, place] = likeness
-            event, people = row[_SAME_ITEM], people + 1
-        out[1, place] = out[0, place] / max(people, 1)
-    return out / np.float32(np.sqrt(len(history) + _SHRINK))
+            spread = 1 / np.sqrt(row[_EVENTS] + _SHRINK)
+            likeness = scale * spread * shared[find_slot(slots, row[_USER] & 0x7FFFFFFF)]
+            if likeness:
+                recent = likeness * np.exp2(min(times[event % size] - now, 0.0) / half_life)
+                total, decayed, cubed = total + likeness, decayed + recent, cubed + recent * likeness**2
+                if not people:
+                    out[2, place] = likeness
+            event, people, activity = row[_SAME_ITEM], people + 1, activity + spread
+        out[0, place], out[1, place] = total, total / max(people, 1)
+        out[3, place], out[4, place] = np.log(decayed + 1e-6), np.log(cubed + 1e-9)
+        out[5, place], out[6, place] = activity / max(people, 1), np.log1p(people)
+    return out
