@@ -147,3 +147,14 @@ def test_a_second_file_for_a_day_is_asked_about_but_one_that_repeats_the_day_is_
 def test_a_file_whose_name_is_not_unicode_is_imported(store):
     store.import_events(pairs("u a"), "caf\udce9.csv")
     assert store.imports()[0].source == r"caf\udce9.csv"
+
+
+def test_files_that_each_number_their_rows_from_1_are_asked_about(store):
+    def numbered(user):
+        return pl.DataFrame([Event(user, item, event_id=str(n)) for n, item in enumerate("abc", 1)])
+
+    assert store.import_events(numbered("u")).stored == 3
+    assert store.import_events(numbered("u"), overlap="ask").duplicates == 3
+    with pytest.raises(AmbiguousOverlap, match="--map event_id=_"):
+        store.import_events(numbered("v"), overlap="ask")
+    assert store.import_events(numbered("v"), overlap="repeat").duplicates == 3

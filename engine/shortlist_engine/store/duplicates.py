@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from shortlist_engine.data.records import AmbiguousOverlap, Event, Overlap
-from shortlist_engine.errors import counted
+from shortlist_engine.errors import counted, quoted
 from shortlist_engine.store import lines, recording
 from shortlist_engine.store.database import Row, Session
 from shortlist_engine.store.spool import PART_ROWS, slices, without_empty_columns
@@ -20,6 +20,7 @@ _ONLY_A_DATE = pl.col("time") % 86_400 == 0
 _IN_DOUBT = pl.col("rating").is_null() & (_ONLY_A_DATE & pl.col("group").is_null()).fill_null(False)
 _IN_DOUBT |= pl.all_horizontal(pl.col("time", "rating").is_null())
 _PAIR = pl.col("user").hash() ^ pl.col("item").hash(1)
+_SAMPLED_IDS = 200
 _LONG_RUN = 50  # so many rows in the order of stored ones are no coincidence
 _ORDER_SECONDS = 600  # how far a shop's clock may put an order from the moment that it was recorded
 
@@ -122,9 +123,20 @@ class DuplicateFinder:
             pl.Series(recording.known_ids(self._session, some), dtype=pl.String)
             for some in slices(ids.drop_nulls().sort())
         ]
-        return frame.filter(
-            ids.is_null() | (ids.is_first_distinct() & ~ids.is_in(pl.concat(known).implode()))
-        )
+        taken = ids.is_in(pl.concat(known).implode())
+        if self._overlap != "repeat":
+            self._check_ids(frame.filter(taken).head(_SAMPLED_IDS))
+        return frame.filter(ids.is_null() | (ids.is_first_distinct() & ~taken))
+
+    def _check_ids(self, rows: pl.DataFrame) -> None:
+        """Refuse rows whose ids are those of other events, as when each file numbers its rows from 1."""
+        others = rows.join(self._stored(rows), ["event_id", "user", "item"], "anti")
+        if others.height > max(rows.height / 2, 1):
+            raise AmbiguousOverlap(
+                f"event ids of this file, such as {quoted(others['event_id'][0])}, are stored already for "
+                "other users or items; nothing was stored. Add `--map event_id=_` if they only number "
+                "its rows, or `--overlap repeat` to skip those rows"
+            )
 
     def _order_lines(self, frame: pl.DataFrame) -> pl.Expr:
         """Purchases, and rows that have an order and no type, as most exports of orders do."""
