@@ -191,3 +191,9 @@ def test_a_date_at_the_end_of_the_calendar_comes_back(served, moment):
     client = served("u:A", only=["popular"], items={"A": {"expires": moment}})
     assert client.rank(attributes=["expires"])[0].attributes["expires"][:10] == moment[:10]
     assert client.get_items(["A"])["A"]["expires"][:10] == moment[:10]
+
+
+def test_a_config_may_use_the_names_of_ready_pipelines_and_built_in_generators(served):
+    config = '[generators.trending]\nplugin = "popular"\n[pipelines.new_in]\ngenerators = ["popular"]'
+    client = served("u:A u:B v:B w:B w:C x:C", config, only=["trending", "popular"])
+    assert client.rank(pipeline="trending").ids == client.rank(pipeline="new_in").ids == ["B", "C", "A"]

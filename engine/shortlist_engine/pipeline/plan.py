@@ -108,8 +108,11 @@ class Planner:
             "bought_together": about_the_page("complements", "association", "item_knn"),
         }
         for name, pipeline in _LIVE.items():
-            if all(each in model.generators for each in pipeline.generators or ()):
-                ready[name] = pipeline
+            [needed] = pipeline.generators or ()
+            # A config's pipeline of that name with generators of its own has nothing to do with this one.
+            if needed in model.generators and not self._configured.get(name, PipelineConfig()).generators:
+                built_in = model.generators[needed].component.name == needed  # and not a config's instance
+                ready[name] = pipeline if built_in else pipeline.model_copy(update={"params": {}})
         if everyones := [name for name, stage in model.generators.items() if not stage.component.personal]:
             ready["fallback"] = PipelineConfig(generators=everyones[:1], rankers=[])
         for name, given in self._configured.items():
