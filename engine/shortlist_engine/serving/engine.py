@@ -21,6 +21,7 @@ from shortlist_engine.pipeline.results import Explanation, PageSlate, Provenance
 from shortlist_engine.pipeline.run import recommend
 from shortlist_engine.pipeline.stage import Timing
 from shortlist_engine.registry.plugins import PluginRegistry
+from shortlist_engine.serving import feed
 from shortlist_engine.serving.audience import audience
 from shortlist_engine.serving.experiments import Experiments, Route
 from shortlist_engine.serving.live import Live
@@ -205,6 +206,7 @@ class Engine:
 def _warm(live: Live, planner: Planner) -> None:
     """Take every component down its paths once, so that no caller waits for a kernel to load."""
     model, data = live.read("").model, live.snapshot.data
+    feed.warm(model)
     everything = PipelineChoice(generators=tuple(model.generators), rankers=tuple(model.rankers))
     requests = [Request()]
     if len(data.events.items):

@@ -1,8 +1,10 @@
 """Reads everyone's latest events from the store, for the generators that follow them."""
 
+import time
+
 import numpy as np
 
-from shortlist_engine.api import Events, Interactions
+from shortlist_engine.api import Action, Events, Interactions
 from shortlist_engine.data.records import EventBatch
 from shortlist_engine.data.strings import hashes
 from shortlist_engine.pipeline.model import Model
@@ -28,3 +30,10 @@ def feed(model: Model, batch: EventBatch) -> None:
     events = Events(items, items, kinds, ratings, values, model.clock.dated(batch.times), items)
     names = [name.lower() for name in types]
     model.follow(Interactions.of(hashes(batch.users), events, names, model.histories.meaning))
+
+
+def warm(model: Model) -> None:
+    """Load the kernels that following takes, on a copy."""
+    if len(model.catalogue):
+        item, action = np.zeros(1, np.int32), np.full(1, Action.VIEW, np.int32)
+        model.restarted().follow(Interactions(hashes([""]), item, action, np.array([time.time()])))

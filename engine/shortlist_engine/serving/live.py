@@ -26,6 +26,8 @@ _KEPT_USERS = 64
 _FIRST_USERS_A_STEP = 1_000  # on new items, so that a flood of events on them holds up no caller
 # A request that finds so few new writes passes them on itself, if that takes at most this share of the time.
 _FEW_WRITES, _INLINE_SHARE = 100, 0.15
+_BURST_SECONDS = 0.5  # how far ahead it may spend that share
+_PATIENCE_SECONDS = 0.05  # for another thread that is passing events on
 
 
 class Live:
@@ -67,9 +69,8 @@ class Live:
             state, changes = self._look_up(user, self._checked)
             if changes.sequence > self._checked:
                 self._check(changes)
-            if (behind := changes.sequence - self._fed) > 0 and (
-                not self._watched or (behind <= _FEW_WRITES and perf_counter() > self._rest_until)
-            ):
+            behind, rested = changes.sequence - self._fed, perf_counter() > self._rest_until - _BURST_SECONDS
+            if behind > 0 and (not self._watched or (behind <= _FEW_WRITES and rested)):
                 self._feed(changes.sequence)
         except Unavailable:
             # What the snapshot holds of a user who has since been erased must stay unused.
@@ -139,17 +140,20 @@ class Live:
         self._followed = self._checked = changes.sequence
 
     def _feed(self, newest: int) -> None:
-        """Pass everyone's latest events to the live generators, unless another thread is at it."""
-        if not self._feed_lock.acquire(blocking=False):
+        """Pass everyone's latest events to the live generators, unless another thread is long at it."""
+        if not self._feed_lock.acquire(timeout=_PATIENCE_SECONDS):
             return
         try:
+            if newest <= self._fed:
+                return
             started, batch = thread_time(), feed.news(self._store, self._fed, newest)
             if batch.sequence > self._checked:  # so that the catalogue holds the items that they name
                 with self._catalogue_lock:
                     self._follow(backlog=False)
             feed.feed(self._model, batch)
             self._fed = batch.sequence
-            self._rest_until = perf_counter() + min((thread_time() - started) / _INLINE_SHARE, 0.2)
+            rest = min((thread_time() - started) / _INLINE_SHARE, _BURST_SECONDS / 4)
+            self._rest_until = max(self._rest_until, perf_counter()) + rest
         finally:
             self._feed_lock.release()
 
