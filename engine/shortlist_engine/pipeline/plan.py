@@ -108,7 +108,7 @@ class Planner:
             "bought_together": about_the_page("complements", "association", "item_knn"),
         }
         for name, pipeline in _LIVE.items():
-            [needed] = pipeline.generators or ()
+            [needed] = pipeline.generators or []
             # A config's pipeline of that name with generators of its own has nothing to do with this one.
             if needed in model.generators and not self._configured.get(name, PipelineConfig()).generators:
                 built_in = model.generators[needed].component.name == needed  # and not a config's instance
