@@ -52,3 +52,9 @@ def test_the_cut_stays_one_point_in_time_however_few_users_span_it():
         how, held = hold_out(data, 0)
         assert how == "after one point in time"
         assert data.events.times[held].min() > data.events.times[~held].max() and 0.1 < np.mean(held) <= 0.3
+
+
+def test_a_bots_flood_at_the_end_does_not_crowd_out_the_people():
+    people = [event(f"u{n % 100}", f"i{n % 7}", 10 * n) for n in range(1000)]
+    flood = [event("bot", f"i{n % 7}", 9990 + n / 1000) for n in range(3000)]
+    assert sum(user != "bot" for user, *_ in asked(people + flood)) > 100

@@ -12,6 +12,7 @@ from shortlist_engine.api import Action, Dataset, Events, Floats, Mask, Rows
 from shortlist_engine.data import splits
 from shortlist_engine.data.events import Times
 from shortlist_engine.data.feed import shows_interest
+from shortlist_engine.data.inference.poll import Poll
 
 _SHARES = 0.15, 0.3  # of the dated events: the more, the further they fall short of giving `_STEPS`
 _STEPS = 5000
@@ -42,9 +43,12 @@ def hold_out(data: Dataset, seed: int) -> tuple[str, Mask]:
         steps = int((_steps(data, events, seed) & dated).sum())
         share = min(np.clip(_STEPS / max(steps, 1), *_SHARES), _MOST_EVENTS / np.count_nonzero(dated))
         times = events.times[dated]
-        held = events.times >= max(
-            np.quantile(times, 1 - share, method="higher"), times[times > times.min()].min()
+        # A bot's flood at the end must leave room for the people before it.
+        cut = min(
+            float(np.quantile(times, 1 - share, method="higher")),
+            Poll.of(events.times, events.users).quantile(1 - share / 2),
         )
+        held = events.times >= max(cut, times[times > times.min()].min())
         ways.append("after one point in time")
     undated = (np.bincount(events.users[dated], minlength=data.n_users) == 0)[events.users]
     if undated.any():
