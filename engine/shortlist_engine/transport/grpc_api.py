@@ -21,6 +21,7 @@ from shortlist_engine.transport.health import Health
 _HEALTH = "grpc.health.v1.Health"
 _RPCS = {rpc.path.encode(): rpc for rpc in RPCS.values()}
 _STANDARD_STREAMS = 1000  # health watches and reflection, which need no key and take a thread each
+_STANDARD_GRACE_SECONDS = 3.0
 
 
 class GrpcCall(Call):
@@ -70,9 +71,9 @@ class GrpcApi:
         return self._server.start(address, credentials)
 
     def stop(self, deadline: float) -> None:
-        # Only calls to the API are worth waiting for.
-        self._server.open_streams -= self._standard_streams
-        self._server.stop(deadline)
+        # A watch has only to say NOT_SERVING, and reflection may stay open for ever.
+        brief = min(deadline, time.monotonic() + _STANDARD_GRACE_SECONDS)
+        self._server.stop(lambda stream: brief if stream in self._standard_streams else deadline)
 
     def drop_slow_senders(self) -> None:
         since = time.monotonic() - BODY_SECONDS

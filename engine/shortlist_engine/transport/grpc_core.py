@@ -105,13 +105,13 @@ class CoreServer:
         self._thread.start()
         return port
 
-    def stop(self, deadline: float) -> None:
-        """Take no new call, and cancel those that are still open at the deadline."""
+    def stop(self, deadline: Callable[[Stream], float]) -> None:
+        """Take no new call, and cancel those that are still open at their deadlines."""
         hung_up = threading.Event()
         with self._listening:
             self._stopping = True
             self._server.shutdown(self._events, lambda _: hung_up.set())
-        while not all(s.is_closed() for s in list(self.open_streams)) and time.monotonic() < deadline:
+        while not all(s.is_closed() or time.monotonic() >= deadline(s) for s in list(self.open_streams)):
             time.sleep(0.02)
         hung_up.wait(_FLUSH_SECONDS)  # and no longer, since an idle client may take long to
         self._server.cancel_all_calls()
