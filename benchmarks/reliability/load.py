@@ -72,7 +72,7 @@ class Trial:
     def soak(self, seconds: int) -> Tally:
         started, trainings = time.monotonic(), 0
         with self._load():
-            while (elapsed := time.monotonic() - started) < seconds:
+            while (elapsed := time.monotonic() - started) < seconds or not trainings:
                 if elapsed >= 60 * trainings:
                     self._client.train(QUICK)
                     self._await(self._client.status().snapshot.id)
@@ -122,7 +122,6 @@ class Trial:
                 stopping.set()
         for caller in callers:
             caller.result()
-        assert self._tally.growth() <= _MOST_GROWTH, f"memory grew by {self._tally.growth():.1%}"
 
     def _await(self, snapshot: str) -> None:
         """Until every connection answers from this snapshot."""
@@ -150,7 +149,9 @@ def main() -> None:
     parser.add_argument("--count", type=int)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, trial(Path(folder)) as each:
-        print(getattr(each, options.run)(options.count or counts[options.run]))
+        print(tally := getattr(each, options.run)(options.count or counts[options.run]))
+    if tally.memory and tally.growth() > _MOST_GROWTH:
+        raise SystemExit(f"memory grew by over {_MOST_GROWTH:.0%}")
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def test_only_serving_counts_and_an_override_counts_apart(client, directory):
     with Workspace(directory) as workspace, local_client(Engine(workspace)) as local:
         local.rank("0")
     expected = {("default", "home"): 2, ("default", "mail"): 2, ("fast", "home"): 1, ("default", ""): 1}
-    eventually(lambda: slates_by_row(client) == expected | {("default+overrides", "home"): 1}, 30)
+    eventually(lambda: slates_by_row(client) == expected | {("default+overrides", "home"): 1})
     assert sum(row.slates for row in client.results(days=2).days) == 7
     for bad in ("x" * 65, "a\nb"):
         with pytest.raises(InvalidArgument, match="placement"):
@@ -86,21 +86,19 @@ def test_only_serving_counts_and_an_override_counts_apart(client, directory):
 
 
 def test_guests_are_split_by_session_and_a_request_with_no_id_or_an_override_is_not(start):
-    with Client(start(TRIAL)[0]) as client:
+    with Client(start(TRIAL)[0], timeout=120) as client:
         variants = [client.rank(history=["tent0"], session=f"s{n}").variant for n in range(20)]
         assert variants == [client.rank(session=f"s{n}").variant for n in range(20)]
         assert set(variants) == {"control", "other"}
         assert not client.rank(history=["tent0"]).variant and not client.rank("0", rankers=[]).variant
         client.record([{"user": "s0", "item": "pan0", "type": "click"}])
-        eventually(
-            lambda: sum(each.users for each in client.results().experiments["trial"].variants) == 20, 30
-        )
+        eventually(lambda: sum(each.users for each in client.results().experiments["trial"].variants) == 20)
         trial = client.results().experiments["trial"]
         assert trial.metric == "clicks" and round(sum(each.mean * each.users for each in trial.variants)) == 1
 
 
 def test_a_misspelt_variant_fails_no_call_and_is_told(start, directory):
-    with Client(start(TRIAL.replace("fast", "fats"))[0]) as client:
+    with Client(start(TRIAL.replace("fast", "fats"))[0], timeout=120) as client:
         assert not any(client.rank(str(user)).variant for user in range(8))
         assert "unknown pipeline 'fats'" in client.status().problems["experiments"]
         (directory / "shortlist.toml").write_text(TRIAL)

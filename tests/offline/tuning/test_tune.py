@@ -1,5 +1,4 @@
 import shutil
-import time
 import tomllib
 from typing import ClassVar
 
@@ -41,12 +40,15 @@ class Dial(Generator):
 
 
 class Endless(Dial):
+    """Its fit goes on for ever by a clock of its own."""
+
     name = "endless"
+    seconds = 0
 
     @classmethod
     def fit(cls, data, config, run):
         while config.sign != -1:
-            time.sleep(0.01)
+            cls.seconds += 1
             run.progress(0.5)
         return super().fit(data, config, run)
 
@@ -93,8 +95,9 @@ def test_it_never_fits_on_what_evaluate_holds_out(tuned, tmp_path):
     assert fitted_on.nnz < test.replay.earlier.likes.nnz
 
 
-def test_the_budget_ends_a_fit_that_would_never_end(tuned):
-    [finding] = tuned(only=["endless"], seconds=3)
+def test_the_budget_ends_a_fit_that_would_never_end(tuned, monkeypatch):
+    monkeypatch.setattr("shortlist_engine.offline.tuning.budget.monotonic", lambda: Endless.seconds)
+    [finding] = tuned(only=["endless"], seconds=30)
     assert (finding.trials, finding.settings) == (0, {})
 
 
