@@ -1,6 +1,11 @@
+from contextlib import closing
+
+import polars as pl
 import pytest
 
-from shortlist_engine.files import ImportOptions, read_attributes, read_events
+from shortlist_engine.files import ImportOptions, Report, read_events
+from shortlist_engine.files.attributes import AttributeReader
+from shortlist_engine.files.backlog import Backlog
 from shortlist_engine.store import open_store
 
 
@@ -34,8 +39,11 @@ def column(saved):
     """The kind and the values of a file's last attribute."""
 
     def read(content, **options):
-        (_, attributes, kinds), _ = read_attributes("item", saved(content), ImportOptions(**options))
-        return kinds[attributes.columns[-1]], attributes[:, -1].to_list()
+        path, backlog = saved(content), Backlog()
+        with closing(backlog):
+            reader = AttributeReader("item", path, ImportOptions(**options), {}, Report(str(path)), backlog)
+            rows = pl.concat(reader.rows())
+        return reader.kinds[rows.columns[-1]], rows[:, -1].to_list()
 
     return read
 

@@ -2,7 +2,8 @@ import polars as pl
 import pytest
 
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.files import ImportOptions, import_attributes
+from shortlist_engine.files import ImportOptions, attributes, containers, import_attributes
+from shortlist_engine.store import open_store
 
 
 def table(name, *cells):
@@ -88,3 +89,35 @@ def test_a_forgotten_user_does_not_come_back(store):
     report = import_attributes(store, "user", users)
     assert (report.stored, report.forgotten) == (1, 1)
     assert store.get("user", ["gone", "here"]) == {"here": {"age": 40}}
+
+
+@pytest.fixture
+def in_parts(monkeypatch):
+    """A few rows make a block, and each block is a part."""
+    monkeypatch.setattr(containers, "PIECE_BYTES", 200)
+    monkeypatch.setattr(attributes, "_PART_BYTES", 1)
+
+
+def test_a_file_that_is_read_in_parts_gives_what_a_whole_one_does(tmp_path, saved, request):
+    rows = [
+        f"i{n % 90},{'007' if n == 95 else n},{'a|b' if n > 80 else 'a'},{n if n < 90 else ''},"
+        + ("out of stock" if n in (3, 40, 97) else "in stock")
+        for n in range(100)
+    ]
+    path = saved("item,shelf,labels,price,availability\n" + "\n".join(rows))
+
+    def imported(name):
+        with open_store(tmp_path / name) as store:
+            report = import_attributes(store, "item", path)
+            return report.read, report.notes, store.kinds("item"), store.read().items.rows()
+
+    whole = imported("whole")
+    request.getfixturevalue("in_parts")
+    assert imported("parts") == whole
+    assert whole[0] == 90 and (whole[2]["shelf"], whole[2]["labels"]) == ("text", "list")
+
+
+def test_a_bad_row_in_a_later_part_stores_nothing(store, saved, in_parts):
+    with pytest.raises(InvalidInput, match="line 192: price 'l2'"):
+        import_attributes(store, "item", saved(table("price", *["12"] * 190, "l2", *["12"] * 9)))
+    assert store.counts()["items"] == 0

@@ -17,7 +17,7 @@ import pytest
 import xlsxwriter
 
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.files import containers, import_events, read_attributes, read_events
+from shortlist_engine.files import containers, import_attributes, import_events, read_events
 
 CSV = b"user,item\nu,a\n"
 
@@ -94,7 +94,7 @@ def test_a_workbook_keeps_ids_and_dates_and_asks_which_sheet(events):
         events(workbook(a=[["user", "item"], [1, 12345678901234567]]))
 
 
-def test_parquet_ids_of_any_type_are_text_and_a_map_is_left_out(events, saved):
+def test_parquet_ids_of_any_type_are_text_and_a_map_is_left_out(events, saved, store):
     id_ = uuid.UUID(int=2**127 + 5)
     frame = pl.DataFrame(
         [
@@ -105,7 +105,7 @@ def test_parquet_ids_of_any_type_are_text_and_a_map_is_left_out(events, saved):
         ]
     )
     assert events(parquet(frame)) == [("17850", "mug", str(id_))]
-    assert "extra" in read_attributes("item", saved(parquet(frame)))[1].unused
+    assert "extra" in import_attributes(store, "item", saved(parquet(frame))).unused
 
 
 def test_a_folder_in_object_storage_is_read(monkeypatch):
@@ -213,11 +213,15 @@ HOSTILE = {
 }
 READ_ALL = """
 import pathlib, sys
-from shortlist_engine import errors, files
+from shortlist_engine import errors, files, store
+store = store.open_store(sys.argv[1] + "-store")
 for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
     try:
-        read = files.read_attributes("item", path) if "items" in path.name else files.read_events(path)
-        print(f"{path}: {read[1].read}")
+        if "items" in path.name:
+            report = files.import_attributes(store, "item", path, files.ImportOptions(dry_run=True))
+        else:
+            report = files.read_events(path)[1]
+        print(f"{path}: {report.read}")
     except errors.InvalidInput as error:
         print(error)
 print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))

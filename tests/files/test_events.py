@@ -1,3 +1,4 @@
+import polars as pl
 import pytest
 
 from shortlist_engine.errors import InvalidInput
@@ -100,6 +101,15 @@ def test_sequences_with_two_separators_are_refused_until_settled(events):
 
 def test_a_column_of_ids_saved_as_floats_is_made_whole(events):
     assert events("user,item\n17850.0,1.0\n2.0,1\n") == [("17850", "1.0"), ("2", "1")]
+
+
+def test_an_order_number_saved_as_a_float_is_made_whole_and_still_matches_the_stored_one(
+    store, saved, events
+):
+    text = "user,item,order_id\nu,a,501.0\n,b,502.0\nu,c,NULL\n"
+    assert events(text) == [("u", "a", "501"), ("guest-502", "b", "502"), ("u", "c")]
+    store.import_events(pl.DataFrame({"user": ["u"], "item": ["a"], "group": ["501.0"]}))
+    assert import_events(store, saved(text), ImportOptions(overlap="repeat")).duplicates == 1
 
 
 def test_an_amount_past_the_stores_bound_is_a_bad_row(events):

@@ -20,6 +20,10 @@ def at(day, clock="00:00"):
 
 
 ORDERS = ("user item time", [("7", "mug", at("14", "09:30")), ("8", "tea", at("15"))])
+SHEET = (
+    "user item value time group",
+    [("17850", "007", 2, 86460, "501"), ("17850", "café", 1.5, at("14", "09:30"), "501")],
+)
 GA4 = [("7", "mug", "view_item", 2, 5), ("7", "mug", "purchase", 2, 5), ("7", "tea", "purchase", 2, 5)]
 EVENTS = {
     "woo_orders_item_number.csv": (
@@ -70,6 +74,8 @@ EVENTS = {
     "ga4_events.jsonl": ("user item type value price", GA4),
     "ga4_events.parquet": ("user item type value price", GA4),
     "orders.xlsx": ORDERS,
+    "orders.xls": SHEET,
+    "orders.ods": SHEET,
     "orders.zip": ORDERS,
     "orders.csv.bz2": ORDERS,
     "spark_parts": ORDERS,

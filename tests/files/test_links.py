@@ -1,7 +1,7 @@
 import pytest
 
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.files import ImportOptions, import_links, read_links
+from shortlist_engine.files import ImportOptions, containers, import_links
 
 
 @pytest.mark.parametrize(
@@ -18,16 +18,17 @@ def test_links_join_users_unless_the_header_or_an_option_says_items(store, saved
     assert store.read().links[side].rows() == [("007", "7", 1.0)]
 
 
-def test_a_reversed_link_does_not_replace_one_that_the_file_gives(saved):
-    _, links, _ = read_links(
-        saved("source,target,weight\na,b,2\nb,a,3\na,c,4\nc,c,1\n"), ImportOptions(both_ways=True)
-    )
-    assert sorted(links.rows()) == [("a", "b", 2), ("a", "c", 4), ("b", "a", 3), ("c", "a", 4)]
+@pytest.mark.parametrize("piece", [24, 1 << 22])
+def test_a_reversed_link_does_not_replace_one_that_the_file_gives(store, saved, monkeypatch, piece):
+    monkeypatch.setattr(containers, "PIECE_BYTES", piece)
+    path = saved("source,target,weight\na,b,2\n" + "c,c,1\n" * 20 + "b,a,3\na,c,4\n")
+    import_links(store, path, ImportOptions(both_ways=True))
+    assert store.read().links["user"].rows() == [("a", "b", 2), ("a", "c", 4), ("b", "a", 3), ("c", "a", 4)]
 
 
-def test_a_negative_weight_is_a_bad_row(saved):
+def test_a_negative_weight_is_a_bad_row(store, saved):
     with pytest.raises(InvalidInput, match="line 3: weight '-1'"):
-        read_links(saved("source,target,weight\na,b,1\na,c,-1\n"))
+        import_links(store, saved("source,target,weight\na,b,1\na,c,-1\n"))
 
 
 def test_a_forgotten_users_links_do_not_come_back(store, saved):
@@ -38,6 +39,6 @@ def test_a_forgotten_users_links_do_not_come_back(store, saved):
     assert store.read().links["user"].rows() == [("a", "b", 1.0)]
 
 
-def test_a_source_with_no_rows_is_refused(saved):
+def test_a_source_with_no_rows_is_refused(store, saved):
     with pytest.raises(InvalidInput, match="no rows"):
-        read_links(saved("[]"))
+        import_links(store, saved("[]"))

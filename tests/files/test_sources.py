@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shortlist_engine.errors import InvalidInput
-from shortlist_engine.files import read_attributes, read_events, write_csv
+from shortlist_engine.files import import_attributes, read_events, write_csv
 
 CSV = "user,item,rating\n007,café,4.5\nNA,1e5,3\n"
 EXPECTED = [("007", "café", 4.5), ("NA", "1e5", 3.0)]
@@ -160,7 +160,7 @@ def damaged(content, rng):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_damaged_export_is_read_or_refused_and_never_crashes(saved, seed):
+def test_a_damaged_export_is_read_or_refused_and_never_crashes(saved, store, seed):
     rng = random.Random(seed)
     samples = sorted(path for path in Path(__file__).with_name("exports").glob("[!.]*.*"))
     for sample in rng.sample(samples, 25):
@@ -168,4 +168,5 @@ def test_a_damaged_export_is_read_or_refused_and_never_crashes(saved, seed):
         with suppress(InvalidInput):
             assert not read_events(path)[0]["item"].has_nulls()
         with suppress(InvalidInput):
-            assert read_attributes("item", path)[0].ids.is_unique().all()
+            report = import_attributes(store, "item", path)
+            assert report.stored <= report.read

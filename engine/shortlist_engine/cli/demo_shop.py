@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from shortlist_engine.data.durations import DAY
 from shortlist_engine.files import import_attributes, import_events, import_links
 from shortlist_engine.store import Store
 
@@ -67,7 +68,7 @@ _RANGES = {
 }
 _TIERS = {"premium": 1.4, "everyday": 1.0, "budget": 0.7}  # one brand each
 _SHOPPERS = 1500
-_OPENING, _DAY = 1_704_067_200, 86_400  # 2024-01-01
+_OPENING = 1_704_067_200  # 2024-01-01
 _FOLLOWS = 0.8  # the chance that an effect is bought on the visit after its cause
 
 
@@ -169,7 +170,7 @@ class _Shopping:
     def history(self, user: str, liked: list[str]) -> Iterator[_Event]:
         random, seen = self._random, set[str]()
         due: list[str] = []
-        time = _OPENING + random.randrange(150 * _DAY)
+        time = _OPENING + random.randrange(150 * DAY)
         for _ in range(2 + min(int(random.expovariate(0.6)), 6)):
             order, taste = f"order-{next(self._orders)}", liked[-1] if random.random() < 0.3 else liked[0]
             browsed = [self._pick(taste) for _ in range(random.randint(2, 4))]
@@ -188,7 +189,7 @@ class _Shopping:
                     yield _Event(user, item, "rating", stars, time + 30, None)
                 if item in self._effects and random.random() < _FOLLOWS:
                     due.append(self._effects[item])
-            time += random.randrange(_DAY, 10 * _DAY)
+            time += random.randrange(DAY, 10 * DAY)
 
     def _pick(self, taste: str) -> str:
         if self._random.random() < 0.05:  # a present for someone else

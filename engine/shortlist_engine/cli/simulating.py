@@ -12,6 +12,7 @@ from shortlist_engine.cli.demo_shop import Shop
 from shortlist_engine.cli.printing import say
 from shortlist_engine.cli.results import show_results
 from shortlist_engine.config import FILE, load_config
+from shortlist_engine.data.durations import DAY
 from shortlist_engine.data.records import Event
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.offline.results.report import results
@@ -19,7 +20,7 @@ from shortlist_engine.pipeline.request import PipelineChoice, Request
 from shortlist_engine.pipeline.results import Slate
 from shortlist_engine.serving.engine import Engine
 from shortlist_engine.serving.slates import stamp
-from shortlist_engine.store.slates import DAY, Served
+from shortlist_engine.store.slates import Served
 from shortlist_engine.workspace import Workspace
 
 _VISITS_A_DAY = 300

@@ -1,12 +1,10 @@
 """Files in and out. See docs/importing.md.
 
-`read_*` turn a path, or a pandas or Polars frame, into checked rows. `import_*` also store them.
+`import_*` store a path, or a pandas or Polars frame. `read_events` only gives its checked rows.
 """
 
-from shortlist_engine.files.attributes import read_attributes
 from shortlist_engine.files.events import read_events
 from shortlist_engine.files.importing import import_attributes, import_events, import_links
-from shortlist_engine.files.links import read_links
 from shortlist_engine.files.options import ImportOptions
 from shortlist_engine.files.report import Report
 from shortlist_engine.files.sources import Source
@@ -19,9 +17,7 @@ __all__ = [
     "import_attributes",
     "import_events",
     "import_links",
-    "read_attributes",
     "read_events",
-    "read_links",
     "replacing",
     "write_csv",
 ]

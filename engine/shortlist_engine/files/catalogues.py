@@ -7,7 +7,7 @@ import polars as pl
 
 from shortlist_engine import limits
 from shortlist_engine.files.events import read_prices
-from shortlist_engine.files.headers import EVENTS, ORDER_LINES, VOCABULARY, spells
+from shortlist_engine.files.headers import EVENTS, ORDER_LINES, VOCABULARY, spelled, spells
 from shortlist_engine.files.numbers import numbers_in
 from shortlist_engine.files.report import Report
 from shortlist_engine.files.roles import fits
@@ -81,5 +81,5 @@ def unavailable(table: Table) -> pl.Series | None:
     masks = []
     for name, values in VOCABULARY["unavailable"].items():
         for cells in (as_text(c) for c in table.frame if spells(c.name, name) and not c.dtype.is_nested()):
-            masks.append(cells.is_in([word for word in cells.drop_nulls().unique() if spells(word, values)]))
+            masks.append(spelled(cells, values))
     return pl.select(pl.any_horizontal(masks)).to_series() if masks else None

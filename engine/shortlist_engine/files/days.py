@@ -35,6 +35,6 @@ def day_start(text: str, order: str) -> float | None:
     if len(year) == 2:
         year = ("19" if year >= "69" else "20") + year  # as POSIX has it
     try:
-        return (date(int(year), int(month), int(day)) - _EPOCH).days * 86_400.0 if len(year) == 4 else None
+        return (date(int(year), int(month), int(day)) - _EPOCH).total_seconds() if len(year) == 4 else None
     except ValueError:
         return None

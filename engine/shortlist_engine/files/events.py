@@ -9,8 +9,9 @@ import polars as pl
 
 from shortlist_engine.data.validation import bound
 from shortlist_engine.errors import quoted
+from shortlist_engine.files.cancellations import Standing, cancelled, without_cancelled
 from shortlist_engine.files.guests import users
-from shortlist_engine.files.headers import EVENTS, UNUSED, Roles, spells
+from shortlist_engine.files.headers import EVENTS, EXTRAS, UNUSED, Roles, spells
 from shortlist_engine.files.numbers import numbers_in, present, read_amounts
 from shortlist_engine.files.options import DEFAULTS, ImportOptions
 from shortlist_engine.files.report import Report
@@ -21,6 +22,7 @@ from shortlist_engine.files.times import clock_only, read_times
 from shortlist_engine.store.frames import EVENT_SCHEMA
 
 EXPORT = "an export of Shortlist's"
+_NO_GROUP = ("NULL", "null", "\\N", "(not set)")  # or all rows with no order would be one order
 
 
 def read_events(source: Source, options: ImportOptions = DEFAULTS) -> tuple[pl.DataFrame, Report]:
@@ -30,7 +32,11 @@ def read_events(source: Source, options: ImportOptions = DEFAULTS) -> tuple[pl.D
 
 
 def event_blocks(
-    source: Source, options: ImportOptions, report: Report, salt: str = ""
+    source: Source,
+    options: ImportOptions,
+    report: Report,
+    salt: str = "",
+    standing: Standing = pl.DataFrame.clear,
 ) -> Iterator[pl.DataFrame]:
     """The same in blocks. A `salt` gives baskets other names than equal ones that are stored."""
     baskets: Counter[str] = Counter()
@@ -38,7 +44,7 @@ def event_blocks(
     def read(table: Table) -> pl.DataFrame:
         if options.lines and table.frame.width == 1 and table.frame.dtypes[0] == pl.List:
             table.frame = _labelled_lists(table, baskets, salt)
-        return _events(table)
+        return _events(table, standing)
 
     return read_blocks(source, EVENTS, options, report, read)
 
@@ -57,7 +63,7 @@ def _labelled_lists(table: Table, seen: Counter[str], salt: str) -> pl.DataFrame
     return pl.DataFrame({"user": names, "group": names, "item": lists})
 
 
-def _events(table: Table) -> pl.DataFrame:
+def _events(table: Table, standing: Standing) -> pl.DataFrame:
     roles = EVENTS.assign(table, partial(fits, table))
     if table.exported:
         table.report.format = EXPORT
@@ -70,12 +76,14 @@ def _events(table: Table) -> pl.DataFrame:
     if table.options.map.get("group") in UNUSED:
         roles.pop("session", None)
 
-    columns = {role: _read(table, role, roles[role]) for role in roles if role not in ("price", "total")}
+    columns = {role: _read(table, role, roles[role]) for role in roles if role not in EXTRAS}
     columns["price"] = read_prices(table, roles, columns["item"], columns.get("value"))
     fields = EVENT_SCHEMA | {"guest": pl.String, "session": pl.String}
     absent = (pl.lit(None, dtype).alias(name) for name, dtype in fields.items() if name not in columns)
     events = pl.DataFrame(columns).with_columns(absent).with_columns(pl.coalesce("group", "session"))
-    events = table.sound(events.with_columns(user=users(table, roles, events)).select(*EVENT_SCHEMA))
+    events = events.with_columns(user=users(table, roles, events)).select(*EVENT_SCHEMA)
+    marks = cancelled(table, roles, events)
+    events = table.sound(events if marks is None else events.with_columns(cancelled=marks))
     if "type" not in roles and (returned := events["value"] < 0).any():  # an item that was sent back
         table.report.note("Gave the type 'return' to {} with a negative value.", returned.sum(), "events")
         events = events.with_columns(type=pl.when(returned).then(pl.lit("return")))
@@ -86,7 +94,8 @@ def _events(table: Table) -> pl.DataFrame:
         first = pl.col("item") == pl.col("item").first().over("event_id")
         own = pl.when(first).then("event_id").otherwise(pl.format("{}:{}", "event_id", "item"))
         events = events.with_columns(own)
-    return events.with_columns(pl.col("type").fill_null(pl.lit(table.options.type, pl.String)))
+    events = events.with_columns(pl.col("type").fill_null(pl.lit(table.options.type, pl.String)))
+    return events if marks is None else without_cancelled(table, events, standing)
 
 
 def _read(table: Table, role: str, column: str) -> pl.Series:
@@ -97,10 +106,9 @@ def _read(table: Table, role: str, column: str) -> pl.Series:
         return table.used(column, role, read_amounts(table, column))
     if role in ("user", "item", "guest"):
         return table.used(column, role, table.ids(column, required=role == "item"))
-    cells = table.text(column)
-    if role in ("group", "session") and not table.exported:  # or all rows with no order would be one order
-        cells = cells.replace(["NULL", "null", "\\N", "(not set)"], None)
-    return table.used(column, role, cells)
+    if role in ("group", "session"):
+        return table.used(column, role, table.ids(column, required=False, blanks=_NO_GROUP))
+    return table.used(column, role, table.text(column))
 
 
 def _join_day_and_clock(table: Table, column: str) -> None:

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 
+import polars as pl
+
 from shortlist_engine.errors import InvalidInput, quoted, unknown
 from shortlist_engine.files.table import Table
 
 UNUSED = ("_", "")
 VOCABULARY = tomllib.loads((files("shortlist_engine.data") / "vocabulary/columns.toml").read_text("utf-8"))
 _COLUMNS_SHOWN = 100
-_EXTRAS = ("price", "total")  # a doubt about these stops no import
+EXTRAS = ("price", "total", "status")  # a doubt about these stops no import
 
 Roles = dict[str, str]  # role → column
 
@@ -34,6 +36,11 @@ def squeezed(name: str) -> str:
 @lru_cache(1 << 14)
 def spells(name: str, names: str) -> bool:
     return bool(re.fullmatch(pattern(names), squeezed(name)))
+
+
+def spelled(cells: pl.Series, words: str) -> pl.Series:
+    """Which cells of text are one of some words of the vocabulary."""
+    return cells.is_in([cell for cell in cells.drop_nulls().unique() if spells(cell, words)])
 
 
 def unnamed(position: int) -> str:
@@ -121,7 +128,7 @@ class Layout:
         def give(role: str, found: list[str]) -> None:
             if any(not table.frame[found[0]].equals(table.frame[other]) for other in found[1:]):
                 choices = " or ".join(f"--map {quoted(f'{role}={name}')}" for name in found)
-                if role in _EXTRAS:
+                if role in EXTRAS:
                     return table.report.note(f"More than one column could be the {role}; pass {choices}.")
                 raise table.error(f"more than one column could be the {role}; pass {choices}")
             if found:
@@ -142,7 +149,7 @@ class Layout:
             give(role, [earlier] if earlier in free else next(filter(None, groups), []))
         for role in [role for role in reversed(open_roles) if role not in roles]:
             # If no column fits, the best name stands, so that its cells are pointed out as bad.
-            optional = role in ("type", "event_id", *_EXTRAS)
+            optional = role in ("type", "event_id", *EXTRAS)
             named = [n for n in self.matches(role, free, {}) if not (optional and table.frame[n].count())]
             give(role, fitting(role, self.possible(role, free)) or named)
         for role in self.required:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import chain, islice, repeat
+from contextlib import closing
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import polars as pl
 
-from shortlist_engine.data.records import Link, Side
-from shortlist_engine.files.attributes import describe
+from shortlist_engine.data.records import Attributes, Link, Side
+from shortlist_engine.files.attributes import ID, AttributeReader
+from shortlist_engine.files.backlog import Backlog
 from shortlist_engine.files.events import EXPORT, event_blocks
-from shortlist_engine.files.links import read_links
+from shortlist_engine.files.links import gather_links, link_blocks
 from shortlist_engine.files.options import DEFAULTS, ImportOptions
 from shortlist_engine.files.report import Report
 from shortlist_engine.files.sources import Source, new_report
@@ -40,13 +42,13 @@ def import_events(
             yield events
 
     salt = f"{store.sequence()}\0" if options.overlap == "new" else ""
-    blocks = watched(event_blocks(source, options, report, salt))
+    blocks = watched(event_blocks(source, options, report, salt, store.standing_purchases))
     if options.dry_run:
         sum(map(len, blocks))
         return report
-    first = list(islice(blocks, 1))
+    blocks = _begun(blocks)
     overlap = "repeat" if options.overlap == "ask" and report.format == EXPORT else options.overlap
-    written = store.import_events(chain(first, blocks), _name(report, options), overlap)
+    written = store.import_events(blocks, _name(report, options), overlap)
     report.stored, report.duplicates, report.forgotten = written.stored, written.duplicates, written.forgotten
     report.expired, report.import_id = written.expired, written.import_id
     return _marked(store, report)
@@ -58,31 +60,54 @@ def import_attributes(store: Store, side: Side, source: Source, options: ImportO
     report.noun = f"{side}s"
     if options.complete and (side == "user" or options.since or options.skip_bad_rows):
         raise report.error("--complete is for a whole catalogue of items, with no --since or --skip-bad-rows")
-    ids, attributes, kinds = describe(side, source, options, store.kinds(side), report)
-    if options.dry_run:
-        return report
-    gone = store.forgotten(ids) if side == "user" else set()
-    cells = attributes.iter_rows(named=True) if kinds else repeat({}, len(ids))
-    # The store leaves `hidden` as it is unless a row has that key.
-    filled = ({k: v for k, v in row.items() if v is not None or k == "hidden"} for row in cells)
-    rows = (row for row in zip(ids, filled, strict=True) if row[0] not in gone)
-    patch = options.patch or "order lines" in report.choices
-    if options.complete:
-        report.stored, hidden = store.replace_catalogue(rows, kinds, patch, options.force, report.unavailable)
-        report.note("Hid {} that the feed lacks.", hidden, "items")
-    else:
-        report.stored = (store.patch if patch else store.upsert)(side, rows, kinds, report.unavailable)
-    report.forgotten = len(gone)
+    with closing(Backlog()) as backlog:
+        reader = AttributeReader(side, source, options, store.kinds(side), report, backlog)
+        if options.dry_run:
+            sum(map(len, reader.rows()))
+            return report
+
+        def kept(frame: pl.DataFrame) -> Iterator[tuple[str, Attributes]]:
+            gone = store.forgotten(frame[ID]) if side == "user" else set()
+            report.forgotten += len(gone)
+            for row in frame.iter_rows(named=True):
+                if (id_ := row.pop(ID)) not in gone:
+                    # The store leaves `hidden` as it is unless a row has that key.
+                    yield (
+                        id_,
+                        {name: cell for name, cell in row.items() if cell is not None or name == "hidden"},
+                    )
+
+        rows, kinds = chain.from_iterable(map(kept, _begun(reader.rows()))), reader.kinds
+        patch = options.patch or reader.from_orders
+        if options.complete:
+            report.stored, hidden = store.replace_catalogue(
+                rows, kinds, patch, options.force, reader.unavailable
+            )
+            report.note("Hid {} that the feed lacks.", hidden, "items")
+        else:
+            report.stored = (store.patch if patch else store.upsert)(side, rows, kinds, reader.unavailable)
     return _marked(store, report)
 
 
 def import_links(store: Store, source: Source, options: ImportOptions = DEFAULTS) -> Report:
-    side, links, report = read_links(source, options)
-    if not options.dry_run:
-        gone = store.forgotten({*links["source"], *links["target"]}) if side == "user" else set()
-        kept = [Link(*row) for row in links.iter_rows() if gone.isdisjoint(row[:2])]
-        report.stored, report.forgotten = store.add_links(side, kept), len(links) - len(kept)
+    report = new_report(source, options)
+
+    def kept(links: pl.DataFrame) -> Iterator[Link]:
+        gone = store.forgotten(pl.concat([links["source"], links["target"]])) if side == "user" else set()
+        erased = links["source"].is_in(gone) | links["target"].is_in(gone)
+        report.forgotten += int(erased.sum())
+        return map(Link._make, links.filter(~erased).iter_rows())
+
+    with closing(Backlog()) as backlog:
+        side = gather_links(source, options, report, backlog)
+        if not options.dry_run:
+            report.stored = store.add_links(side, chain.from_iterable(map(kept, link_blocks(backlog))))
     return report
+
+
+def _begun(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """With the first one read already, so that most bad sources are refused before the store is locked."""
+    return chain(list(islice(frames, 1)), frames)
 
 
 def _name(report: Report, options: ImportOptions) -> str:

@@ -30,10 +30,10 @@ class Report:
     forgotten: int = 0  # left out because their user was forgotten
     expired: int = 0  # left out because they are older than `keep_days`
     import_id: int | None = None  # for `shortlist undo-import`
-    unavailable: set[str] | None = field(default=None, repr=False)  # items, if the source tells their stock
     part: str = ""  # the file of a folder or archive that is being read
     # A source is read in blocks. What one has settled, such as a column's decimal mark, holds for the rest.
     choices: dict[str, str] = field(default_factory=dict, repr=False)
+    open_cancellation: set[str] = field(default_factory=set, repr=False)  # the order that a block ended in
     _notes: Counter[tuple[str, str]] = field(default_factory=Counter, repr=False)
 
     @property

@@ -1,7 +1,7 @@
 """A block of a source's rows while it is being read, with the place of each and what is wrong with it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from uuid import UUID
 
@@ -44,10 +44,12 @@ class Table:
         lists = {name for table in tables for name, dtype in table.frame.schema.items() if dtype == pl.List}
         text = pl.selectors.by_name(lists, require_all=False) & ~pl.selectors.list()
         frames = [table.frame.with_columns(text.cast(pl.String).str.split("\0")) for table in tables]
-        places = [(t.part and t.part + ": ") + t._unit + t._places.cast(pl.String) for t in tables]
         frame, first = pl.concat(frames, how="diagonal_relaxed"), tables[0]
-        whole = Table(frame, first.options, first.report, pl.concat(places))
-        whole._unit, whole._bad = "", pl.concat(table._bad for table in tables)
+        whole = Table(frame, first.options, first.report, pl.concat(table._places for table in tables))
+        whole._unit, whole.part, whole._bad = first._unit, first.part, pl.concat(t._bad for t in tables)
+        if first.part != tables[-1].part:
+            whole._places = pl.concat(f"{t.part}: {t._unit}" + t._places.cast(pl.String) for t in tables)
+            whole._unit = whole.part = ""
         whole._faults = [(-1, fault) for table in tables for _, fault in table._faults]
         return whole
 
@@ -100,9 +102,14 @@ class Table:
         self.reject(cells.str.contains("\0", literal=True), "holds a NUL character", cells)
         return cells
 
-    def ids(self, column: str, *, required: bool = True) -> pl.Series:
-        """Ids as written, except that a whole column of 17850.0 is pandas' way of saving 17850."""
+    def ids(self, column: str, *, required: bool = True, blanks: Sequence[str] = ()) -> pl.Series:
+        """Ids as written, except that a whole column of 17850.0 is pandas' way of saving 17850.
+
+        `blanks` stand for no id.
+        """
         cells = self.text(column)
+        if blanks and not self.exported:
+            cells = cells.replace(blanks, None)
         if required:
             self.reject(cells.is_null(), f"{quoted(column)} is empty")
         if self.exported or not cells.count():

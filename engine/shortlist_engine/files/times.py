@@ -2,11 +2,11 @@
 
 import polars as pl
 
+from shortlist_engine.data.durations import DAY
 from shortlist_engine.files.days import ORDERS, day_start
 from shortlist_engine.files.numbers import present, read_numbers, readable
 from shortlist_engine.files.table import Table
 
-_DAY = 86_400
 _EARLIEST, _LATEST = -62_135_596_800, 253_402_300_799  # the years 1 to 9999
 _EXCEL_1970 = 25_569
 _EXCEL_DAYS = (32_874, 54_789)  # 1990 to 2050
@@ -70,7 +70,7 @@ def _from_text(table: Table, text: pl.Series, mend: str) -> pl.Series:
 def _from_numbers(table: Table, numbers: pl.Series, cells: pl.Series) -> pl.Series:
     unit = table.options.dates
     if unit == "excel":
-        return ((numbers - _EXCEL_1970) * _DAY).round(3)
+        return ((numbers - _EXCEL_1970) * DAY).round(3)
     if unit in ("seconds", "milliseconds"):
         return numbers if unit == "seconds" else numbers / 1000
     if numbers.count() and table.decide(f"{cells.name} may be days", numbers.is_between(*_EXCEL_DAYS).all):

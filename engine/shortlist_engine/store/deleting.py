@@ -117,6 +117,14 @@ def expire(database: Database, before: float) -> int:
     return events
 
 
+def scrub(database: Database) -> None:
+    [(erasure, scrubbed)] = database.query("SELECT erasure, scrubbed FROM state")
+    if scrubbed < erasure:
+        database.scrub()
+        with database.writing() as session:
+            session.run("UPDATE state SET scrubbed = ?1 WHERE scrubbed < ?1", erasure)
+
+
 def _test(selection: EventSelection) -> Callable[[Line], bool]:
     exact = {"item": selection.item, "group": selection.group, "event_id": selection.event_id}
     wanted = [(lines.FIELDS.index(name), value) for name, value in exact.items() if value is not None]

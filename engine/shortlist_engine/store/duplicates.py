@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from shortlist_engine.data.durations import DAY
+from shortlist_engine.data.event_types import Action
 from shortlist_engine.data.records import AmbiguousOverlap, Event, Overlap
 from shortlist_engine.errors import counted, quoted
 from shortlist_engine.store import lines, recording
@@ -14,11 +16,12 @@ from shortlist_engine.store.spool import PART_ROWS, slices, without_empty_column
 
 # What makes two rows the same. The price does not, since a file may have been imported without it.
 _CONTENT = [name for name in Event._fields if name not in ("event_id", "price")]
-_DAY = (pl.col("time") // 86_400).alias("day")
-_ONLY_A_DATE = pl.col("time") % 86_400 == 0
+_DAY = (pl.col("time") // DAY).alias("day")
+_ONLY_A_DATE = pl.col("time") % DAY == 0
 # A row that may as well be a second event. A rating given again changes nothing, so it is never in doubt.
 _IN_DOUBT = pl.col("rating").is_null() & (_ONLY_A_DATE & pl.col("group").is_null()).fill_null(False)
 _IN_DOUBT |= pl.all_horizontal(pl.col("time", "rating").is_null())
+_GROUP = pl.col("group").str.strip_suffix(".0")  # 0.1.0 stored an order that pandas had saved as 501.0 so
 _PAIR = pl.col("user").hash() ^ pl.col("item").hash(1)
 _SAMPLED_IDS = 200
 _LONG_RUN = 50  # so many rows in the order of stored ones are no coincidence
@@ -57,11 +60,11 @@ class DuplicateFinder:
     """For one import. The nth copy of a row is a duplicate if the store holds n copies of it."""
 
     def __init__(
-        self, session: Session, source: str, overlap: Overlap, is_purchase: Callable[[str], bool]
+        self, session: Session, source: str, overlap: Overlap, action_of: Callable[[str], Action]
     ) -> None:
         self._session, self._source, self._overlap = session, source, overlap
         [(self._sequence, self._events)] = session.run("SELECT sequence, events FROM state")
-        self._is_purchase = is_purchase
+        self._action_of = action_of
         self._matches = _Matches()
         self._in_doubt: Counter[float | None] = Counter()  # of all rows, by day
         self._interleaved = False  # whether new rows lie between the matches
@@ -86,6 +89,21 @@ class DuplicateFinder:
         live = live.join(matched, "sequence", "anti").join(frame.select("event_id"), "event_id", "anti")
         orders = self._order_lines(new)
         return pl.concat([new.filter(~orders), _without_recorded(new.filter(orders), live)])
+
+    def standing(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Those of some order lines that are stored, and have not been taken back."""
+        if not self._events:
+            return rows.clear()
+        stored = self._stored(rows)
+        line = [
+            pl.col("user"),
+            pl.col("item"),
+            pl.coalesce(_GROUP, pl.col("time").cast(pl.String)),
+        ]
+        bought = self._does(stored, Action.PURCHASE).fill_null(True)
+        undone = self._does(stored, Action.RETURN, Action.UNDO) | (pl.col("value") < 0)
+        found = rows.join(stored.filter(bought), line, "semi", maintain_order="left")
+        return found.join(stored.filter(undone), line, "anti", maintain_order="left")
 
     def check(self, rows: int, stored: int) -> None:
         """After the last part: refuse to guess whether rows with no exact time are new."""
@@ -140,9 +158,12 @@ class DuplicateFinder:
 
     def _order_lines(self, frame: pl.DataFrame) -> pl.Expr:
         """Purchases, and rows that have an order and no type, as most exports of orders do."""
-        purchases = list(filter(self._is_purchase, frame["type"].drop_nulls().unique()))
-        bought = pl.col("type").is_in(purchases).fill_null(pl.col("group").is_not_null())
+        bought = self._does(frame, Action.PURCHASE).fill_null(pl.col("group").is_not_null())
         return bought & (pl.col("value") >= 0).fill_null(True)
+
+    def _does(self, frame: pl.DataFrame, *actions: Action) -> pl.Expr:
+        types = frame["type"].drop_nulls().unique()
+        return pl.col("type").is_in([name for name in types if self._action_of(name) in actions])
 
     def _stored(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The stored events of the rows' users, or if those are many, just the ones on the same items."""
@@ -218,6 +239,8 @@ def _paired(rows: pl.DataFrame, stored: pl.DataFrame, keys: list[str]) -> pl.Dat
         return rows.clear().with_columns(sequence=pl.lit(0, pl.Int64))
     filled = {*without_empty_columns(rows).columns, *without_empty_columns(stored).columns}
     keys = [key for key in keys if key in filled]
+    if "group" in keys:
+        rows, stored = rows.with_columns(_GROUP), stored.with_columns(_GROUP)
     stored = _with_occurrence(stored.select(*keys, "sequence").sort("sequence"), keys)
     return _with_occurrence(rows, keys).join(stored, [*keys, "occurrence"], nulls_equal=True)
 

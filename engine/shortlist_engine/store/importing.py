@@ -7,8 +7,9 @@ from itertools import repeat
 import numpy as np
 import polars as pl
 
+from shortlist_engine.data.event_types import Action
 from shortlist_engine.data.records import Overlap, Written
-from shortlist_engine.store import blocks, entities, lines, tombstones
+from shortlist_engine.store import blocks, entities, ledger, lines, tombstones
 from shortlist_engine.store.database import Row, Session
 from shortlist_engine.store.duplicates import DuplicateFinder
 from shortlist_engine.store.spool import Spool, slices, without_empty_columns
@@ -25,12 +26,12 @@ def import_events(
     source: str,
     overlap: Overlap,
     kept_from: float | None,
-    is_purchase: Callable[[str], bool],
+    action_of: Callable[[str], Action],
 ) -> Written:
     """Store the rows that are not expired, erased or stored already. Row n gets the nth new number."""
     first = number = session.value("SELECT sequence FROM state") + 1
-    import_id = session.value("SELECT coalesce(max(id), 0) + 1 FROM imports")
-    finder = DuplicateFinder(session, source, overlap, is_purchase)
+    import_id = ledger.next_id(session)
+    finder = DuplicateFinder(session, source, overlap, action_of)
     items = pl.Series("item", dtype=pl.String)
     stored = forgotten = expired = last_row = 0
     for part in spool.parts():
@@ -57,9 +58,7 @@ def import_events(
     session.advance(last_row + 1, events=stored)
     for item_ids in slices(items.sort()):
         entities.name_items(session, item_ids, first)
-    session.insert(
-        "imports", [(import_id, source, time.time(), stored, duplicates, 0, first, first + last_row)]
-    )
+    ledger.add(session, import_id, source, stored, duplicates, range(first, first + last_row + 1))
     return Written(stored, duplicates, forgotten, import_id, expired)
 
 

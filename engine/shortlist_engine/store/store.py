@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from shortlist_engine.data import validation
+from shortlist_engine.data.durations import DAY
 from shortlist_engine.data.event_types import Action, event_type
 from shortlist_engine.data.records import (
     Attributes,
@@ -31,6 +32,7 @@ from shortlist_engine.store import (
     deleting,
     entities,
     feed,
+    ledger,
     lineage,
     schema,
     tombstones,
@@ -38,7 +40,7 @@ from shortlist_engine.store import (
     user_changes,
     users,
 )
-from shortlist_engine.store.database import Database
+from shortlist_engine.store.database import Database, batches
 from shortlist_engine.store.entities import Rows
 from shortlist_engine.store.item_changes import ItemChanges
 from shortlist_engine.store.kinds import known as known_kinds
@@ -53,7 +55,7 @@ if TYPE_CHECKING:
     from shortlist_engine.config import Config
 
 FILE = "store.db"  # in the data directory
-_DAY = 86_400
+_LINKS_AT_ONCE = 100_000
 
 
 def open_store(directory: Path, url: str | None = None, config: Config | None = None) -> Store:
@@ -118,28 +120,29 @@ class Store:
                     spool.add(frame)
             with self._database.writing() as session:
                 return importing.import_events(
-                    session, spool, _storable(source), overlap, self._kept_from(), self._is_purchase
+                    session, spool, _storable(source), overlap, self._kept_from(), self._action_of
                 )
+
+    def standing_purchases(self, lines: pl.DataFrame) -> pl.DataFrame:
+        """Those of some order lines, with `Event`'s columns, that are stored and have not been taken back."""
+        from shortlist_engine.store.duplicates import DuplicateFinder
+
+        with self._database.reading() as session:
+            return DuplicateFinder(session, "", "repeat", self._action_of).standing(lines)
 
     def imports(self) -> list[Import]:
         """The imports that stored events, oldest first."""
-        rows = self._database.query(
-            "SELECT id, source, time, stored, duplicates, undone FROM imports ORDER BY id"
-        )
-        return [Import._make([*fields, bool(undone)]) for *fields, undone in rows]
+        with self._database.reading() as session:
+            return ledger.imports(session)
 
     def watermark(self, source: str) -> str | None:
         """How far an incremental import has read."""
-        rows = self._database.query("SELECT value FROM watermarks WHERE source = ?1", _storable(source))
-        return rows[0][0] if rows else None
+        with self._database.reading() as session:
+            return ledger.watermark(session, _storable(source))
 
     def set_watermark(self, source: str, value: str) -> None:
         with self._database.writing() as session:
-            session.insert(
-                "watermarks",
-                [(_storable(source), value)],
-                "ON CONFLICT (source) DO UPDATE SET value = excluded.value",
-            )
+            ledger.set_watermark(session, _storable(source), value)
 
     def export_events(self) -> pl.DataFrame:
         """Every field of every event, in the order they arrived."""
@@ -227,9 +230,9 @@ class Store:
 
     def add_links(self, side: Side, links: Iterable[Link]) -> int:
         """Add links or change their weights, and return how many."""
-        links = _checked_links(links)
         with self._database.writing() as session:
-            return entities.add_links(session, side, links)
+            checked = map(_checked_links, batches(links, _LINKS_AT_ONCE))
+            return sum(entities.add_links(session, side, some) for some in checked)
 
     def remove_links(self, side: Side, links: Iterable[Link]) -> int:
         """Remove links, whatever their weights, and return how many existed."""
@@ -287,11 +290,7 @@ class Store:
 
     def scrub(self) -> None:
         """Clear deleted events and erased users from the unused parts of the files, if that is due."""
-        [(erasure, scrubbed)] = self._database.query("SELECT erasure, scrubbed FROM state")
-        if scrubbed < erasure:
-            self._database.scrub()
-            with self._database.writing() as session:
-                session.run("UPDATE state SET scrubbed = ?1 WHERE scrubbed < ?1", erasure)
+        deleting.scrub(self._database)
 
     def removed(self, user_ids: Iterable[str], after: int) -> set[str]:
         """Those of these users who were forgotten, deleted or merged away after a sequence number."""
@@ -408,11 +407,11 @@ class Store:
     def _kept_from(self) -> float | None:
         """The start of the oldest day, in UTC, whose events are kept."""
         days = self._config and self._config.storage.keep_days
-        return float((time.time() // _DAY - days) * _DAY) if days else None
+        return float((time.time() // DAY - days) * DAY) if days else None
 
-    def _is_purchase(self, type_name: str) -> bool:
+    def _action_of(self, type_name: str) -> Action:
         own = (self._config.events.weights, self._config.events.types) if self._config else ({}, {})
-        return event_type(type_name, *own).action is Action.PURCHASE
+        return event_type(type_name, *own).action
 
 
 def _storable(source: str) -> str:

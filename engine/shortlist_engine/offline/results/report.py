@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from shortlist_engine.config.experiments import Metric
+from shortlist_engine.data.durations import DAY
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.offline.results import inference
 from shortlist_engine.offline.results.inference import Comparison, Sample
 from shortlist_engine.serving.experiments import Experiment, Experiments
 from shortlist_engine.serving.slates import FLUSH_SECONDS, attribution_rules
-from shortlist_engine.store.slates import DAY, VariantKey
+from shortlist_engine.store.slates import VariantKey
 from shortlist_engine.workspace import Workspace
 
 _COUNTS = ("slates", "clicked_slates", "purchases", "indirect_clicked_slates", "indirect_purchases")
