@@ -8,7 +8,10 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Protocol
 
+import numpy as np
+
 from shortlist.rpcs import RPCS
+from shortlist_engine.api import Dataset
 from shortlist_engine.workspace import Workspace
 
 DATA, HEADERS, RESET, SETTINGS, PING, WINDOW = 0, 1, 3, 4, 6, 8
@@ -28,6 +31,17 @@ def user_ids(directory: str) -> list[str]:
     """Some of the users that a data directory's active snapshot knows."""
     repository = Workspace(directory).snapshots
     return list(itertools.islice(repository.load(repository.activated()[0]).data.user_ids, 20_000))
+
+
+def fresh_events(data: Dataset, count: int) -> tuple[list[str], list[dict[str, object]]]:
+    """Some users at random, and for every other one from one to five events, just after the training's."""
+    rng = np.random.default_rng(0)
+    users = data.user_ids.take(rng.permutation(np.flatnonzero(np.diff(data.starts)))[:count])
+    active = np.repeat(users[::2], rng.integers(1, 6, len(users[::2]))).tolist()
+    items = data.catalogue.ids.take(rng.choice(data.events.items, len(active)))
+    start = time.time() - len(active) if np.isnan(data.now) else data.now
+    moments = enumerate(zip(active, items, strict=True))
+    return users, [{"user": user, "item": item, "time": start + at} for at, (user, item) in moments]
 
 
 def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
@@ -77,14 +91,20 @@ class Caller:
         self._unread = data[start:]
 
 
+def calls(caller: Calling, seconds: float, in_flight: int) -> list[float]:
+    """The time that each accepted call took, with so many always in flight."""
+    end, times = time.perf_counter() + seconds, []
+    while time.perf_counter() < end or caller.waiting:
+        while len(caller.waiting) < in_flight and (now := time.perf_counter()) < end:
+            caller.send(now)
+        times += [took for accepted, took in caller.receive(1 if caller.waiting else 0) if accepted]
+    return times
+
+
 def capacity(caller: Calling, seconds: float, in_flight: int = 8) -> float:
-    """Calls a second with so many always in flight."""
-    started, answered = time.perf_counter(), 0
-    while time.perf_counter() < started + seconds or caller.waiting:
-        while len(caller.waiting) < in_flight and time.perf_counter() < started + seconds:
-            caller.send(started)
-        answered += sum(accepted for accepted, _ in caller.receive(1))
-    return answered / (time.perf_counter() - started)
+    """Calls a second."""
+    started = time.perf_counter()
+    return len(calls(caller, seconds, in_flight)) / (time.perf_counter() - started)
 
 
 def wave(caller: Caller, rate: float, seconds: float) -> list[tuple[bool, float]]:

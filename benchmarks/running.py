@@ -1,7 +1,10 @@
 """`shortlist serve` in processes of its own, for benchmarks that call it. It reads /proc, so needs Linux."""
 
 import os
+import shutil
 import subprocess
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,7 +27,8 @@ class Running:
         return [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in self.pids()]
 
     def cpu_seconds(self) -> float:
-        return sum(int(stat[11]) + int(stat[12]) for stat in self._stats()) / os.sysconf("SC_CLK_TCK")
+        """By each process's own clock, as clock_getcpuclockid(3) numbers it. /proc counts only ticks."""
+        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self.pids())
 
     def proportional_mb(self) -> float:
         """With a page that several processes map counted once."""
@@ -35,6 +39,13 @@ class Running:
 
     def resident_mb(self) -> float:
         return sum(int(stat[21]) for stat in self._stats()) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+@contextmanager
+def copied(directory: Path | str) -> Iterator[Path]:
+    """A data directory to write to, and then throw away."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(shutil.copytree(directory, Path(folder, "data")))
 
 
 @contextmanager
