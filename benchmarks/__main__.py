@@ -11,15 +11,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks.commands import shortlist
 from benchmarks.datasets import LOADERS
-from benchmarks.quality import Product
+from benchmarks.jobs.protocols import JOBS
+from benchmarks.quality import import_frames
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
 
 # The name of a block on the page, and the command that fills it. {name} is that data set's directory.
 BLOCKS = {
     "serving": "serving {gowalla} --chart docs/images/serving.png",
-    "serving-retail": "serving {online-retail}",
+    "serving-diginetica": "serving {next-click}",
+    "serving-retail": "serving {next-order}",
+    "http": "http_calls {gowalla}",
     "export": "batch_export {gowalla}",
     "wmf": "wmf_training --repeats 1",
     "knn": "knn_training",
@@ -27,6 +31,7 @@ BLOCKS = {
     "importing": "importing",
     "recording": "recording",
     "overload": "overload {gowalla}",
+    "writes": "writes {150k}",
     "scale-2m": "scale {2m} 2000000",
     "scale-20m": "scale {20m} 20000000",
     "components": "components {online-retail} {gowalla} {2m} {20m}",
@@ -35,8 +40,10 @@ BLOCKS = {
 
 def directory(name: str, work: Path) -> str:
     path = work / name
-    if name in LOADERS and not path.exists():
-        Product(LOADERS[name](), path).train()
+    if name in LOADERS | JOBS and not path.exists():
+        data = LOADERS[name]() if name in LOADERS else JOBS[name](False)
+        import_frames(path, data.train, data.items)
+        shortlist("train", "--dir", path)
     return str(path)
 
 

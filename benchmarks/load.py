@@ -1,4 +1,4 @@
-"""A load generator for Rank. It writes bare HTTP/2 frames, since grpcio's client costs more than a server."""
+"""A load generator. It writes bare HTTP/2 frames, since grpcio's client costs more than a server."""
 
 import itertools
 import select
@@ -51,13 +51,13 @@ def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
 class Caller:
     """One connection. A call was accepted if a message came back: a refusal has only headers."""
 
-    def __init__(self, address: str, requests: Iterator[bytes]) -> None:
+    def __init__(self, address: str, requests: Iterator[bytes], rpc: str = "Rank") -> None:
         host, port = address.split(":")
         self._socket = socket.create_connection((host, int(port)))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         wide_open = frame(WINDOW, 0, 0, struct.pack(">I", 2**31 - 2**16))
         self._socket.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0) + wide_open)
-        headers = {":method": "POST", ":scheme": "http", ":path": RPCS["Rank"].path, ":authority": address}
+        headers = {":method": "POST", ":scheme": "http", ":path": RPCS[rpc].path, ":authority": address}
         headers |= {"content-type": "application/grpc", "te": "trailers"}
         self._headers = "".join(f"\0{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in headers.items()).encode()
         self._requests, self._streams, self._unread = requests, itertools.count(1, 2), b""
