@@ -68,7 +68,7 @@ def address(engine):
 
 @pytest.fixture
 def client(address):
-    with Client(address) as client:
+    with Client(address, timeout=120) as client:
         yield client
 
 

@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -91,3 +92,14 @@ def test_a_server_stops_promptly_with_a_health_watch_open_and_tells_it_so(engine
         assert next(watch).status == health_pb2.HealthCheckResponse.NOT_SERVING
         stopping.join(60)
         assert not stopping.is_alive()
+
+
+def test_others_are_served_over_http_beside_a_hung_call(start_http):
+    server, hung, release = start_http(), [], threading.Event()
+    server.engine.observer = lambda *_: hung or (hung.append(1), release.wait(120))
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(server.call, "Rank", {"query": {"user": "0"}})
+        eventually(lambda: hung)
+        assert server.call("Rank", {"query": {"user": "1"}})[0] == 200 and not first.done()
+        release.set()
+        assert first.result()[0] == 200

@@ -43,8 +43,8 @@ class ServerConfig(Settings):
     tokens: TokensConfig = TokensConfig()
     allowed_origins: list[str] = Field(default_factory=list)
     """The sites whose pages may call the HTTP API, such as "https://shop.example"."""
-    threads: int = Field(default=2, ge=1, le=64)
-    """Threads in each worker that answer Recommender calls."""
+    threads: int | None = Field(default=None, ge=1, le=64)
+    """Threads in each worker that answer Recommender calls. Default: 2, and quick calls need none of them."""
     queue: int = Field(default=64, ge=1, le=1000)
     """A worker lets in so many Recommender calls at once, and more only while the wait is short."""
     wait_ms: float = Field(default=40, ge=0)

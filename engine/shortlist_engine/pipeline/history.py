@@ -2,15 +2,21 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shortlist_engine.api import Events, History, Query
+from shortlist_engine.api import Events, Floats, History, Query, Rows, kernel
 from shortlist_engine.data.event_log import EventLog
+from shortlist_engine.data.events import Times
 from shortlist_engine.data.histories import cleaned, condense
 from shortlist_engine.data.records import Event, Link, UserChanges
 from shortlist_engine.pipeline.model import Model
+
+_EVERYONE = -2  # in place of a user's row, where all the events are one user's
+_TIME = 4  # among the fields of a new event
+_Number = TypeVar("_Number", bound=np.number)
 
 
 class Timeline(NamedTuple):
@@ -77,26 +83,65 @@ def _row(model: Model, user_id: str, reset: bool) -> int:
 def _extended(
     model: Model, user: int, earlier: Timeline | None, later: Sequence[Event], inline: bool
 ) -> Timeline:
-    trained, meaning = model.histories, model.histories.meaning
-    old = earlier.log if earlier else EventLog(trained.events, trained.types, meaning, user)
-    types = {name: row for row, name in enumerate(old.types)}
-    _, ids, kinds, ratings, values, times, groups, *_ = zip(*later, strict=True)
-    items = model.catalogue.ids.rows(ids)
-    new = Events(
-        users=items,  # Only one user's events are here, so this column is not read.
-        items=items,
-        types=np.array([types.setdefault((kind or "").lower(), len(types)) for kind in kinds], np.int32),
-        ratings=np.array(ratings, np.float32),
-        values=np.array(values, np.float32),
-        # A stored event may arrive late; an inline one is happening now.
-        times=np.full(len(items), model.clock.now) if inline else model.clock.dated(np.array(times, float)),
-        groups=np.array([zlib.crc32(group.encode()) >> 1 if group else -1 for group in groups], np.int32),
+    trained, meaning, find = model.histories, model.histories.meaning, model.catalogue.ids.find
+    old, names = (earlier.log.events, earlier.log.types) if earlier else (trained.events, trained.types)
+    types, amounts = {name: row for row, name in enumerate(names)}, False
+    fields: list[float | None] = []
+    for _, item_id, kind, rating, value, time, group, _, _, _ in later:
+        if (item := find(item_id)) >= 0:
+            kind_row = types.setdefault(kind.lower() if kind else "", len(types))
+            group_key = zlib.crc32(group.encode()) >> 1 if group else -1
+            fields += item, kind_row, rating, value, time, group_key
+            amounts = amounts or rating is not None or value is not None
+    new, names = np.array(fields, np.float64).reshape(-1, 6), tuple(types)
+    # A stored event may arrive late; an inline one is happening now.
+    new[:, _TIME] = model.clock.now if inline else model.clock.dated(new[:, _TIME])
+    columns = _merged(*old, _EVERYONE if earlier else user, new, not inline)
+    events = Events(columns[0], *columns)  # Only one user's events are here, so `users` is not read.
+    events = cleaned(events, names, meaning) if amounts else events
+    return Timeline.of(EventLog(events, names, meaning, inline=len(new) * inline))
+
+
+@kernel
+def _merged(
+    users: Rows,
+    items: Rows,
+    types: Rows,
+    ratings: Floats,
+    values: Floats,
+    times: Times,
+    groups: Rows,
+    user: int,
+    new: NDArray[np.float64],
+    by_time: bool,
+) -> tuple[Rows, Rows, Floats, Floats, Times, Rows]:
+    """A user's events with the `new` ones, which are (n, 6): after them, or else all in order of time."""
+    start, end = 0, len(items)
+    if user != _EVERYONE:
+        start, end = int(np.searchsorted(users, user)), int(np.searchsorted(users, user + 1))
+    known, count = end - start, end - start + len(new)
+    moments, latest = np.empty(count), -np.inf
+    for at in range(known):  # An event whose stray date was blanked keeps its place.
+        latest = moments[at] = times[start + at] if times[start + at] > latest else latest
+    in_order = True
+    for at in range(known, count):
+        moments[at] = -np.inf if np.isnan(new[at - known, _TIME]) else new[at - known, _TIME]
+        in_order &= at == 0 or moments[at] >= moments[at - 1]
+    order = np.argsort(moments, kind="mergesort") if by_time and not in_order else np.arange(count)
+    return (
+        _joined(items[start:end], new[:, 0], order),
+        _joined(types[start:end], new[:, 1], order),
+        _joined(ratings[start:end], new[:, 2], order),
+        _joined(values[start:end], new[:, 3], order),
+        _joined(times[start:end], new[:, _TIME], order),
+        _joined(groups[start:end], new[:, 5], order),
     )
-    names = list(types)
-    new = cleaned(new.select(items >= 0), names, meaning)
-    events = Events._make(np.concatenate([old.events[at], column]) for at, column in enumerate(new))
-    if not inline:
-        # An event whose stray date was blanked keeps its place.
-        moments = np.append(np.fmax.accumulate(old.events.times), new.times)
-        events = events.select(np.argsort(np.where(np.isnan(moments), -np.inf, moments), kind="stable"))
-    return Timeline.of(EventLog(events, names, meaning, inline=len(new.items) * inline))
+
+
+@kernel
+def _joined(old: NDArray[_Number], new: NDArray[np.float64], order: NDArray[np.intp]) -> NDArray[_Number]:
+    """concatenate(old, new)[order], in the type of `old`."""
+    joined = np.empty(len(order), old.dtype)
+    for place, at in enumerate(order):
+        joined[place] = old[at] if at < len(old) else new[at - len(old)]
+    return joined

@@ -4,7 +4,6 @@ A user's own writes and the catalogue count in the very next call. Everyone's ev
 """
 
 import threading
-from collections import OrderedDict
 from time import perf_counter, thread_time
 
 from shortlist_engine import limits
@@ -16,13 +15,11 @@ from shortlist_engine.pipeline.history import UserState, query_for
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.serving import feed
+from shortlist_engine.serving.recent_users import RecentUsers
 from shortlist_engine.snapshots import Snapshot, check_origin
 from shortlist_engine.store import Store
 
 _STALE = "the store is unavailable, so this answer may be stale"
-# A user with so many events is kept, so that their next call reads only what was written in between.
-_LONG_HISTORY = 500
-_KEPT_USERS = 64
 _FIRST_USERS_A_STEP = 1_000  # on new items, so that a flood of events on them holds up no caller
 # A request that finds so few new writes passes them on itself, if that takes at most this share of the time.
 _FEW_WRITES, _INLINE_SHARE = 100, 0.15
@@ -38,7 +35,7 @@ class Live:
         self._trained = snapshot.manifest.sequence
         self._model = Model.restore(snapshot, registry)
         self._untouched = UserState(self._trained)
-        self._kept: OrderedDict[str, UserState] = OrderedDict()
+        self._recent = RecentUsers()
         self._removals, self._removals_lock = store.removals_after(self._trained), threading.Lock()
 
         self._catalogue_lock = threading.Lock()
@@ -77,8 +74,8 @@ class Live:
             return RequestContext(self._model, UserState(reset=user in self._removals), [_STALE])
         model = self._model
         state = state.plus(model, user, changes)
-        if state.timeline and len(state.timeline.log.events.items) >= _LONG_HISTORY:
-            self._keep(user, state)
+        if state.timeline:
+            self._recent.keep(user, state)
         return RequestContext(model, state)
 
     def catch_up(self) -> None:
@@ -95,21 +92,18 @@ class Live:
     def follow_removals(self) -> None:
         """Learn who has been erased, for as long as the store can still tell."""
         with self._removals_lock:
-            self._removals = self._store.removals_after(self._removals)
+            known, self._removals = self._removals, self._store.removals_after(self._removals)
+            if self._removals.digests is not known.digests:
+                self._recent.clear()
 
     def _look_up(self, user: str, checked: int | None = None) -> tuple[UserState, UserChanges]:
         """What is known of a user, and what was written after that."""
-        state = self._kept.get(user, self._untouched)
+        state = self._recent.get(user, self._untouched)
         changes = self._store.fresh(user, state.sequence, checked)
         if changes.reset and state is not self._untouched:
-            self._kept.pop(user, None)
+            self._recent.drop(user)
             return self._untouched, self._store.fresh(user, self._trained, checked)
         return state, changes
-
-    def _keep(self, user: str, state: UserState) -> None:
-        self._kept[user] = state
-        if len(self._kept) > _KEPT_USERS:
-            self._kept.popitem(last=False)
 
     def _check(self, changes: UserChanges) -> None:
         """Bring the catalogue up to `changes`. Events on items that the snapshot has leave it as it is."""

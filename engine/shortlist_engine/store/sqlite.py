@@ -115,7 +115,7 @@ class SqliteDatabase(Database):
         # On the path of every request, so spelt out without the context managers.
         try:
             session = self._reader()
-            rows = session.run(sql, *parameters)
+            rows = session.connection.execute(_translate(sql), parameters).fetchall()
         except (sqlite3.DatabaseError, OSError) as error:
             raise _explain(self._path, error) from error
         self._idle.append(session)

@@ -42,9 +42,14 @@ class UserChangeReader:
             user = ""
         salt, start = self._salt, _NEVER if checked is None else checked
         digest = tombstones.digest(salt, user)
+        rows = self._query(_FRESH, user, since, digest, start, start + _RECENT)
+        if len(rows) == 1 and rows[0][1] == salt:  # the usual answer: only the state
+            sequence = int(rows[0][2])
+            told = checked is not None and sequence <= checked + _RECENT
+            return UserChanges(sequence, [], False, None, None, [] if told else None)
         texts: defaultdict[str, list[str]] = defaultdict(list)
         links = []
-        for what, text, number in self._query(_FRESH, user, since, digest, start, start + _RECENT):
+        for what, text, number in rows:
             texts[what].append(text)
             if what == "state":
                 sequence = int(number)
@@ -57,13 +62,14 @@ class UserChangeReader:
             return self.read(user, 0, checked)
         reset = "reset" in texts or "trimmed" in texts
         told = checked is not None and sequence <= checked + _RECENT and "items" not in texts
+        named = [line[lines.ITEM] for line in lines.decode(texts["recent"])] if "recent" in texts else []
         return UserChanges(
             sequence,
             [lines.event(line) for line in lines.in_order(texts["events"])] if "events" in texts else [],
             reset,
             json.loads(texts["attributes"][0]) if "attributes" in texts else {} if reset else None,
             sorted(links) if reset or "links" in texts else None,
-            [line[lines.ITEM] for line in lines.decode(texts["recent"])] if told else None,
+            named if told else None,
         )
 
 

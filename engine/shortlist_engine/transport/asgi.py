@@ -2,13 +2,14 @@
 
 import asyncio
 import ssl
-import threading
 from typing import Self
 
 import uvicorn
+import uvloop
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from shortlist_engine.transport.event_thread import EventThread
 from shortlist_engine.transport.port import Port
 
 # Longer than load balancers keep an idle connection, so that they never send into one that is closing.
@@ -26,10 +27,11 @@ class AsgiServer:
         port: Port,
         tls: ssl.SSLContext | None = None,
         connection_seconds: int | None = None,
+        thread: EventThread | None = None,
     ) -> None:
+        """An application that leaves `thread` a call to answer must stop the loop, which soon runs on."""
         config = uvicorn.Config(
             app,
-            loop="uvloop",
             http=_LimitedHeaders,
             ws="none",
             interface="asgi3",
@@ -44,13 +46,15 @@ class AsgiServer:
             ssl_context_factory=(lambda *_: tls) if tls else None,
         )
         self._server = uvicorn.Server(config)
-        self._thread = threading.Thread(
-            target=self._server.run, args=([port.listen()],), name="http", daemon=True
-        )
+        self._socket, self._thread = port.listen(), thread or EventThread("http")
         self.url = f"{'https' if tls else 'http'}://{port}"
 
     def start(self) -> None:
-        self._thread.start()
+        self._runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
+        self._loop = self._runner.get_loop()
+        self._serving = self._loop.create_task(self._server.serve([self._socket]))
+        self._serving.add_done_callback(lambda _: self._loop.stop())
+        self._thread.start(self._take_events)
 
     def stop_listening(self, grace: float) -> None:
         """Take no new request, and give those in flight so many seconds. `wait` returns once they end."""
@@ -67,6 +71,14 @@ class AsgiServer:
     def __exit__(self, *_: object) -> None:
         self.stop_listening(grace=1)
         self.wait()
+
+    def _take_events(self, wait: bool) -> bool:
+        if not wait:
+            self._loop.stop()  # after one round
+        self._loop.run_forever()
+        if ended := self._serving.done():
+            self._runner.close()
+        return not ended
 
 
 class _LimitedHeaders(HttpToolsProtocol):

@@ -28,14 +28,14 @@ class Background:
                     self.troubles[name] = cause
                     log(f"{name} failed", ERROR, error, cause=cause)
 
-    def repeat(self, seconds: float, tasks: Tasks) -> None:
+    def repeat(self, seconds: float, tasks: Tasks, name: str = "background") -> None:
         """Run them after each such pause, on a thread of their own."""
 
         def loop() -> None:
             while not self._stopping.wait(seconds):
                 self.run(tasks)
 
-        self._threads.append(threading.Thread(target=loop, name="background", daemon=True))
+        self._threads.append(threading.Thread(target=loop, name=name, daemon=True))
         self._threads[-1].start()
 
     def stop(self) -> None:

@@ -7,6 +7,7 @@ import threading
 import time
 import traceback
 import uuid
+from functools import partial
 from logging import ERROR, INFO
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from shortlist_engine.pipeline.cancellation import Cancelled, current_check, in_
 from shortlist_engine.transport import tokens
 from shortlist_engine.transport.access import Keys
 from shortlist_engine.transport.calls import Call
+from shortlist_engine.transport.event_thread import EventThread
 from shortlist_engine.transport.handlers import Handler
 from shortlist_engine.transport.logs import log
 from shortlist_engine.transport.queues import CallQueue
@@ -29,7 +31,8 @@ if TYPE_CHECKING:
     from shortlist_engine.transport.metrics import Metrics
 
 _OVERLOADED = "the server is overloaded, and did not start this call; try again soon"
-_CATCH_UP_SECONDS = 0.005
+_QUICK = ("Rank", "Generate", "Page")
+_THREADS = 2
 _SERVERS_FAULTS = {StatusCode.INTERNAL, StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED}
 
 
@@ -45,14 +48,21 @@ class Gate:
         self.caught_up.set()
         self._tokens = tokens.TokenPolicy(engine)
         self._metrics = metrics
-        wait = config.wait_ms / 1000
+        # One at a time suits only calls that do not wait, as they do for a database on another machine.
+        self._quick = () if config.threads or engine.workspace.config.storage.store else _QUICK
+        queue = partial(CallQueue, answer=self._answer, caught_up=self.caught_up)
         self._queues = {
-            "Recommender": CallQueue("recommender", self._answer, config.threads, config.queue, wait),
+            "Recommender": queue(
+                "recommender",
+                threads=config.threads or _THREADS,
+                size=config.queue,
+                wait=config.wait_ms / 1000,
+            ),
             # Writes that wait together share one sync of the disk.
-            "Data": CallQueue("data", self._answer, threads=16, size=128),
+            "Data": queue("data", threads=16, size=128),
             # A stream keeps its thread for as long as the caller likes.
-            "streams": CallQueue("stream", self._answer, threads=16, size=16),
-            "Admin": CallQueue("admin", self._answer, threads=4, size=32),
+            "streams": queue("stream", threads=16, size=16),
+            "Admin": queue("admin", threads=4, size=32),
         }
         self._queue_of = {
             name: self._queues["streams" if r.streams else r.service] for name, r in RPCS.items()
@@ -69,10 +79,15 @@ class Gate:
             return False
         return self._has_room(call, call.arrived)
 
-    def submit(self, call: Call) -> None:
-        call.queued = time.monotonic()
+    def submit(self, call: Call, thread: EventThread) -> bool:
+        """Whether the call is left for `thread`, which is the present one, to answer."""
+        call.queued, queue = time.monotonic(), self._queue_of[call.rpc.name]
         if self._has_room(call, call.queued):
-            self._queue_of[call.rpc.name].put(call)
+            queue.enter(call)
+            if call.rpc.name in self._quick and thread.hold(queue, call):
+                return True
+            queue.hand_over(call)
+        return False
 
     def refuse(self, call: Call, code: StatusCode, message: str, retry: bool = False) -> None:
         if self._metrics:
@@ -108,10 +123,6 @@ class Gate:
         return not full
 
     def _answer(self, call: Call) -> None:
-        # Busy threads would starve the one that takes gRPC's events of the GIL. Calls would then pile up in
-        # gRPC's own queue, where they can be neither counted nor refused.
-        if not self.caught_up.is_set():
-            self.caught_up.wait(_CATCH_UP_SECONDS)
         if self._queue_of[call.rpc.name].overdue(call):
             return self.refuse(call, StatusCode.RESOURCE_EXHAUSTED, _OVERLOADED, retry=True)
         code, message, response = StatusCode.OK, "", b""

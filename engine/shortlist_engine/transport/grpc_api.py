@@ -55,6 +55,7 @@ class GrpcApi:
         if connection_seconds:
             options["grpc.max_connection_age_ms"] = connection_seconds * 1000
         self._server = CoreServer(self._accept, options, gate.caught_up)
+        self.thread = self._server.thread
         self._receiving: set[GrpcCall] = set()
         self._standard_streams: set[Stream] = set()
         names = [*(service.full_name for service in SERVICES), _HEALTH, reflection.SERVICE_NAME]
@@ -87,7 +88,7 @@ class GrpcApi:
             if not self._gate.admit(call):
                 return
             if rpc.streams:
-                self._gate.submit(call)
+                self._gate.submit(call, self.thread)
             else:
                 self._receiving.add(call)
                 stream.receive(partial(self._received, call))
@@ -103,7 +104,7 @@ class GrpcApi:
             self._gate.refuse(call, StatusCode.CANCELLED, "the call ended without a request")
         else:
             call.body = body
-            self._gate.submit(call)
+            self._gate.submit(call, self.thread)
 
     def _stop_receiving(self, call: GrpcCall) -> bool:
         """True only for the first to ask, of the request's arrival and its timeout."""

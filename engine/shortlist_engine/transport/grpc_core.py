@@ -1,7 +1,7 @@
 """A server on grpcio's binding of the gRPC core library. No other module uses that binding.
 
 `grpc.server` waits for each request on a thread of its pool, so slow senders take every thread, and it
-changes threads four times in a call. Here one thread takes all events and waits for nothing. The binding
+changes threads four times in a call. Here one thread takes all events, and waits for no sender. The binding
 mirrors gRPC's C API but is private to grpcio, so CI runs the oldest supported release and the pinned one.
 """
 
@@ -16,11 +16,14 @@ from grpc import StatusCode
 from grpc._cython import cygrpc
 
 from shortlist_engine.errors import InvalidInput
+from shortlist_engine.transport.event_thread import EventThread
 from shortlist_engine.transport.logs import log
 
 _FLUSH_SECONDS = 0.25
 _IDLE_SECONDS = 0.1
 _BUSY_STREAMS = 4
+_EVENTS_AT_ONCE = 256
+_NO_EVENT = cygrpc.CompletionType.queue_timeout
 
 
 class Stream:
@@ -93,7 +96,7 @@ class CoreServer:
         self._server.register_completion_queue(self._events)
         self._listening = threading.Lock()  # held to ask for a call, which must not follow the shutdown
         self._stopping = self._stopped = False
-        self._thread = threading.Thread(target=self._take_events, name="grpc", daemon=True)
+        self.thread = EventThread("grpc")
 
     def start(self, address: str, credentials: grpc.ServerCredentials | None) -> int:
         """Listen, and return the port."""
@@ -102,7 +105,7 @@ class CoreServer:
             raise InvalidInput(f"cannot listen on {address}")
         self._server.start()
         self._server.request_call(self._events, self._events, self._arrived)
-        self._thread.start()
+        self.thread.start(self._take_events)
         return port
 
     def stop(self, deadline: Callable[[Stream], float]) -> None:
@@ -117,7 +120,7 @@ class CoreServer:
         self._server.cancel_all_calls()
         hung_up.wait()
         self._stopped = True
-        self._thread.join()
+        self.thread.join()
 
     def _arrived(self, event: cygrpc.RequestCallEvent) -> None:
         with self._listening:
@@ -126,21 +129,22 @@ class CoreServer:
         if event.success:
             self._accept(Stream(event, self))
 
-    def _take_events(self) -> None:
-        while True:
-            idle = self._caught_up.is_set()
-            event = self._events.poll(time.time() + _IDLE_SECONDS if idle else 0)
-            if event.completion_type == cygrpc.CompletionType.queue_timeout:
-                if idle and self._stopped:
-                    return
-                self._caught_up.set()
-                continue
-            if idle and len(self.open_streams) > _BUSY_STREAMS:
+    def _take_events(self, wait: bool) -> bool:
+        poll, deadline = self._events.poll, time.time() + _IDLE_SECONDS if wait else 0
+        for _ in range(_EVENTS_AT_ONCE):
+            event = poll(deadline)
+            if event.completion_type == _NO_EVENT:
+                break
+            if deadline and len(self.open_streams) > _BUSY_STREAMS:
                 self._caught_up.clear()
+            deadline = 0
             try:
                 event.tag(event)
             except Exception as error:
                 log("taking a call failed", ERROR, error)
+        if not self._caught_up.is_set():
+            self._caught_up.set()
+        return not (deadline and self._stopped)
 
 
 def _take(once: list[cygrpc.Operation]) -> tuple[cygrpc.Operation, ...]:

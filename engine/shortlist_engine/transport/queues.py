@@ -4,9 +4,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from logging import ERROR
 from queue import SimpleQueue
 
 from shortlist_engine.transport.calls import Call
+from shortlist_engine.transport.logs import log
 
 _LONGEST_QUEUE = 1000
 _RECENT_CALLS = 64
@@ -14,22 +16,27 @@ _FLOOD = 0.5  # the share of recent calls refused
 _QUIET_SECONDS = 0.1  # so long with no call ends a flood
 _SLOW_SECONDS = 0.2
 _SPARE_THREADS = 16
+_CATCH_UP_SECONDS = 0.005
 
 
 class CallQueue:
     """Holds only calls whose request has arrived whole, so a slow sender takes no place and no thread."""
 
     def __init__(
-        self, name: str, answer: Callable[[Call], None], threads: int, size: int, wait: float = 0.0
+        self,
+        name: str,
+        answer: Callable[[Call], None],
+        caught_up: threading.Event,
+        threads: int,
+        size: int,
+        wait: float = 0.0,
     ) -> None:
-        """It has room for `size` calls, and for more while they would wait less than `wait` seconds."""
-        self._name, self._answer, self._usual_threads, self._size, self._wait = (
-            name,
-            answer,
-            threads,
-            size,
-            wait,
-        )
+        """It has room for `size` calls, and for more while they would wait less than `wait` seconds.
+
+        caught_up: is clear while gRPC's events are many.
+        """
+        self._name, self._answer, self._caught_up = name, answer, caught_up
+        self._usual_threads, self._size, self._wait = threads, size, wait
         self._waiting: SimpleQueue[Call | None] = SimpleQueue()  # None ends a thread
         self._unfinished: set[Call] = set()
         self.running: dict[int, Call] = {}  # by the thread's id
@@ -52,10 +59,28 @@ class CallQueue:
         self._refused += (1 - self._refused) / _RECENT_CALLS
         return True
 
-    def put(self, call: Call) -> None:
+    def enter(self, call: Call) -> None:
+        """Give a call its place. `hand_over` or `answer` must follow."""
         self._refused -= self._refused / _RECENT_CALLS
         self._unfinished.add(call)
+
+    def hand_over(self, call: Call) -> None:
+        """To the queue's own threads."""
         self._waiting.put(call)
+
+    def answer(self, call: Call) -> None:
+        """On this thread."""
+        thread = threading.get_ident()
+        call.started = call.progressed = time.monotonic()
+        self.running[thread] = call
+        try:
+            self._answer(call)
+        except Exception as error:
+            log("ending a call failed", ERROR, error)
+        finally:
+            del self.running[thread]
+            self._unfinished.discard(call)
+            self._finish_times.append(time.monotonic())
 
     def overdue(self, call: Call) -> bool:
         """Whether a call has waited too long in a flood, as those let in at its start have."""
@@ -78,13 +103,9 @@ class CallQueue:
         self._threads = count
 
     def _work(self) -> None:
-        thread = threading.get_ident()
         while call := self._waiting.get():
-            call.started = call.progressed = time.monotonic()
-            self.running[thread] = call
-            try:
-                self._answer(call)
-            finally:
-                del self.running[thread]
-                self._unfinished.discard(call)
-                self._finish_times.append(time.monotonic())
+            # Busy threads would starve the one that takes gRPC's events of the GIL. Calls would then pile up
+            # in gRPC's own queue, where they can be neither counted nor refused.
+            if not self._caught_up.is_set():
+                self._caught_up.wait(_CATCH_UP_SECONDS)
+            self.answer(call)

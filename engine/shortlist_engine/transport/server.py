@@ -13,6 +13,7 @@ from shortlist_engine.transport.access import tls_settings
 from shortlist_engine.transport.admin import Admin
 from shortlist_engine.transport.background import Background
 from shortlist_engine.transport.data import Data
+from shortlist_engine.transport.event_thread import SLOW_SECONDS, EventThread
 from shortlist_engine.transport.gate import Gate
 from shortlist_engine.transport.grpc_api import GrpcApi
 from shortlist_engine.transport.handlers import handlers
@@ -50,6 +51,7 @@ class Server:
         self._trial = DefaultTrial(engine)
         self.stuck = False
         self._http: AsgiServer | None = None
+        self._http_thread = EventThread("http")
         self._background = Background()
         self._snapshot_id: str | None = None
         self._monitor = Monitor(engine, metrics)
@@ -69,8 +71,8 @@ class Server:
             from shortlist_engine.transport.asgi import AsgiServer
             from shortlist_engine.transport.http.connect import ConnectApp
 
-            app = ConnectApp(self._gate, self._health, http_port.is_loopback)
-            self._http = AsgiServer(app, http_port, tls_context, connection_seconds)
+            app = ConnectApp(self._gate, self._health, http_port.is_loopback, self._http_thread)
+            self._http = AsgiServer(app, http_port, tls_context, connection_seconds, self._http_thread)
             self._http.start()
         if port.shared or workspace.config.storage.store:  # there are other workers, or may be
             self.data.erasure_seconds = 1.5 * _LOOK_SECONDS
@@ -85,6 +87,7 @@ class Server:
         self._background.repeat(_LOOK_SECONDS, {"following the store": self._follow_store})
         self._background.repeat(_LOOK_SECONDS, configuring)
         self._background.repeat(_CALLS_LOOK_SECONDS, {"watching the calls": self._check_calls})
+        self._background.repeat(SLOW_SECONDS, {"relieving slow threads": self._relieve}, name="relief")
 
     def stop(self, grace: float = DRAIN_SECONDS) -> None:
         """Take no new call, and let those in flight finish."""
@@ -101,6 +104,10 @@ class Server:
         self._engine.slate_log = None
         self._admin.trainer.stop()
         self._monitor.close()
+
+    def _relieve(self) -> None:
+        self._grpc.thread.relieve_if_slow()
+        self._http_thread.relieve_if_slow()
 
     def _check_calls(self) -> None:
         self._gate.cover_for_slow_calls()

@@ -72,9 +72,8 @@ def work(settings: WorkerSettings, core: int | None, supervisor: Connection) -> 
 
 def _pin_serving_threads(core: int) -> None:
     """A hand-off between threads is cheaper on one core. Writes, loading and training stay free to move."""
-    free = {
-        each.native_id for each in threading.enumerate() if each.name not in ("grpc", "http", "recommender")
-    }
+    serving = ("grpc", "http", "recommender", "relief")
+    free = {each.native_id for each in threading.enumerate() if each.name not in serving}
     for thread in set(map(int, os.listdir("/proc/self/task"))) - free:  # gRPC has threads of its own
         with suppress(OSError):  # it has ended, or a sandbox forbids this
             os.sched_setaffinity(thread, {core})

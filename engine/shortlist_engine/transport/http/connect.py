@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from shortlist.rpcs import RPCS, Rpc
 from shortlist_engine.transport.calls import BODY_SECONDS, SLOW_SENDER, Call
+from shortlist_engine.transport.event_thread import EventThread
 from shortlist_engine.transport.gate import Gate
 from shortlist_engine.transport.health import Health
 from shortlist_engine.transport.http import origins
@@ -131,8 +132,8 @@ class HttpCall(Call):
 
 
 class ConnectApp:
-    def __init__(self, gate: Gate, health: Health, on_loopback: bool) -> None:
-        self._gate, self._health, self._on_loopback = gate, health, on_loopback
+    def __init__(self, gate: Gate, health: Health, on_loopback: bool, thread: EventThread) -> None:
+        self._gate, self._health, self._on_loopback, self._thread = gate, health, on_loopback, thread
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
@@ -174,7 +175,8 @@ class ConnectApp:
         if self._gate.admit(call):
             try:
                 await call.read_body()
-                self._gate.submit(call)
+                if self._gate.submit(call, self._thread):
+                    asyncio.get_running_loop().stop()
             except Refusal as refusal:
                 self._gate.refuse(call, refusal.code, refusal.message)
         if not milliseconds:
