@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -315,12 +315,15 @@ class Store:
 
     # Training and serving
 
-    def read(self, until: int | None = None) -> Tables:
-        """All that training needs, at one moment. Events written after `until` are left out."""
+    def read(self, until: int | None = None, sink: Callable[[pl.DataFrame], None] | None = None) -> Tables:
+        """All that training needs, at one moment. Events written after `until` are left out.
+
+        A `sink` gets the events in place of the result: in batches, in no set order, with their `sequence`.
+        """
         from shortlist_engine.store import frames
 
         with self._database.reading() as session:
-            return frames.tables(session, until)
+            return frames.tables(session, until, sink)
 
     def sample_events(self, limit: int, after: int = 0) -> pl.DataFrame:
         """The events written after `after`, as `read` gives them, or a sample of about `limit` of them."""
