@@ -47,7 +47,7 @@ def test_a_running_server_forgets_what_a_restore_undid_and_fails_no_call(workspa
     with (
         Workspace(workspace.directory) as served,
         serve_in_thread(Engine(served)) as address,
-        Client(address, retries=0) as client,
+        Client(address, retries=0, timeout=120) as client,
         ThreadPoolExecutor(1) as pool,
     ):
         client.record([{"user": "bob", "item": "later"}])

@@ -22,3 +22,5 @@ class TrainingConfig(Settings):
     """A snapshot that is worse than the active one by more than this share is held back. 1 allows any."""
     ray: str | None = None
     """The address of a Ray cluster to train and export on."""
+    shards: int | None = Field(default=None, ge=1, le=100_000)
+    """Into how many blocks a fit's work is cut. The more, the less a worker holds. By default, by size."""

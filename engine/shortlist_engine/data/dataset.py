@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
+from shortlist_engine.data import mapped
 from shortlist_engine.data.attributes import Attributes
 from shortlist_engine.data.catalogue import Catalogue
 from shortlist_engine.data.event_log import EventLog
@@ -84,24 +86,33 @@ class Dataset:
     @cached_property
     def sequences(self) -> sp.csr_array:
         """(users, items) strengths of liked items, each row stored oldest first. Do not sort it."""
-        return self._matrix(self.histories.strengths, self.histories.strengths > 0)
+        return self._matrix(self.histories.strengths, lambda strengths: strengths > 0, sort=False)
 
     @cached_property
     def likes(self) -> sp.csr_array:
         """(users, items) strengths of liked items, with sorted indices. A typical strength is 1."""
-        return self.sequences.sorted_indices()
+        return self._matrix(self.histories.strengths, lambda strengths: strengths > 0, sort=True)
 
     @cached_property
     def ratings(self) -> sp.csr_array:
         """(users, items) the latest ratings, low ones too. A rating of 0 is a stored zero."""
-        return self._matrix(self.histories.ratings, ~np.isnan(self.histories.ratings)).sorted_indices()
+        return self._matrix(self.histories.ratings, lambda ratings: ~np.isnan(ratings), sort=True)
 
     @cached_property
     def liked_events(self) -> Events:
         """The events that show interest, in items which the user still likes."""
-        events = self.events
-        liked = self.likes[events.users, events.items] > 0 if len(events.users) else np.empty(0, bool)
-        return events.select(liked & (self.type_weights[events.types] > 0) & ~(events.values <= 0))
+        kept = np.empty(len(self.events.users), bool)
+        for at, events in self.events.shards() if len(kept) else ():
+            first, last = events.users[[0, -1]]
+            liked = self.likes[first : last + 1][events.users - first, events.items] > 0
+            kept[at] = liked & (self.type_weights[events.types] > 0) & ~(events.values <= 0)
+        return self.events.kept(kept)
+
+    def with_recency(self, recency: Recency, ordered: bool) -> Dataset:
+        """A copy that reads histories in another way. It shares the matrices that are made already."""
+        other = replace(self, recency=recency, ordered=ordered)
+        vars(other).update(vars(self) | vars(other))
+        return other
 
     def query(self, user: int) -> Query:
         """A training user, as a request would present them."""
@@ -113,6 +124,18 @@ class Dataset:
             query.links, query.link_weights = self.user_links.indices[links], self.user_links.data[links]
         return query
 
-    def _matrix(self, values: Floats, kept: Mask) -> sp.csr_array:
-        starts = np.concatenate([[0], np.cumsum(kept)])[self.starts].astype(np.int32)
-        return sp.csr_array((values[kept], self.histories.items[kept], starts), (self.n_users, self.n_items))
+    def _matrix(self, values: Floats, keeps: Callable[[Floats], Mask], sort: bool) -> sp.csr_array:
+        def part(users: slice) -> tuple[Floats, Rows, Rows]:
+            starts = self.starts[users.start : users.stop + 1]
+            own = slice(starts[0], starts[-1])
+            kept = keeps(values[own])
+            starts = np.append(0, np.cumsum(kept))[starts - starts[0]].astype(np.int32)
+            cells = values[own][kept], self.histories.items[own][kept], starts
+            matrix = sp.csr_array(cells, (len(starts) - 1, self.n_items))
+            if sort:
+                matrix.sort_indices()
+            return matrix.data, matrix.indices, np.diff(starts)
+
+        data, items, lengths = mapped.joined(map(part, mapped.shards(self.starts)))
+        starts = np.append(0, np.cumsum(lengths)).astype(np.int32)
+        return sp.csr_array((data, items, starts), (self.n_users, self.n_items))

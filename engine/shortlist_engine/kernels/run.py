@@ -32,6 +32,7 @@ class Previous:
     state: State
     items: Rows  # (items,) each item's row in that fit, or -1
     users: Rows  # (users,) likewise
+    unseen: float = 1.0  # at most this share of the likes are new to it
 
 
 @dataclass
@@ -46,6 +47,10 @@ class Run:
     trial: bool = False
     progress: Callable[[float], None] = lambda done: None  # takes the share done, 0 to 1
     notes: dict[str, object] = field(default_factory=dict)  # JSON that `train` prints and the manifest keeps
+    shards: int | None = None  # into how many blocks the config asks that the work be cut
+    # Large arrays of the data and of `previous` are mapped from files. This lets go of the pages that were
+    # read, which come back when they are next needed.
+    release: Callable[[], None] = lambda: None
 
     def map(
         self, function: Callable[..., _Result], blocks: Iterable[tuple[object, ...]], *shared: object
@@ -57,8 +62,8 @@ class Run:
         with ThreadPoolExecutor(self.threads) as pool:
             return list(pool.map(lambda block: function(*block, *shared), blocks))
 
-    @staticmethod
-    def blocks(matrix: sp.csr_array, count: int = 16) -> list[slice]:
+    def blocks(self, matrix: sp.csr_array, count: int | None = None) -> list[slice]:
         """Runs of rows with about equally many entries. The threads do not change them, or the results."""
+        count = count or self.shards or max(16, matrix.nnz // 2**20)
         cuts = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, count + 1)[1:-1])
         return [slice(a, b) for a, b in pairwise(sorted({0, *cuts.tolist(), matrix.shape[0]}))]

@@ -24,16 +24,16 @@ if TYPE_CHECKING:
 _SAMPLE = 50_000  # events, so that the cost does not grow with the store
 
 
-def of_training(tables: Tables, data: Dataset, last: Manifest | None) -> Health:
-    """On every event. It is kept in the snapshot's manifest, so it names no user."""
+def of_training(tables: Tables, data: Dataset, every: Tally, new: Tally, last: Manifest | None) -> Health:
+    """`new` has the events since `last`. The report is kept in the manifest, so it names no user."""
     from shortlist_engine.data.health import non_products  # It loads numba, which an import can do without.
 
     missing = tables.items.filter(~pl.col("described") & ~pl.col("deleted"))["id"].to_list()
     rest = data.meaning, period(data.events.times, data.events.users), missing
-    health = check(Tally(tables.events), *rest)
+    health = check(every, *rest)
     health.findings += non_products.findings(data)
     if last and (trained := last.health):
-        later = check(Tally(tables.events.slice(trained.events)), *rest)
+        later = check(new, *rest)
         health.findings += changes(trained, later.model_copy(update={"inferred": health.inferred}))
         if not 0.75 * trained.events <= health.events <= 2 * trained.events:
             text = f"There are {health.events:,} events, against {trained.events:,} at the last training."

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import fields, is_dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from shortlist_engine.api import Strings, VectorIndex
+from shortlist_engine.data import mapped
 
 
 def checked(value: object, path: str = "state") -> Any:
@@ -45,6 +47,17 @@ def _plain(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
     return np.require(array, dtype, ["C", "W", "E"])
 
 
+def spilled(value: object) -> Any:
+    """A checked state, with its large arrays moved to scratch files."""
+    if isinstance(value, dict):
+        return {key: spilled(part) for key, part in value.items()}
+    if isinstance(value, sp.csr_array):
+        return sp.csr_array(tuple(map(spilled, (value.data, value.indices, value.indptr))), value.shape)
+    if is_dataclass(value) and not isinstance(value, type):  # a vector index, or a part of one
+        return replace(value, **{each.name: spilled(getattr(value, each.name)) for each in fields(value)})
+    return mapped.spilled(value) if isinstance(value, np.ndarray) else value
+
+
 def write(value: object, folder: Path) -> None:
     folder.mkdir(parents=True)
     names = (folder / str(number) for number in count())
@@ -70,6 +83,7 @@ def _write(value: object, names: Iterator[Path]) -> list[object]:
             return ["strings", [_write(part, names) for part in (value.text, value.offsets, value.order)]]
         case np.ndarray():
             np.save(path := next(names).with_suffix(".npy"), value, allow_pickle=False)
+            mapped.release()
             return ["array", path.name]
         case bytes():
             (path := next(names)).write_bytes(value)
@@ -77,6 +91,7 @@ def _write(value: object, names: Iterator[Path]) -> list[object]:
         case VectorIndex():
             (path := next(names)).mkdir()
             value.save(path)
+            mapped.release()
             return ["index", path.name]
     return ["json", value]
 

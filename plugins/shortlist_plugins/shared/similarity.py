@@ -79,7 +79,8 @@ def measured(config: Similarity, weights: Floats) -> Measure:
 def most_similar(matrix: sp.csr_array, config: Similarity, k: int, run: Run) -> sp.csr_array:
     """(rows, rows) each row's k highest similarities to other rows, in no set order."""
     index = Index(**indexed(matrix, config))
-    blocks = [(matrix[rows], rows.start) for rows in run.blocks(matrix)]
+    run.release()
+    blocks = ((matrix[rows], rows.start) for rows in run.blocks(matrix))
     return stacked(run.map(_block, blocks, index, measured(config, index.weights), k), matrix.shape[0])
 
 
@@ -92,7 +93,7 @@ def neighbour_limit(neighbours: int, rows: int) -> dict[str, list[int]]:
 def stacked(blocks: list[tuple[Rows, Rows, Floats]], width: int) -> sp.csr_array:
     """One matrix of blocks, each given as its rows' lengths, then their columns and values end to end."""
     lengths, columns, values = map(np.concatenate, zip(*blocks, strict=True))
-    starts = np.concatenate([[0], lengths]).cumsum().astype(np.int32)
+    starts = np.append(np.int32(0), lengths).cumsum(dtype=np.int32)
     return sp.csr_array((values, columns, starts), (len(lengths), width))
 
 

@@ -26,9 +26,9 @@ class Period(NamedTuple):
     last: float
 
 
-def redated(times: Times, users: Rows) -> Times:
+def redated(times: Times, covered: Period) -> Times:
     """The times with none after "now": one just past it becomes it, and a stray becomes NaN."""
-    first, now, last = period(times, users)
+    first, now, last = covered
     return np.where((times >= first) & (times <= last), np.minimum(times, now), np.nan)
 
 

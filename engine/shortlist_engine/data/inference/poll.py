@@ -30,12 +30,14 @@ class Poll:
     @classmethod
     def of(cls, values: Numbers, users: Rows) -> Poll:
         """Of the events whose value is not NaN. `users` are rows from 0."""
-        given = np.flatnonzero(~np.isnan(values))
-        counts = np.bincount(users[given])
-        cap = max(np.quantile(counts[counts > 0], 0.9, method="lower"), _LEAST_CAP) if len(given) else 1
-        if len(given) > _SAMPLE:
-            given = given[np.random.default_rng(0).integers(len(given), size=_SAMPLE)]
-        return cls(values[given].astype(np.float64), users[given], np.minimum(cap / counts[users[given]], 1))
+        if (missing := np.isnan(values)).any():
+            values, users = values[~missing], users[~missing]
+        counts = np.bincount(users)
+        cap = max(np.quantile(counts[counts > 0], 0.9, method="lower"), _LEAST_CAP) if len(users) else 1
+        if len(users) > _SAMPLE:
+            sample = np.random.default_rng(0).integers(len(users), size=_SAMPLE)
+            values, users = values[sample], users[sample]
+        return cls(values.astype(np.float64), users, np.minimum(cap / counts[users], 1))
 
     def __len__(self) -> int:
         return len(self.values)

@@ -40,7 +40,9 @@ class Cluster(Executor):
         return _results((work_on_task.remote(work, [self._sent[setup]], task) for task in tasks), waiting)
 
     def adapt(self, run: Run) -> Run:
-        return _ClusterRun(run.seed, run.threads, run.previous, run.trial)
+        return _ClusterRun(
+            run.seed, run.threads, run.previous, run.trial, shards=run.shards, release=run.release
+        )
 
 
 class _ClusterRun(Run):

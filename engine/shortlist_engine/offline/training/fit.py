@@ -198,5 +198,5 @@ def _final_job(instance: Instance, data: Dataset, trial: TrialFit, last: Snapsho
         return job._replace(previous=Previous(last.states[instance.name], items, users))
     if tried:
         items, users = (np.arange(size, dtype=np.int32) for size in (data.n_items, data.n_users))
-        return job._replace(previous=Previous(tried.state, items, users))
+        return job._replace(previous=Previous(tried.state, items, users, 1 - trial.defaults.earlier_share))
     return job

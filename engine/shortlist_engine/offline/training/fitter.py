@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from shortlist_engine.api import Component, Dataset, Examples, Previous, Run, State
 from shortlist_engine.config import TrainingConfig
+from shortlist_engine.data import mapped
 from shortlist_engine.errors import InvalidInput, PluginFailed, ShortlistError
 from shortlist_engine.kernels.run import cores
 from shortlist_engine.offline import executors
 from shortlist_engine.offline.training.reporter import Reporter
 from shortlist_engine.registry.instances import Instance
 from shortlist_engine.snapshots import Fitted
-from shortlist_engine.snapshots.state import checked
+from shortlist_engine.snapshots.state import checked, spilled
 
 
 class Job(NamedTuple):
@@ -67,6 +68,7 @@ class Fitter:
     def __init__(self, config: TrainingConfig, reporter: Reporter) -> None:
         self.seed, self.threads, self.reporter = config.seed, config.threads or cores(), reporter
         self._executor = executors.cluster(config.ray) if config.ray else executors.Threads(1)
+        self._shards = config.shards
         self._shared: _Shared | None = None
 
     def fit(
@@ -82,13 +84,18 @@ class Fitter:
         def task(job: Job) -> _Task:
             progress = partial(self.reporter.progress, job.instance.name)
             progress(0)
-            run = Run(self.seed, self.threads, job.previous, trial, progress)
+            run = Run(
+                self.seed, self.threads, job.previous, trial, progress, {}, self._shards, mapped.release
+            )
             return _Task(job._replace(previous=None), examples, self._executor.adapt(run))
 
         def waiting() -> None:
             self.reporter.progress("on Ray", len(fits) / len(jobs))
 
-        done = self._executor.map(_fit_one, self._shared, map(task, jobs), waiting)
+        # A task holds no more than a shard. With several, a fit runs here, and sends out only its blocks.
+        whole = (self._shards or len(data.events.items) / mapped.SHARD) <= 1
+        executor = self._executor if whole else executors.Threads(1)
+        done = executor.map(_fit_one, self._shared, map(task, jobs), waiting)
         for job, fit in zip(jobs, done, strict=True):
             fits.append(replace(fit, job=job._replace(previous=None)))  # callers know a job by its identity
         return fits
@@ -97,6 +104,7 @@ class Fitter:
 def _fit_one(data: Dataset, task: _Task) -> Fit:
     job, examples, run = task
     instance, started = job.instance, perf_counter()
+    mapped.release()
     inputs = (data,) if examples is None else (data, examples)
     try:
         state = instance.plugin.cls.fit(*inputs, instance.settings(job.chosen), run)
@@ -109,6 +117,7 @@ def _fit_one(data: Dataset, task: _Task) -> Fit:
     try:
         if not isinstance(state, dict):
             raise ValueError("fit must return a dict")
-        return Fit(job, checked(state), checked(run.notes, "notes"), perf_counter() - started)
+        mapped.release()
+        return Fit(job, spilled(checked(state)), checked(run.notes, "notes"), perf_counter() - started)
     except ValueError as error:
         raise PluginFailed(f"{instance.name} was not published: its {error}; check its settings") from None

@@ -4,12 +4,13 @@ Dated events are cut at one point in time. For a user with no dates, position st
 order either, events are held out at random.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from shortlist_engine.api import Action, Dataset, Events, Floats, Mask, Rows
-from shortlist_engine.data import splits
+from shortlist_engine.data import mapped, splits
 from shortlist_engine.data.events import Times
 from shortlist_engine.data.feed import shows_interest
 from shortlist_engine.data.inference.poll import Poll
@@ -38,9 +39,11 @@ class Moments(NamedTuple):
 def hold_out(data: Dataset, seed: int) -> tuple[str, Mask]:
     """How, in words, and which events."""
     events, held, ways = data.events, np.zeros(len(data.events.users), bool), []
-    dated = _dated(events)
+    timed = _timed(events)
+    dated = ~np.isnan(events.times) & timed
+    begins = np.concatenate([_steps(data, shard, timed, seed) for _, shard in events.shards()])
     if dated.any():
-        steps = int((_steps(data, events, seed) & dated).sum())
+        steps = int(np.count_nonzero(begins & dated))
         share = min(np.clip(_STEPS / max(steps, 1), *_SHARES), _MOST_EVENTS / np.count_nonzero(dated))
         times = events.times[dated]
         # A bot's flood at the end must leave room for the people before it.
@@ -48,33 +51,49 @@ def hold_out(data: Dataset, seed: int) -> tuple[str, Mask]:
             float(np.quantile(times, 1 - share, method="higher")),
             Poll.of(events.times, events.users).quantile(1 - share / 2),
         )
-        held = events.times >= max(cut, times[times > times.min()].min())
+        held = events.times >= max(cut, times.min(where=times > times.min(), initial=np.inf))
         ways.append("after one point in time")
     undated = (np.bincount(events.users[dated], minlength=data.n_users) == 0)[events.users]
     if undated.any():
-        held |= undated & (_latest_steps(data, seed) if data.ordered else splits.at_random(data, 0.1, seed))
+        own = undated & (_latest_steps(data, begins) if data.ordered else splits.at_random(data, 0.1, seed))
+        if (count := np.count_nonzero(own)) > _MOST_EVENTS:
+            own &= (np.random.default_rng(seed).random(data.n_users) < _MOST_EVENTS / count)[events.users]
+        held |= own
         ways.insert(int(undated.mean() < 0.5), "each user's latest" if data.ordered else "at random")
     return ways[0], held
 
 
 def moments(data: Dataset, held: Mask, seed: int) -> tuple[Events, Moments]:
-    """The events with each user's held-out ones last, and every step among those that has a history."""
-    order = np.lexsort((held, data.events.users))
-    events, held = data.events.select(order), held[order]
-    first = np.searchsorted(events.users, events.users).astype(np.int32)
-    begins = _steps(data, events, seed)
-    if not data.ordered:  # What was held out at random is one step.
-        begins &= _dated(events) | ~held
-    begins[1:] |= held[1:] != held[:-1]
-    starts = np.flatnonzero(begins | (first == np.arange(len(first)))).astype(np.int32)
-    ends = np.append(starts[1:], np.int32(len(first)))[: len(starts)]
-    wanted = np.logical_or.reduceat(_interest(data, events), starts) if len(starts) else held
-    kept = held[starts] & wanted & (first[starts] < starts)
-    starts, ends = starts[kept], ends[kept]
-    times, weights = _asked(
-        events.times, starts, ends - starts, np.fmin.reduce(events.times[held], initial=np.inf), seed
+    """The events of users who have held-out ones, with those last; and each such step that has a history."""
+    *columns, starts, ends = mapped.joined(_held_steps(data, held, seed))
+    events, cut = Events._make(columns), np.fmin.reduce(data.events.times[held], initial=np.inf)
+    users = events.users[starts]
+    times, weights = _asked(events.times, starts, ends - starts, cut, seed)
+    return events, Moments(
+        users, events.users.searchsorted(users).astype(np.int32), starts, ends, times, weights
     )
-    return events, Moments(events.users[starts], first[starts], starts, ends, times, weights)
+
+
+def _held_steps(data: Dataset, all_held: Mask, seed: int) -> Iterator[tuple[np.ndarray, ...]]:
+    """For each shard, its part of the events of `moments`, and where in those the steps start and end."""
+    timed, done = _timed(data.events), 0
+    asked = np.bincount(data.events.users[all_held], minlength=data.n_users) > 0
+    for at, shard in data.events.shards():
+        order = np.argsort(2 * shard.users.astype(np.int64) + all_held[at], kind="stable")
+        events, held = shard.select(order), all_held[at][order]
+        begins = _steps(data, events, timed, seed)
+        if not data.ordered:  # What was held out at random is one step.
+            begins &= (~np.isnan(events.times) & timed) | ~held
+        begins[1:] |= held[1:] != held[:-1]
+        own = asked[events.users]
+        events, held, begins = events.select(own), held[own], begins[own]
+        first = np.diff(events.users, prepend=-1) > 0
+        starts = np.flatnonzero(begins | first).astype(np.int32)
+        ends = np.append(starts[1:], np.int32(len(first)))[: len(starts)]
+        wanted = np.logical_or.reduceat(_interest(data, events), starts) if len(starts) else held
+        kept = held[starts] & wanted & ~first[starts]
+        yield *events, starts[kept] + done, ends[kept] + done
+        done += len(first)
 
 
 def _asked(times: Times, starts: Rows, sizes: Rows, cut: float, seed: int) -> tuple[Times, Floats]:
@@ -93,32 +112,28 @@ def _asked(times: Times, starts: Rows, sizes: Rows, cut: float, seed: int) -> tu
     return np.nan_to_num(times[starts] - waits, nan=-np.inf), weights.astype(np.float32)
 
 
-def _dated(events: Events) -> Mask:
-    """One time for all says nothing."""
-    dated = ~np.isnan(events.times)
-    return dated & (
-        np.fmax.reduce(events.times, initial=-np.inf) > np.fmin.reduce(events.times, initial=np.inf)
-    )
+def _timed(events: Events) -> bool:
+    """Whether the times say anything. One time for all does not."""
+    return bool(np.fmax.reduce(events.times, initial=-np.inf) > np.fmin.reduce(events.times, initial=np.inf))
 
 
 def _interest(data: Dataset, events: Events) -> Mask:
     return shows_interest(events, data.type_actions[events.types], data.meaning)
 
 
-def _steps(data: Dataset, events: Events, seed: int) -> Mask:
+def _steps(data: Dataset, events: Events, timed: bool, seed: int) -> Mask:
     """Where each step begins. A step is a click, or a whole basket: what has one time, or is one order."""
     bought = data.type_actions[events.types] == Action.PURCHASE
-    dated, gaps = _dated(events), np.diff(events.times)
+    dated, gaps = ~np.isnan(events.times) & timed, np.diff(events.times)
     grouped = (events.groups[1:] == events.groups[:-1]) & (events.groups[1:] >= 0)
     one_order = bought[1:] & bought[:-1] & (grouped | ((events.groups[1:] < 0) & (gaps <= _ORDER_SECONDS)))
     together = np.where(dated[1:], (gaps == 0) | one_order, grouped) & (events.users[1:] == events.users[:-1])
     begins = np.append(True, ~together)[: len(bought)]
 
     # A user with only one step is asked at a point inside it: the session or the cart so far.
-    bounds = np.searchsorted(events.users, np.arange(data.n_users + 1))
-    lone = np.flatnonzero(
-        (np.bincount(events.users[begins], minlength=data.n_users) == 1) & (np.diff(bounds) > 1)
-    )
+    bounds = np.flatnonzero(np.diff(events.users, prepend=-1, append=-1))
+    steps = np.diff(np.append(0, np.cumsum(begins))[bounds])
+    lone = np.flatnonzero((steps == 1) & (np.diff(bounds) > 1))
     cuts = np.random.default_rng(seed).integers(bounds[lone] + 1, bounds[lone + 1])
     begins[cuts] = True
     if data.ordered:
@@ -126,10 +141,9 @@ def _steps(data: Dataset, events: Events, seed: int) -> Mask:
     return begins
 
 
-def _latest_steps(data: Dataset, seed: int) -> Mask:
+def _latest_steps(data: Dataset, begins: Mask) -> Mask:
     """Each user's latest steps that show interest: up to a fifth of them, and never the only one."""
     events = data.events
-    begins = _steps(data, events, seed)
     starts = np.flatnonzero(begins)
     liked, users = np.logical_or.reduceat(_interest(data, events), starts), events.users[starts]
     lengths = np.bincount(users[liked], minlength=data.n_users)

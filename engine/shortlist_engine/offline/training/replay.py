@@ -20,6 +20,7 @@ from shortlist_engine.api import (
     entries,
 )
 from shortlist_engine.config import EventsConfig
+from shortlist_engine.data import mapped
 from shortlist_engine.data.build import with_events
 from shortlist_engine.data.event_log import EventLog
 from shortlist_engine.data.feed import shows_interest
@@ -32,6 +33,7 @@ from shortlist_engine.pipeline.run import run
 
 K = 20
 _MOMENTS_A_USER = 100  # so that no bot teaches the rankers
+_RELEASE_EVERY = 16  # moments
 _Result = TypeVar("_Result")
 
 
@@ -72,7 +74,7 @@ class Replay:
     """The moments are in random order, so a slice is a sample."""
 
     earlier: Dataset  # knows nothing of the held-out events
-    events: Events  # all, with each user's held-out ones last
+    events: Events  # of the users who have held-out ones, with those last
     moments: holdout.Moments
     feed: Interactions  # the held-out events that have times
     likes: sp.csr_array  # (users, items) strengths in the end, so that what was returned is no right answer
@@ -81,7 +83,7 @@ class Replay:
     @classmethod
     def of(cls, data: Dataset, held: Mask, config: EventsConfig, seed: int, threads: int) -> Self:
         config = config.model_copy(update={"ordered": data.ordered})
-        earlier, later = with_events(data, data.events.select(~held), config), data.events.select(held)
+        earlier, later = with_events(data, data.events.kept(~held), config), data.events.select(held)
         events, moments = holdout.moments(data, held, seed)
         moments = moments.select(np.random.default_rng(seed).permutation(len(moments.users)))
         moments = moments.select(_occurrences(moments.users) < _MOMENTS_A_USER)
@@ -111,12 +113,22 @@ class Replay:
             self.feed.times, self.moments.times
         )  # how much of the feed is strictly earlier
         blocks = np.array_split(np.argsort(known, kind="stable"), self.threads)
+        by_user = (
+            *self.events,
+            *self.earlier.events,
+            *self.earlier.histories,
+            self.likes.data,
+            self.likes.indices,
+        )
 
         def replayed(numbers: np.ndarray) -> list[_Result]:
             own = model.restarted() if len(self.feed.times) else model
-            own_plan, existing, done, results = plan.on(own), model.described_or_taken(), 0, []
+            own_plan, existing, done = plan.on(own), model.described_or_taken(), 0
+            results: list[_Result] = []
             eligible = Eligible(existing)
             for number in numbers.tolist():
+                if len(results) % _RELEASE_EVERY == 0:  # A user's pages are seldom read twice.
+                    mapped.release_only(by_user)
                 if known[number] > done:
                     news, done = self.feed.select(slice(done, known[number])), known[number]
                     own.follow(news)
@@ -127,6 +139,7 @@ class Replay:
             return results
 
         found = [each for part in Run(threads=self.threads).map(replayed, zip(blocks)) for each in part]
+        mapped.release()
         return [found[place] for place in np.argsort(np.concatenate(blocks)).tolist()]
 
     def ndcg(self, model: Model, plan: Plan, repeats: bool = False) -> Floats:

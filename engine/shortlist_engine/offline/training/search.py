@@ -14,6 +14,7 @@ from shortlist_engine.registry.instances import Instance
 from shortlist_engine.snapshots import Defaults
 
 _FADES = (0.25, 0.5, 1.0, 1.5)
+_MOST_REFITTED = 5_000_000  # events; with more, only settings that need no new fit are tried
 
 
 def open_choices(instance: Instance, data: Dataset) -> Mapping[str, Sequence[object]]:
@@ -42,16 +43,20 @@ def improve(fit: Fit, fitter: Fitter, data: Dataset, replay: Replay) -> Fit:
     """Try each setting's other values in turn, keeping what helps."""
     instance = fit.job.instance
     tries = [{name: value} for name, values in open_choices(instance, data).items() for value in values[1:]]
+    params = instance.plugin.cls.Params.model_fields.keys()  # which a request may change, so no fit needs to
+    if len(data.events.items) > _MOST_REFITTED:
+        tries = [change for change in tries if change.keys() <= params]
     gains = alone(fit, data, replay) if tries else np.empty(0, np.float32)
     for change in tries:
-        [other] = fitter.fit([Job(instance, {**fit.job.chosen, **change})], data, trial=True)
+        job = Job(instance, {**fit.job.chosen, **change})
+        other = replace(fit, job=job) if change.keys() <= params else fitter.fit([job], data, trial=True)[0]
         if clearly_better(other_gains := alone(other, data, replay), gains):
             fit, gains = other, other_gains
     return fit
 
 
 def with_fade(data: Dataset, fade: float) -> Dataset:
-    return replace(data, recency=replace(data.recency, fade=fade))
+    return data.with_recency(replace(data.recency, fade=fade), data.ordered)
 
 
 def best_fade(fits: Sequence[Fit], data: Dataset, replay: Replay) -> float:

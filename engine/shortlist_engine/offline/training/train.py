@@ -4,8 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+import polars as pl
+
+from shortlist_engine.api import Dataset
 from shortlist_engine.config import Config
+from shortlist_engine.data import mapped
 from shortlist_engine.data.build import build_dataset
+from shortlist_engine.data.event_buffer import EventBuffer
+from shortlist_engine.data.health import Health
+from shortlist_engine.data.health.tally import Tally
 from shortlist_engine.errors import NotReady, ShortlistError, Unavailable
 from shortlist_engine.offline import health
 from shortlist_engine.offline.training import guard
@@ -16,6 +23,7 @@ from shortlist_engine.pipeline.model import Model
 from shortlist_engine.registry.instances import Instance, to_train
 from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.snapshots import Manifest, Recipe, Snapshot
+from shortlist_engine.snapshots.folder import full_disk
 from shortlist_engine.workspace import Workspace
 
 
@@ -109,17 +117,32 @@ def _fit(
     last: Snapshot | None = None,
     until: int | None = None,
 ) -> Snapshot:
-    with reporter.stage("read the store"):
-        tables = workspace.store.read(until)
-        sequence, data = tables.sequence, build_dataset(tables, config.events)
-        report = health.of_training(tables, data, previous)
-        del tables
-    snapshot = fit_snapshot(data, config, instances, Fitter(config.training, reporter), not only, last)
+    with full_disk("no snapshot was saved or activated"), mapped.using(workspace.directory):
+        with reporter.stage("read the store"):
+            sequence, data, report = _read(workspace, config, previous, until)
+        snapshot = fit_snapshot(data, config, instances, Fitter(config.training, reporter), not only, last)
     manifest = snapshot.manifest
     manifest.store, manifest.only, manifest.events = workspace.store.identity, only, config.events
     manifest.sequence, manifest.read_at = sequence if until is None else until, sequence
     manifest.health = report
     return snapshot
+
+
+def _read(
+    workspace: Workspace, config: Config, previous: Manifest | None, until: int | None
+) -> tuple[int, Dataset, Health]:
+    """The store's sequence number, its data and their health, in one pass over the events."""
+    buffer, every, new = EventBuffer(), Tally(), Tally()
+
+    def take(events: pl.DataFrame) -> None:
+        buffer.add(events)
+        every.add(events)
+        if previous:
+            new.add(events.filter(pl.col("sequence") > previous.sequence))
+
+    tables = workspace.store.read(until, take)
+    data = build_dataset(tables, config.events, buffer)
+    return tables.sequence, data, health.of_training(tables, data, every, new, previous)
 
 
 def _publish(workspace: Workspace, snapshot: Snapshot, registry: PluginRegistry, reporter: Reporter) -> None:

@@ -1,13 +1,14 @@
 """Events as baskets: orders where there are any, else each user's day, else each user's latest items."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from shortlist_engine.api import Dataset, Events, Mask, Rows
-from shortlist_plugins.shared.similarity import latest
+from shortlist_engine.api import Dataset, Events, Floats, Mask, Rows
+from shortlist_plugins.shared.similarity import latest, stacked
 
 _LARGEST = 200  # items of a basket; it costs its size squared
 _LATEST = 30  # items of a user, where nothing tells their baskets apart
@@ -20,7 +21,7 @@ class Baskets(NamedTuple):
 
     items: sp.csr_array  # (baskets, items) ones
     users: Rows  # (baskets,)
-    ages: NDArray[np.float64]  # (baskets,) seconds before now; 0 for all if there are no times
+    ages: Floats  # (baskets,) seconds before now; 0 for all if there are no times
 
     @property
     def sizes(self) -> Rows:
@@ -33,31 +34,46 @@ class Baskets(NamedTuple):
 def find_baskets(data: Dataset) -> Baskets:
     """What is viewed together is often alike, so where there are purchases only they count."""
     events = data.liked_events
-    weights = data.type_weights[events.types]
-    for least in np.unique(weights)[::-1]:
-        strong = events.select(weights >= least)
-        orders = np.where(strong.groups >= 0, -1.0 - strong.groups, strong.times // 86_400)
-        for keys in (orders, strong.times // 86_400):
-            baskets = _grouped(data, strong, keys)
+    weights = np.unique(data.type_weights[np.flatnonzero(np.bincount(events.types))])
+    for least in weights[::-1]:
+        for keys in (_orders, _days) if events.groups.max() >= 0 else (_days,):
+            baskets, count = _grouped(data, least, keys)
             shared = baskets.sizes[baskets.sizes > 1]
-            if shared.sum() > _ENOUGH * len(keys) and (len(shared) >= _FEW or least == weights.min()):
+            if shared.sum() > _ENOUGH * count and (len(shared) >= _FEW or least == weights[0]):
                 return baskets
-    return _grouped(data, events, np.full(len(events.users), np.nan))
+    return _grouped(data, 0, lambda events: np.full(len(events.users), np.nan))[0]
 
 
-def _grouped(data: Dataset, events: Events, keys: NDArray[np.float64]) -> Baskets:
-    """A basket for each user and key. Those of a user's events that have no key share one."""
-    distinct, codes = np.unique(keys, return_inverse=True)
-    rows = events.users.astype(np.int64) * len(distinct) + codes
-    order = np.argsort(rows, kind="stable")
-    ends = np.flatnonzero(np.diff(rows[order], append=-1)) + 1
-    listed = sp.csr_array(
-        (np.ones(len(rows), np.float32), events.items[order], np.append(0, ends).astype(np.int32)),
-        (len(ends), data.n_items),
-    )
-    items = latest(listed, _LATEST if np.isnan(keys).all() else _LARGEST)
+def _days(events: Events) -> NDArray[np.float64]:
+    return np.floor(events.times / 86_400)
+
+
+def _orders(events: Events) -> NDArray[np.float64]:
+    return np.where(events.groups >= 0, -1.0 - events.groups, _days(events))
+
+
+def _grouped(
+    data: Dataset, least: float, keys: Callable[[Events], NDArray[np.float64]]
+) -> tuple[Baskets, int]:
+    """A basket for each user and key, of the events that weigh `least` or more; and how many those are.
+
+    Those of a user's events that have no key share a basket.
+    """
+    parts, keyed = [], False
+    for _, shard in data.liked_events.shards():
+        events = shard.kept(data.type_weights[shard.types] >= least)
+        distinct, codes = np.unique(keys(events), return_inverse=True)
+        rows = events.users.astype(np.int64) * len(distinct) + codes
+        order = np.argsort(rows, kind="stable")
+        ends = np.flatnonzero(np.diff(rows[order], append=-1)).astype(np.int32) + 1
+        last, keyed = order[ends - 1], keyed or not np.isnan(distinct).all()
+        ages = np.maximum(data.now - events.times[last], 0).astype(np.float32)
+        parts.append((np.diff(ends, prepend=np.int32(0)), events.items[order], events.users[last], ages))
+    sizes, listed, users, ages = map(np.concatenate, zip(*parts, strict=True))
+    del parts
+    items = stacked([(sizes, listed, np.ones(len(listed), np.float32))], data.n_items)
+    items = latest(items, _LARGEST if keyed else _LATEST)
     items.sum_duplicates()
     items.data[:] = 1
-    last = order[ends - 1]
-    ages = np.maximum(data.now - events.times[last], 0)
-    return Baskets(items, events.users[last], np.nan_to_num(ages, nan=np.fmax.reduce(ages, initial=0)))
+    ages[np.isnan(ages)] = np.fmax.reduce(ages, initial=0)
+    return Baskets(items, users, ages), len(listed)

@@ -63,25 +63,31 @@ def count_pairs(baskets: Baskets, anchors: Rows, k: int, least_lift: float, run:
     A basket of n items weighs 1 / √n. "Lately" halves it every third of the median age, and "just now" every
     fifteenth, so the time scales are the data's own.
     """
-    sizes, ages = baskets.sizes, baskets.ages - baskets.ages.min()
-    ages = ages / (np.median(ages) or np.inf)
-    weights = np.column_stack(
-        [sizes**-0.5, sizes**-0.5 * 0.5 ** (3 * ages), sizes**0, sizes**-0.5 * 0.5 ** (15 * ages)]
+    sizes, ages = baskets.sizes.astype(np.float32), baskets.ages - baskets.ages.min()
+    ages /= np.median(ages) or np.inf
+
+    def fading(halvings: int) -> Floats:
+        weights = np.exp2(-halvings * ages) / np.sqrt(sizes)
+        return weights / np.average(weights, weights=sizes)
+
+    ever, lately = fading(0), fading(3)
+    totals = np.column_stack(
+        [baskets.items.T @ each for each in (ever, lately, np.ones_like(sizes), fading(15), sizes)]
     )
-    weights = (weights / np.average(weights, axis=0, weights=sizes)).astype(np.float32)
-    holders = baskets.items.T.tocsr()
-    totals = holders @ np.column_stack([weights, sizes.astype(np.float32)])
     totals[:, 4] /= np.maximum(totals[:, 2], 1)
 
-    chosen = holders[anchors]
-    blocks = [(anchors[rows], chosen[rows].indptr, chosen[rows].indices) for rows in run.blocks(chosen)]
+    several = baskets.select(sizes > 1)
+    weights = np.column_stack([ever[sizes > 1], lately[sizes > 1]])
+    chosen = several.items.T.tocsr()[anchors]
+    parts = ((anchors[rows], chosen[rows]) for rows in run.blocks(chosen))
+    blocks = ((own, totals[own, 2], part.indptr, part.indices) for own, part in parts)
     places = totals[:, 2] * (totals[:, 4] - 1)  # beside an item, in all its baskets
     shares = np.column_stack([totals[:, 2] / (len(sizes) + _UNSEEN), places / (places.sum() + _UNSEEN)])
     scales = (totals[:, 0] + 5) ** -0.15
     shared = (
-        baskets.items.indptr,
-        baskets.items.indices,
-        baskets.users,
+        several.items.indptr,
+        several.items.indices,
+        several.users,
         weights,
         shares,
         scales,
@@ -95,6 +101,7 @@ def count_pairs(baskets: Baskets, anchors: Rows, k: int, least_lift: float, run:
 @kernel
 def _count(
     anchors: Rows,
+    held: Floats,
     starts: Rows,
     holders: Rows,
     bounds: Rows,
@@ -108,8 +115,9 @@ def _count(
 ) -> tuple[Rows, Rows, Floats]:
     """counts(i, j) = Σ weights[basket] over the baskets that hold both, and how many users those have.
 
-    `shares` are each item's of the baskets and of the places in them. A pair must beat what either predicts,
-    since items that are only found in large baskets meet by chance.
+    `held` is how many baskets hold each anchor, with those in which it is alone. `shares` are each item's of
+    the baskets and of the places in them. A pair must beat what either predicts, since items that are only
+    found in large baskets meet by chance.
     """
     room, lengths = 0, np.empty(len(anchors), np.int32)
     for row in range(len(anchors)):
@@ -137,7 +145,7 @@ def _count(
         worth = np.zeros(n, np.float32)
         for at in range(n):
             other = touched[at]
-            expected = max((starts[row + 1] - starts[row]) * shares[other, 0], places * shares[other, 1])
+            expected = max(held[row] * shares[other, 0], places * shares[other, 1])
             if other != anchor and sums[other, 3] > 1 and sums[other, 2] > least_lift * expected:
                 worth[at] = (sums[other, 0] + sums[other, 1]) * scales[other]
         best = strongest(touched[:n].copy(), worth, k)[0]

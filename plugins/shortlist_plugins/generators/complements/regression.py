@@ -16,9 +16,10 @@ _RIDGE = 0.3
 def learn_coefficients(baskets: Baskets, k: int, least_lift: float, run: Run) -> NDArray[np.float64]:
     """θ such that exp(θ · features) is the chance that another item in the anchor's basket is this one."""
     random, prior = np.random.default_rng(run.seed), np.array(list(PRIOR.values()))
-    youngest = np.lexsort((random.random(len(baskets.ages)), baskets.ages))
-    held = np.zeros(len(youngest), bool)
-    held[youngest[: int(_HELD_OUT * len(held))]] = True
+    count = int(_HELD_OUT * len(baskets.ages))
+    oldest = np.partition(baskets.ages, count)[count]
+    held = baskets.ages < oldest
+    held[random.permutation(np.flatnonzero(baskets.ages == oldest))[: count - np.count_nonzero(held)]] = True
     later = baskets.select(held & (baskets.sizes > 1))
     if len(later.users) < _FEWEST:
         return prior
