@@ -46,7 +46,7 @@ def delimited_tables(
                 raise report.error(f"most rows have fewer than {len(names)} cells")
             rows = _laid_out(rows.lazy(), len(names)).collect(engine="streaming")
         table = _table(rows_below(rows, shape.header_line, report), names, shape, options, report)
-        if ("=" in text or "'" in text or "\\" in text) and not table.exported:
+        if records.may_be_escaped(text) and not table.exported:
             table.frame = pl.DataFrame([records.unescaped(cells) for cells in table.frame])
         yield table
 

@@ -40,18 +40,29 @@ def well_formed(text: str, separator: str, width: int, before: int) -> pl.DataFr
     if len(separator.encode()) > 1 or separator == " " or not 1 < width <= 200 or "\0" in text:
         return None
     mark, whole = pl.escape_regex(separator), pl.Series([text if text.endswith("\n") else text + "\n"])
-    cell = rf'(?:[^"\r\n{mark}]*|"(?:[^"\\\r\n]|""|\\+[^"\\\r\n])*")'
-    if not whole.str.contains(rf"\A(?:{cell}(?:{mark}{cell}){{{width - 1}}}\r?\n)*\z")[0]:
+
+    def all_cells_are(cell: str) -> bool:
+        return whole.str.contains(rf"\A(?:{cell}(?:{mark}{cell}){{{width - 1}}}\r?\n)*\z")[0]
+
+    # Most files have no quote, and no cell with a space at either end or an apostrophe at its start.
+    tidy = all_cells_are(rf"""(?:[^\s"'{mark}](?:[^"\r\n{mark}]*[^\s"{mark}])?)?""")
+    if not (tidy or all_cells_are(rf'(?:[^"\r\n{mark}]*|"(?:[^"\\\r\n]|""|\\+[^"\\\r\n])*")')):
         return None
     if '"' in text and whole.str.contains(rf'"[^\S\r\n{mark}]|[^\S\r\n{mark}]"')[0]:
         whole = whole.str.replace_all(f'"({_INSIDE})"', '"\0${1}\0"')  # a NUL keeps the spaces inside quotes
     data, schema = b"\n" + whole.cast(pl.Binary)[0], dict.fromkeys(map(str, range(width)), pl.String)
     rows = pl.read_csv(data, has_header=False, separator=separator, schema=schema, skip_lines=1)
-    if untidy := [cells.name for cells in rows if cells.str.contains(r"^[\s\x00']|\s$").any()]:
-        rows = rows.with_columns(pl.col(untidy).str.strip_chars().str.strip_chars("\0"))
-        rows = rows.with_columns(formulas.unguarded(pl.col(untidy)))
+    if not tidy:
+        rows = pl.DataFrame([_trimmed(cells) for cells in rows])
     rows = rows.select(pl.all().replace("", None)).with_row_index("line", before + 1)
     return rows.filter(pl.any_horizontal(pl.col(schema).is_not_null()))
+
+
+def _trimmed(cells: pl.Series) -> pl.Series:
+    cells = cells.str.strip_chars()
+    if not cells.str.contains(r"^[\x00']").any():
+        return cells
+    return cells.str.strip_chars("\0").to_frame().select(formulas.unguarded(pl.first())).to_series()
 
 
 def split(text: str, separator: str, before: int = 0) -> pl.LazyFrame:
@@ -119,6 +130,11 @@ def cleaned_lists(rows: pl.LazyFrame) -> pl.LazyFrame:
     """What `split` gave, with every one of its cells cleaned."""
     cells = cleaned(rows.explode("cells"), "cells")
     return cells.group_by("line", maintain_order=True).agg("cells", pl.col("unclosed").first())
+
+
+def may_be_escaped(text: str) -> bool:
+    """Whether `unescaped` could change any cell of this text."""
+    return pl.Series([text]).str.contains(r"""="|'\d|\\\x22""")[0]
 
 
 def unescaped(cells: pl.Series) -> pl.Series:
