@@ -14,6 +14,7 @@ from shortlist_engine.transport.queues import CallQueue
 
 SLOW_SECONDS = 0.025
 _REST_SECONDS = 1.0
+_RUN_SECONDS = 0.008  # of answers between two looks at the events. Like work done together keeps caches warm.
 
 
 class EventThread:
@@ -57,9 +58,10 @@ class EventThread:
     def _run(self) -> None:
         held = self._held
         while self._take_events(not held):
-            if held:
+            end = time.monotonic() + _RUN_SECONDS
+            while held and (now := time.monotonic()) < end:
                 queue, call = held.popleft()
-                self._answering = answering = [time.monotonic()]
+                self._answering = answering = [now]
                 queue.answer(call)
                 if not _claim(answering):
                     return

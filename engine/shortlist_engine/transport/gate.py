@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from google.protobuf.message import Message
 from grpc import StatusCode
 
-from shortlist.rpcs import RPCS
+from shortlist.rpcs import RPCS, Rpc
 from shortlist_engine.errors import ShortlistError
 from shortlist_engine.pipeline.cancellation import Cancelled, current_check, in_slow_step
 from shortlist_engine.transport import tokens
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from shortlist_engine.serving.engine import Engine
     from shortlist_engine.transport.metrics import Metrics
 
-_OVERLOADED = "the server is overloaded, and did not start this call; try again soon"
+OVERLOADED = "the server is overloaded, and did not start this call; try again soon"
 _QUICK = ("Rank", "Generate", "Page")
 _THREADS = 2
 _SERVERS_FAULTS = {StatusCode.INTERNAL, StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED}
@@ -67,6 +67,14 @@ class Gate:
         self._queue_of = {
             name: self._queues["streams" if r.streams else r.service] for name, r in RPCS.items()
         }
+
+    def turns_away(self, rpc: Rpc) -> bool:
+        """Whether there is no room for a call, which is then counted as refused. Most of a flood ends here."""
+        if self.config.log_calls or not self._queue_of[rpc.name].refuses(time.monotonic()):
+            return False
+        if self._metrics:
+            self._metrics.count_call(rpc.name, StatusCode.RESOURCE_EXHAUSTED)
+        return True
 
     def admit(self, call: Call) -> bool:
         """Whether the request is worth reading. If not, the call has been refused."""
@@ -119,12 +127,12 @@ class Gate:
 
     def _has_room(self, call: Call, now: float) -> bool:
         if full := self._queue_of[call.rpc.name].refuses(now):
-            self.refuse(call, StatusCode.RESOURCE_EXHAUSTED, _OVERLOADED, retry=True)
+            self.refuse(call, StatusCode.RESOURCE_EXHAUSTED, OVERLOADED, retry=True)
         return not full
 
     def _answer(self, call: Call) -> None:
         if self._queue_of[call.rpc.name].overdue(call):
-            return self.refuse(call, StatusCode.RESOURCE_EXHAUSTED, _OVERLOADED, retry=True)
+            return self.refuse(call, StatusCode.RESOURCE_EXHAUSTED, OVERLOADED, retry=True)
         code, message, response = StatusCode.OK, "", b""
         fault: BaseException | None = None
         current_check.set(call.checkpoint)

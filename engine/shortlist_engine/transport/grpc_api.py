@@ -14,14 +14,15 @@ from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 
 from shortlist.rpcs import FAILED, OUTCOME, REFUSED, RPCS, SERVICES, Rpc
 from shortlist_engine.transport.calls import BODY_SECONDS, REQUEST_BYTES, SLOW_SENDER, Call
-from shortlist_engine.transport.gate import Gate
-from shortlist_engine.transport.grpc_core import CoreServer, Stream
+from shortlist_engine.transport.gate import OVERLOADED, Gate
+from shortlist_engine.transport.grpc_core import CoreServer, Rebuff, Stream
 from shortlist_engine.transport.health import Health
 
 _HEALTH = "grpc.health.v1.Health"
 _RPCS = {rpc.path.encode(): rpc for rpc in RPCS.values()}
 _STANDARD_STREAMS = 1000  # health watches and reflection, which need no key and take a thread each
 _STANDARD_GRACE_SECONDS = 3.0
+_OVERLOADED = Rebuff(StatusCode.RESOURCE_EXHAUSTED, OVERLOADED, ((OUTCOME, REFUSED),))
 
 
 class GrpcCall(Call):
@@ -54,7 +55,7 @@ class GrpcApi:
         }
         if connection_seconds:
             options["grpc.max_connection_age_ms"] = connection_seconds * 1000
-        self._server = CoreServer(self._accept, options, gate.caught_up)
+        self._server = CoreServer(self._screen, self._accept, options, gate.caught_up)
         self.thread = self._server.thread
         self._receiving: set[GrpcCall] = set()
         self._standard_streams: set[Stream] = set()
@@ -81,6 +82,9 @@ class GrpcApi:
         for call in list(self._receiving):
             if call.arrived < since and self._stop_receiving(call):
                 self._gate.refuse(call, StatusCode.DEADLINE_EXCEEDED, SLOW_SENDER)
+
+    def _screen(self, path: bytes) -> Rebuff | None:
+        return _OVERLOADED if (rpc := _RPCS.get(path)) and self._gate.turns_away(rpc) else None
 
     def _accept(self, stream: Stream) -> None:
         if rpc := _RPCS.get(stream.path):

@@ -22,7 +22,7 @@ from shortlist_engine.transport.logs import log
 _FLUSH_SECONDS = 0.25
 _IDLE_SECONDS = 0.1
 _BUSY_STREAMS = 4
-_EVENTS_AT_ONCE = 256
+_EVENTS_AT_ONCE = 2048
 _NO_EVENT = cygrpc.CompletionType.queue_timeout
 
 
@@ -82,15 +82,32 @@ class Stream:
         self._open.discard(self)
 
 
+class Rebuff:
+    """A status that ends a call unread, at the least cost."""
+
+    def __init__(self, code: StatusCode, details: str, trailers: tuple[tuple[str, str], ...]) -> None:
+        self._status = trailers, code.value[0], details.encode(), 0
+
+    def send(self, event: cygrpc.RequestCallEvent) -> None:
+        headers = cygrpc.SendInitialMetadataOperation(None, 0)
+        status = cygrpc.SendStatusFromServerOperation(*self._status)
+        event.call.start_server_batch((headers, status), lambda _: None)
+
+
 class CoreServer:
     def __init__(
-        self, accept: Callable[[Stream], None], options: Mapping[str, int], caught_up: threading.Event
+        self,
+        screen: Callable[[bytes], Rebuff | None],
+        accept: Callable[[Stream], None],
+        options: Mapping[str, int],
+        caught_up: threading.Event,
     ) -> None:
-        """accept: takes each new call, on the thread that takes the events, so it must be brief.
+        """screen: is given each new call's path, and may turn the call away.
+        accept: takes the others. Both run on the thread that takes the events, so they must be brief.
         caught_up: is clear while that thread works through the events of many calls.
         """
         self.open_streams: set[Stream] = set()
-        self._accept, self._caught_up = accept, caught_up
+        self._screen, self._accept, self._caught_up = screen, accept, caught_up
         self._events = cygrpc.CompletionQueue()
         self._server = cygrpc.Server(tuple(options.items()), False)
         self._server.register_completion_queue(self._events)
@@ -126,7 +143,11 @@ class CoreServer:
         with self._listening:
             if not self._stopping:
                 self._server.request_call(self._events, self._events, self._arrived)
-        if event.success:
+        if not event.success:
+            return
+        if rebuff := self._screen(event.call_details.method):
+            rebuff.send(event)
+        else:
             self._accept(Stream(event, self))
 
     def _take_events(self, wait: bool) -> bool:
