@@ -21,7 +21,7 @@ def test_top_is_a_stable_sort_of_the_eligible(values, k, seed):
 
 
 @given(st.sampled_from([20, 50_000]), st.integers(0, 99))
-def test_a_sum_of_rows_is_the_matrix_product_in_either_form(width, seed):
+def test_a_sum_of_rows_is_the_matrix_product(width, seed):
     rng = np.random.default_rng(seed)
     matrix = sp.random_array((8, width), density=10 / width, format="csr", dtype=np.float32, rng=rng)
     rows, weights = rng.integers(0, 8, 4).astype(np.int32), rng.random(4, np.float32)
@@ -29,6 +29,13 @@ def test_a_sum_of_rows_is_the_matrix_product_in_either_form(width, seed):
     found = sum_rows(matrix, rows, weights)
     assert np.allclose(found.at(np.arange(width, dtype=np.int32)), expected)
     assert set(found.top(100, Eligible(np.ones(width, bool)))[0]) == set(np.flatnonzero(expected))
+
+
+def test_a_sum_leaves_nothing_behind_for_the_next_and_ignores_items_newer_than_the_request():
+    scores, wanted = SparseScores.of([1, 5, 1, 2, 2], [1, 9, 2, 1, -1]), np.array([1, 1, 2, 5], np.int32)
+    for _ in range(2):
+        assert [each.tolist() for each in scores.top(5, Eligible(np.ones(3, bool)))] == [[1], [3]]
+        assert scores.at(wanted).tolist() == [3, 3, 0, 9]
 
 
 def test_sparse_scores_add_repeats_and_know_nothing_of_other_items():

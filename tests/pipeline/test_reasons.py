@@ -24,7 +24,9 @@ class Shop:
         for day in range(240):
             user = f"u{random.randrange(80)}"
             taste = [f"i{n}" for n in range(int(user[1:]) % 8, 56, 8)]
-            for item in {*random.choices(taste, range(7, 0, -1), k=2), f"i{random.randrange(day // 4 + 1)}"}:
+            for item in sorted(
+                {*random.choices(taste, range(7, 0, -1), k=2), f"i{random.randrange(day // 4 + 1)}"}
+            ):
                 self.events.append((user, item, "purchase", None, None, 1.6e9 + day * DAY, f"order{day}"))
                 self.takers[item].add(user)
                 self.first.setdefault(item, day)
@@ -108,7 +110,7 @@ def test_an_item_with_no_link_to_the_history_is_given_no_reason(served):
 
 def test_two_who_buy_everything_link_no_items(served):
     events = [(f"u{n}", item) for n in range(200) for item in (f"i{n % 10}", f"j{n % 10}")]
-    everything = [*{item for _, item in events}, "rare"]
+    everything = [*sorted({item for _, item in events}), "rare"]
     client = served(events + [(user, item) for user in "AB" for item in everything], only=["item_knn"])
     rare, usual = client.explain(history=["i0"], items=["rare", "j0"])
     assert (rare.sentence, usual.sentence) == (NO_REASON, "People who liked i0 also liked this.")

@@ -88,7 +88,7 @@ def test_an_empty_allow_list_allows_nothing(shop_client):
 
 def test_a_callers_candidates_all_come_back_even_if_seen(shop_client, shop):
     user, seen, _ = shop.showcase
-    candidates = list({seen, *shop.items["item"][::2]})
+    candidates = sorted({seen, *shop.items["item"][::2]})
     assert sorted(shop_client.rank(user, candidates=candidates).ids) == sorted(candidates)
     assert len(shop_client.rank(user, candidates=candidates, k=3)) == 3
     assert shop_client.rank(user, candidates=[]).ids == []

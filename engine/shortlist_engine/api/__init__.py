@@ -5,6 +5,7 @@ from shortlist_engine.api.components import (
     API_VERSION,
     Choices,
     Component,
+    Cost,
     Generator,
     Ranker,
     RatingPredictor,
@@ -27,8 +28,11 @@ from shortlist_engine.data.strings import Strings
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.index.vectors import IndexSettings, VectorIndex
 from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Mask, Rows, empty_slots, find_slot, kernel, top_k
+from shortlist_engine.kernels.elementary import exp2, log
 from shortlist_engine.kernels.prefetch import prefetch_row
 from shortlist_engine.kernels.run import Previous, Run, State
+from shortlist_engine.kernels.scratch import scratch
+from shortlist_engine.kernels.sparse import count_entries, mark, marked
 
 __all__ = [
     "API_VERSION",
@@ -43,6 +47,7 @@ __all__ = [
     "Choices",
     "Column",
     "Component",
+    "Cost",
     "Dataset",
     "DenseScores",
     "Eligible",
@@ -73,12 +78,18 @@ __all__ = [
     "UserMatcher",
     "VectorIndex",
     "VectorSource",
+    "count_entries",
     "empty_slots",
     "entries",
+    "exp2",
     "find_slot",
     "hookimpl",
     "kernel",
+    "log",
+    "mark",
+    "marked",
     "prefetch_row",
+    "scratch",
     "sum_rows",
     "top_k",
 ]

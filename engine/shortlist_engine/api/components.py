@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Generic, Protocol, Self, get_args, get_origin, runtime_checkable
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, get_args, get_origin, runtime_checkable
 
 import numpy as np
 from typing_extensions import TypeVar
@@ -27,6 +27,18 @@ _State = TypeVar("_State", bound=Mapping[str, object], default=Any)
 
 Choices = Mapping[str, Sequence[object]]  # values to try, by the name of a setting
 Table = Mapping[str, Sequence[object]]  # columns by name
+
+
+class Cost(NamedTuple):
+    """Roughly how many µs each of a generator's steps takes, for a history of 30 items and 150 candidates.
+
+    Training weighs this against what the generator adds. The defaults are those of a sum of sparse rows.
+    """
+
+    score: float = 1.0
+    top: float = 20.0  # of 100
+    at: float = 10.0
+    detail: float = 20.0
 
 
 class Component(ABC, Generic[_Config, _Params, _State]):
@@ -82,6 +94,7 @@ class Generator(Component[_Config, _Params, _State]):
     cold_start: ClassVar[bool] = False  # True if it finds items with no events, so the default always asks it
     repeats: ClassVar[bool] = False  # True if it proposes only the user's own items
     details: ClassVar[tuple[str, ...]] = ()  # the names of the rows that `detail` gives
+    cost: ClassVar[Cost] = Cost()
     # How a shop would put it. {items} becomes the history items that led to the recommendation.
     reason: ClassVar[str] = "Because you were interested in {items}."
     # True if `reason` says that the same people took {items} and this one. The engine then names only items

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from shortlist_engine.data.attributes import Attributes
 from shortlist_engine.data.filters import matching
 from shortlist_engine.data.strings import Strings
-from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Mask, Rows
+from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Mask, Rows, kernel
 
 if TYPE_CHECKING:
     from shortlist_engine.data.query import Query
@@ -64,7 +64,8 @@ class Eligible:
     def __init__(self, mask: Mask, wider: Eligible | None = None, count: int | None = None) -> None:
         self.mask = mask  # (items,)
         self.count = int(np.count_nonzero(mask)) if count is None else count
-        self._wider = wider
+        self._wider = wider  # the same for many requests, before any left items out of it
+        self._narrowed: tuple[Mask, Eligible] | None = None
 
     @cached_property
     def rows(self) -> Rows:
@@ -74,9 +75,31 @@ class Eligible:
         return self._wider.rows[self.mask[self._wider.rows]]
 
     def without(self, items: Rows = NO_ROWS) -> Eligible:
-        """Leave out `items`, which must be distinct."""
-        if not len(items):
-            return self
-        mask = self.mask.copy()
-        mask[items] = False
-        return Eligible(mask, self, self.count - int(np.count_nonzero(self.mask[items])))
+        """Leave out `items`."""
+        mask, removed = _without(self.mask, items) if len(items) else (self.mask, 0)
+        return Eligible(mask, self._wider or self, self.count - removed) if removed else self
+
+    def among(self, mask: Mask) -> Eligible:
+        """Only those in a mask that many requests share."""
+        if self._wider is not None:
+            return Eligible(self.mask & mask, self._wider.among(mask))
+        known = self._narrowed
+        if known is None or known[0] is not mask:
+            known = self._narrowed = mask, Eligible(self.mask & mask)
+        return known[1]
+
+
+@kernel
+def _without(mask: Mask, items: Rows) -> tuple[Mask, int]:
+    """A copy without the items, and how many that took out. If none, the copy is not filled in."""
+    left, removed = np.empty_like(mask), 0
+    for item in items:
+        if not 0 <= item < len(mask):
+            raise IndexError("an item is not in the catalogue")
+        if mask[item] and not removed:
+            for row in range(len(mask)):
+                left[row] = mask[row]
+        if mask[item]:
+            removed += left[item]
+            left[item] = False
+    return left, removed

@@ -8,7 +8,9 @@ import numpy as np
 from shortlist_engine.data.event_types import Action
 from shortlist_engine.data.events import Events
 from shortlist_engine.data.meaning import Meaning
-from shortlist_engine.kernels.arrays import Rows
+from shortlist_engine.kernels.arrays import Floats, Rows, kernel
+
+_IMPRESSION, _PURCHASE, _RETURN = Action.IMPRESSION.value, Action.PURCHASE.value, Action.RETURN.value
 
 
 class EventLog:
@@ -23,8 +25,7 @@ class EventLog:
     def events(self) -> Events:
         if self._user is None:
             return self._source
-        bounds = self._source.users.searchsorted(np.array([self._user, self._user + 1], np.int32))
-        return self._source.select(slice(*bounds.tolist()))
+        return self._source.select(slice(*_span(self._source.users, self._user)))
 
     @cached_property
     def actions(self) -> Rows:
@@ -32,8 +33,23 @@ class EventLog:
 
     def finished(self) -> Rows:
         """The items that were bought or rated, or are in the request's own history. Some come twice."""
-        events, actions = self.events, self.actions
-        done = (actions == Action.PURCHASE) | (actions == Action.RETURN) | ~np.isnan(events.ratings)
-        if self._inline:
-            done[-self._inline :] |= actions[-self._inline :] != Action.IMPRESSION
-        return events.items[done]
+        source, actions = self._source, self.meaning.table(self.types).actions
+        first, last = (0, len(source.items)) if self._user is None else _span(source.users, self._user)
+        return _finished(source.items, source.types, source.ratings, actions, first, last, self._inline)
+
+
+@kernel
+def _span(users: Rows, user: int) -> tuple[int, int]:
+    return int(np.searchsorted(users, user)), int(np.searchsorted(users, user + 1))
+
+
+@kernel
+def _finished(
+    items: Rows, types: Rows, ratings: Floats, actions: Rows, first: int, last: int, inline: int
+) -> Rows:
+    found, count = np.empty(last - first, np.int32), 0
+    for event in range(first, last):
+        action, found[count] = actions[types[event]], items[event]
+        done = (action == _PURCHASE) | (action == _RETURN) | (not np.isnan(ratings[event]))
+        count += done | ((event >= last - inline) & (action != _IMPRESSION))
+    return found[:count]

@@ -7,17 +7,11 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from shortlist_engine.data.catalogue import Eligible
-from shortlist_engine.kernels.arrays import (
-    NO_FLOATS,
-    NO_ROWS,
-    Floats,
-    Rows,
-    empty_slots,
-    find_slot,
-    kernel,
-    top_k,
-)
-from shortlist_engine.kernels.prefetch import prefetch_row
+from shortlist_engine.kernels import sparse
+from shortlist_engine.kernels.arrays import NO_FLOATS, NO_ROWS, Floats, Rows, kernel, top_k
+from shortlist_engine.kernels.scratch import scratch
+
+_FIRST, _ONE = np.zeros(1, np.int32), np.ones(1, np.float32)
 
 
 class Scores(ABC):
@@ -47,27 +41,32 @@ class DenseScores(Scores):
 
 
 class SparseScores(Scores):
-    """Scores for a few items, in a hash table. Only those above 0 are proposed."""
+    """A weighted sum of some rows of a CSR matrix. Only the items above 0 are proposed.
 
-    def __init__(self, slots: Rows, values: Floats) -> None:
-        self._slots, self._values = slots, values
+    It describes the work and does none: one kernel sums, filters and selects for `top`, and `at` adds up
+    only the items that it is asked for.
+    """
 
-    @classmethod
-    def of(cls, items: ArrayLike, values: ArrayLike) -> "SparseScores":
-        """The values of an item that is named twice add up."""
+    def __init__(
+        self, indptr: Rows, indices: Rows, data: Floats, rows: Rows, weights: Floats, width: int
+    ) -> None:
+        """Every one of `indices` must be below `width`."""
+        self._terms, self._width = (indptr, indices, data, rows, weights), width
+
+    @staticmethod
+    def of(items: ArrayLike, values: ArrayLike) -> "SparseScores":
+        """Scores for a few items. The values of an item that is named twice add up."""
         rows, floats = np.ascontiguousarray(items, np.int32), np.ascontiguousarray(values, np.float32)
-        if rows.shape != floats.shape or rows.min(initial=0) < 0:
-            raise ValueError("give one value for each item, and no negative row")
-        bounds, first, one = np.array([0, len(rows)], np.int32), np.zeros(1, np.int32), np.ones(1, np.float32)
-        return cls(*_sum_rows(bounds, rows, floats, first, one, 2**31 - 1))
+        if rows.shape != floats.shape or rows.ndim != 1:
+            raise ValueError("give one value for each item")
+        bounds, width = _one_row(rows)
+        return SparseScores(bounds, rows, floats, _FIRST, _ONE, width)
 
     def top(self, k: int, eligible: Eligible) -> tuple[Rows, Floats]:
-        if self._slots.max(initial=-1) >= len(eligible.mask):
-            raise ValueError("an item is not in the catalogue")
-        return top_k(self._slots, self._values, eligible.mask, k, 0.0)
+        return sparse.top_of_sum(*self._terms, scratch.floats(self._width), eligible.mask, k)
 
     def at(self, items: Rows) -> Floats:
-        return _look_up(self._slots, self._values, items)
+        return sparse.sum_at(*self._terms, scratch.integers(self._width), items)
 
 
 NO_SCORES: Scores = DenseScores(NO_FLOATS)
@@ -75,49 +74,24 @@ NO_SCORES: Scores = DenseScores(NO_FLOATS)
 
 def sum_rows(matrix: sp.csr_array, rows: Rows, weights: Floats) -> Scores:
     """Σ weights[i] · matrix[rows[i]], at the cost of those rows' entries. Rows past the end add nothing."""
-    slots, values = _sum_rows(matrix.indptr, matrix.indices, matrix.data, rows, weights, matrix.shape[1])
-    return SparseScores(slots, values) if len(slots) else DenseScores(values, floor=0)
+    return SparseScores(matrix.indptr, matrix.indices, matrix.data, rows, weights, matrix.shape[1])
 
 
 def entries(matrix: sp.csr_array, rows: Rows, columns: Rows) -> Floats:
     """The dense block (rows, columns) of a CSR matrix, zero past its edges. `columns` must be distinct."""
-    return _entries(matrix.indptr, matrix.indices, matrix.data, rows, columns)
+    places = scratch.integers(matrix.shape[1])
+    return sparse.block(matrix.indptr, matrix.indices, matrix.data, rows, places, columns)
 
 
 @kernel
-def _sum_rows(
-    indptr: Rows, indices: Rows, data: Floats, rows: Rows, weights: Floats, width: int
-) -> tuple[Rows, Floats]:
-    """The sum as a hash table; or, if it touches a good part of the width, as a plain array with no slots."""
-    touched = 0
-    for row in rows:
-        if row < len(indptr) - 1:
-            touched += indptr[row + 1] - indptr[row]
-    dense = touched * 48 > width
-    slots = np.empty(0, np.int32) if dense else empty_slots(touched)
-    values = np.zeros(width if dense else len(slots), np.float32)
-    for i, row in enumerate(rows):
-        prefetch_row(indptr, indices, data, rows, i)
-        if row >= len(indptr) - 1:
-            continue
-        items, shares, weight = indices[indptr[row] : indptr[row + 1]], data[indptr[row] :], weights[i]
-        if dense:
-            for j in range(len(items)):
-                values[np.uint32(items[j])] += weight * shares[j]
-        else:
-            for j in range(len(items)):
-                at = find_slot(slots, items[j])
-                slots[at] = items[j]
-                values[at] += weight * shares[j]
-    return slots, values
-
-
-@kernel
-def _look_up(slots: Rows, values: Floats, items: Rows) -> Floats:
-    found = np.empty(len(items), np.float32)
-    for i, item in enumerate(items):
-        found[i] = values[find_slot(slots, item)]
-    return found
+def _one_row(items: Rows) -> tuple[Rows, int]:
+    """The `indptr` and the width of a matrix whose one row holds the items."""
+    least, most = 0, -1
+    for item in items:
+        least, most = min(least, item), max(most, item)
+    if least < 0:
+        raise ValueError("give no negative row")
+    return np.array([0, len(items)], np.int32), most + 1
 
 
 @kernel
@@ -126,21 +100,3 @@ def _gather(values: Floats, items: Rows) -> Floats:
     for i, item in enumerate(items):
         found[i] = values[item] if item < len(values) else 0
     return found
-
-
-@kernel
-def _entries(indptr: Rows, indices: Rows, data: Floats, rows: Rows, columns: Rows) -> Floats:
-    slots = empty_slots(4 * len(columns))
-    places = np.empty(len(slots), np.int32)
-    for place, column in enumerate(columns):
-        at = find_slot(slots, column)
-        slots[at], places[at] = column, place
-    block = np.zeros((len(rows), len(columns)), np.float32)
-    for i, row in enumerate(rows):
-        prefetch_row(indptr, indices, data, rows, i)
-        if row < len(indptr) - 1:
-            for j in range(indptr[row], indptr[row + 1]):
-                at = find_slot(slots, indices[j])
-                if slots[at] >= 0:
-                    block[i, places[at]] = data[j]
-    return block

@@ -69,6 +69,14 @@ def top_k(items: Rows, values: Floats, allowed: Mask, k: int, floor: float) -> t
 
 
 @kernel
+def best_first(values: Floats) -> Rows:
+    """The positions of finite values from the highest down, ties to the earlier."""
+    return top_k(np.empty(0, np.int32), values + np.float32(0), np.empty(0, np.bool_), len(values), -np.inf)[
+        0
+    ]
+
+
+@kernel
 def _ordered(bits: int | np.int64) -> int | np.int64:
     """A float's bits, flipped so that integers sort as the floats do; or back."""
     return bits ^ ((bits >> 31) & 0x7FFFFFFF)
@@ -157,6 +165,6 @@ def find_slot(slots: Rows, item: int) -> int:
     """Where the item is, or would go."""
     mask = len(slots) - 1
     at = (item * 2654435761 >> 15) & mask
-    while slots[at] != item and slots[at] >= 0:
+    while (slots[at] != item) & (slots[at] >= 0):  # as one branch, which is nearly always predicted
         at = (at + 1) & mask
     return at

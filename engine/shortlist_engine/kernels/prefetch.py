@@ -38,8 +38,8 @@ def _ask(array: Rows | Floats, start: int, stop: int) -> None:
 @kernel
 def prefetch_row(indptr: Rows, indices: Rows, data: Floats, rows: Rows, at: int) -> None:
     """For a kernel that reads `rows` of a CSR matrix in turn, and is at `rows[at]`."""
-    if at + _AHEAD < len(rows):
-        row = rows[at + _AHEAD]
+    for ahead in range(at + _AHEAD if at else 0, min(at + _AHEAD + 1, len(rows))):
+        row = rows[ahead]
         if row < len(indptr) - 1:
             _ask(indices, indptr[row], indptr[row + 1])
             _ask(data, indptr[row], indptr[row + 1])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shortlist_engine.api import Catalogue, Eligible, Query, Rows, empty_slots, find_slot, kernel
+from shortlist_engine.api import Catalogue, Eligible, Query, Rows
 from shortlist_engine.data.filters import matching
 from shortlist_engine.kernels.arrays import NO_ROWS
 from shortlist_engine.pipeline.results import Absence
@@ -75,11 +75,11 @@ class Constraints:
             mask = np.zeros_like(eligible.mask)
             mask[rows] = eligible.mask[rows]
             eligible = Eligible(mask)
-        return eligible.without(_dropped(exclusions))
+        return eligible.without(_joined(exclusions))
 
     def dropped(self) -> Rows:
         """The items that the history and the request's lists keep out, each once."""
-        return _dropped(self._exclusions())
+        return np.unique(_joined(self._exclusions()))
 
     def objection(self, item: int) -> tuple[Absence, str] | None:
         """The first thing that keeps an item out."""
@@ -115,16 +115,7 @@ class Constraints:
             yield Exclusion(Absence.EXCLUDED, "not among the request's candidates", keeps=self.candidates)
 
 
-def _dropped(exclusions: Iterable[Exclusion]) -> Rows:
-    return _distinct(np.concatenate([NO_ROWS, *(each.drops for each in exclusions)]))
-
-
-@kernel
-def _distinct(items: Rows) -> Rows:
-    slots, count = empty_slots(len(items)), 0
-    for item in items:
-        at = find_slot(slots, item)
-        if slots[at] < 0:
-            slots[at] = items[count] = item
-            count += 1
-    return items[:count]
+def _joined(exclusions: Iterable[Exclusion]) -> Rows:
+    """The items that they drop. Some may come twice."""
+    lists = [each.drops for each in exclusions if len(each.drops)] or [NO_ROWS]
+    return lists[0] if len(lists) == 1 else np.concatenate(lists)

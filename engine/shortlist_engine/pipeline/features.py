@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shortlist_engine.api import Dataset, Floats, Generator, Rows, empty_slots, find_slot, kernel
+from shortlist_engine.api import Dataset, Floats, Generator, Mask, Rows, empty_slots, find_slot, kernel, log
 from shortlist_engine.pipeline.score_cache import ScoreCache
-from shortlist_engine.pipeline.signals import Signal, View
+from shortlist_engine.pipeline.signals import LATEST, Reading, Signal, View
 
 _FORMS = ("", ":standard")  # as it is, and in standard deviations from the candidates' mean
 _OF_THE_ITEM = ("popularity", "trend", "item_age", "rating")
@@ -30,35 +31,37 @@ class FeatureBuilder:
     ) -> None:
         """`share` scales counts to those that the rankers were taught with."""
         self._data, self._share = data, share
-        # Each signal's rows of scores: first those for new items, in both forms, then those for repeats.
-        self._rows: dict[Signal, slice] = {}
         self.sources: list[Signal] = []  # of each of the first columns
-        self._count, scores, names = 0, 0, []
+        self._of_new: list[Reading] = []
+        self._of_repeats: list[Reading] = []
+        names: list[str] = []
+        # First the columns for new items, in both forms, then those for repeats.
         for signal in sorted(signals, key=lambda signal: signal.of_repeats):
             details = generators[signal.generator].details if signal.view is View.DETAILS else ()
             own = [f"{signal}:{each}" for each in details] or [str(signal)]
-            self._rows[signal], scores = slice(scores, scores + len(own)), scores + len(own)
+            readings = self._of_repeats if signal.of_repeats else self._of_new
+            start = readings[-1].rows.stop if readings else 0
+            rows = slice(start, start + len(own))
+            readings.append(Reading(signal.generator, LATEST.get(signal.view, 0), rows, bool(details)))
             names += own if signal.of_repeats else [name + form for name in own for form in _FORMS]
             self.sources += [signal] * (len(names) - len(self.sources))
-            self._count += len(own) * (not signal.of_repeats)
         self.names = (*names, *_OF_THE_ITEM, *_OF_THE_PAIR)
         groups = (signal._replace(of_repeats=False) for signal in signals)
         self.signals = {str(signal): signal for signal in groups}  # by the name of their group
 
     def of(self, cache: ScoreCache, items: Rows) -> Floats:
-        """(items, names). A new item's features do not depend on which repeats are among the candidates."""
+        """(items, names), stored by column. A new item's do not depend on which repeats are candidates."""
         query, history = cache.query, cache.query.history
         past = history.items, history.takes, history.ignored
-        out, new, repeats = _plain(len(self.names), items, self._items, query.items, query.weights, *past)
-        scores, new_items = np.empty((self._count, len(new)), np.float32), items[new]
-        for signal, rows in self._rows.items():
-            if not signal.of_repeats:
-                scores[rows] = cache.at(signal, new_items)
-            elif len(repeats):
-                columns = slice(rows.start + self._count, rows.stop + self._count)
-                out[repeats, columns] = np.atleast_2d(cache.at(signal, items[repeats])).T
-        _add_scores(out, new, scores)
-        return out
+        columns, new = _plain(len(self.names), items, self._items, query.items, query.weights, *past)
+        if new is None:
+            _add_scores(columns, None, cache.table(self._of_new, items))
+            return columns.T
+        places, repeats = new.nonzero()[0], (~new).nonzero()[0]
+        _add_scores(columns, places, cache.table(self._of_new, items[places]))
+        scores, end = cache.table(self._of_repeats, items[repeats]), len(self.sources)
+        columns[end - len(scores) : end, repeats] = scores
+        return columns.T
 
     def on_demand(self, cache: ScoreCache, items: Rows) -> Callable[[], Floats]:
         """`of`, worked out on the first call."""
@@ -109,8 +112,8 @@ def _plain(
     past: Rows,
     takes: Rows,
     ignored: Rows,
-) -> tuple[Floats, Rows, Rows]:
-    """The matrix with its last ten columns filled, and the positions of the new items and of the repeats."""
+) -> tuple[Floats, Mask | None]:
+    """(width, items) with the last ten rows filled; and which items are new to the user, unless all are."""
     newest = len(table) - 1
     popularity, age, mass = 0.0, 0.0, 1e-12
     for i, item in enumerate(liked):
@@ -125,34 +128,35 @@ def _plain(
         at = find_slot(slots, item)
         slots[at], places[at] = item, i
 
-    out, new, count = np.zeros((len(items), width), np.float32), np.empty(len(items), np.int32), 0
+    out, new = np.zeros((width, len(items)), np.float32), np.ones(len(items), np.bool_)
+    own = out[width - 10 :]
     for i, item in enumerate(items):
-        row, known = out[i, width - 10 :], table[min(item, newest)]
         for column in range(4):
-            row[column] = known[column]
-        row[4], row[5], row[6] = known[0] - popularity / mass, known[2] - age / mass, length
+            own[column, i] = table[min(item, newest), column]
+    for i in range(len(items)):
+        own[4, i], own[5, i], own[6, i] = own[0, i] - popularity / mass, own[2, i] - age / mass, length
+    for i, item in enumerate(items):
         at = find_slot(slots, item)
         if slots[at] >= 0:
-            row[9] = np.log1p(ignored[places[at]])
+            own[9, i] = log(1 + ignored[places[at]])
             if takes[places[at]]:
-                row[7], row[8] = np.log1p(takes[places[at]]), 1 / np.sqrt(len(past) - places[at])
-                new[len(items) - 1 - (i - count)] = i
-                continue
-        new[count] = i
-        count += 1
-    return out, new[:count], new[count:]
+                own[7, i], own[8, i] = log(1 + takes[places[at]]), 1 / np.sqrt(len(past) - places[at])
+                new[i] = False
+    return out, None if new.all() else new
 
 
 @kernel
-def _add_scores(out: Floats, positions: Rows, scores: Floats) -> None:
-    """Write each row of `scores` into two columns of `out`, one for each of `_FORMS`."""
-    n = len(positions)
+def _add_scores(out: Floats, places: NDArray[np.intp] | None, scores: Floats) -> None:
+    """Write each row of `scores` into two rows of `out`, one for each of `_FORMS`, at `places` or at all."""
+    n = scores.shape[1]
     for row in range(len(scores)):
-        values, mean, square = scores[row], 0.0, 0.0
+        values, plain, standard = scores[row], out[2 * row], out[2 * row + 1]
+        total, squares = 0.0, 0.0
         for i in range(n):
-            mean += values[i] / n
-            square += np.float64(values[i]) ** 2 / n
-        spread = np.sqrt(max(square - mean * mean, 0)) + 1e-5 * abs(mean) + 1e-30
+            value = np.float64(values[i])
+            total, squares = total + value, squares + value * value
+        mean = total / n
+        scale = 1 / (np.sqrt(max(squares / n - mean * mean, 0)) + 1e-5 * abs(mean) + 1e-30)
         for i in range(n):
-            out[positions[i], 2 * row] = values[i]
-            out[positions[i], 2 * row + 1] = (values[i] - mean) / spread
+            at = i if places is None else places[i]
+            plain[at], standard[at] = values[i], (values[i] - mean) * scale

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from shortlist_engine.api import Candidates, Floats, Mask, Query, Ranker, Rows
-from shortlist_engine.kernels.arrays import NO_FLOATS, NO_ROWS
+from shortlist_engine.kernels.arrays import NO_FLOATS, NO_ROWS, kernel
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.plan import Plan
 from shortlist_engine.pipeline.pool import Pool
 from shortlist_engine.pipeline.score_cache import ScoreCache
-from shortlist_engine.pipeline.stage import Stage
+from shortlist_engine.pipeline.stage import Stage, checked_scores
 
 
 class RankerStep(NamedTuple):
@@ -74,6 +74,21 @@ class Outcome:
         return None
 
     def _calibrated(self, chances: Floats, positions: Rows) -> Floats:
-        new, repeat = self.model.defaults.odds
-        odds = np.where((self.pool.items[positions, None] == self.query.seen).any(axis=1), repeat, new)
-        return (chances * odds / (1 + chances * (odds - 1))).astype(np.float32)
+        history = self.query.history
+        chances = checked_scores(chances, len(positions))
+        return _with_odds(
+            chances, self.pool.items[positions], history.items, history.takes, *self.model.defaults.odds
+        )
+
+
+@kernel
+def _with_odds(chances: Floats, items: Rows, past: Rows, takes: Rows, new: float, repeat: float) -> Floats:
+    """The chances, with the odds of each multiplied by `new` or by `repeat`."""
+    found = np.empty(len(items), np.float32)
+    for i, item in enumerate(items):
+        seen = False
+        for at in range(len(past)):
+            seen |= (past[at] == item) & (takes[at] > 0)
+        odds = repeat if seen else new
+        found[i] = chances[i] * odds / (1 + chances[i] * (odds - 1))
+    return found

@@ -107,11 +107,7 @@ def _fused(cache: ScoreCache, depths: Mapping[str, int], eligible: Eligible, new
     def top(name: str, depth: int) -> tuple[Rows, Floats]:
         if not cache.generators[name].component.repeats:
             return cache.top(name, depth, new)
-        return (
-            cache.top(name, depth, eligible)
-            if eligible.mask[cache.query.items].any()
-            else (NO_ROWS, NO_FLOATS)
-        )
+        return (NO_ROWS, NO_FLOATS) if new is eligible and depths[name] else cache.top(name, depth, eligible)
 
     tops = {name: top(name, depth) for name, depth in depths.items() if depth}
     if len(tops) < len(depths) and sum(len(items) for items, _ in tops.values()) < min(_FEW, eligible.count):

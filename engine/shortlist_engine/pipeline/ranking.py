@@ -2,9 +2,8 @@
 
 from time import perf_counter
 
-import numpy as np
-
 from shortlist_engine.api import Candidates
+from shortlist_engine.kernels.arrays import best_first
 from shortlist_engine.pipeline.outcome import Outcome, RankerStep
 from shortlist_engine.pipeline.stage import Timing, checked_scores
 
@@ -25,4 +24,4 @@ def rank(outcome: Outcome) -> None:
         except Exception as error:
             cache.leave_out(ranker, error)
         cache.timings.append(Timing("rank", ranker.name, perf_counter() - started))
-    outcome.order = np.argsort(-outcome.scores, kind="stable").astype(np.int32)
+    outcome.order = best_first(outcome.scores)

@@ -15,6 +15,15 @@ LATEST = {View.RECENT: 5, View.LAST: 1}
 _REPEAT = ":repeat"
 
 
+class Reading(NamedTuple):
+    """A signal as a request reads it: where its scores go in a table."""
+
+    generator: str
+    latest: int  # how many of the latest items it sees, or 0 for all
+    rows: slice
+    details: bool
+
+
 class Signal(NamedTuple):
     generator: str
     view: View = View.WHOLE

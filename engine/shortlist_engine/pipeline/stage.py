@@ -99,7 +99,7 @@ def checked_scores(scores: ArrayLike, count: int) -> Floats:
     scores = np.ascontiguousarray(scores, np.float32)
     if scores.shape != (count,):
         raise ContractError(f"it gave scores of shape {scores.shape} for {count} items")
-    if not _finite(scores):
+    if not finite(scores):
         raise ContractError("it gave a score that is not finite")
     return scores
 
@@ -111,12 +111,25 @@ def checked_rows(rows: ArrayLike, allowed: Mask, most: int) -> Rows:
     return rows
 
 
+def checked_top(items: ArrayLike, scores: ArrayLike, allowed: Mask, most: int) -> tuple[Rows, Floats]:
+    """Both checks in one call. If it fails, they say why."""
+    rows, values = np.ascontiguousarray(items, np.int32), np.ascontiguousarray(scores, np.float32)
+    if rows.shape == values.shape and rows.ndim == 1 and len(rows) <= most and _sound(rows, values, allowed):
+        return rows, values
+    return checked_rows(rows, allowed, most), checked_scores(values, len(rows))
+
+
 @kernel
-def _finite(values: Floats) -> bool:
-    finite = True
+def finite(scores: Floats) -> bool:
+    values, all_finite = scores.ravel(), True
     for i in range(len(values)):
-        finite &= abs(values[i]) < np.inf
-    return finite
+        all_finite &= abs(values[i]) < np.inf
+    return all_finite
+
+
+@kernel
+def _sound(rows: Rows, scores: Floats, allowed: Mask) -> bool:
+    return _distinct_and_allowed(rows, allowed) and finite(scores)
 
 
 @kernel

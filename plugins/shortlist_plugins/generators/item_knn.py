@@ -4,11 +4,11 @@ from typing import ClassVar, NotRequired, TypedDict
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 from pydantic import Field
 
 from shortlist_engine.api import (
     Choices,
+    Cost,
     Dataset,
     Floats,
     Generator,
@@ -17,14 +17,16 @@ from shortlist_engine.api import (
     Run,
     Scores,
     Settings,
+    count_entries,
     entries,
     kernel,
-    prefetch_row,
+    mark,
+    marked,
+    scratch,
     sum_rows,
     top_k,
 )
 from shortlist_plugins.shared.requirements import needs_events
-from shortlist_plugins.shared.scratch import Scratch
 from shortlist_plugins.shared.similarity import Similarity, latest, most_similar, neighbour_limit
 
 _LEADERS = 30
@@ -58,12 +60,9 @@ class ItemKnn(Generator[ItemKnnConfig, Settings, ItemKnnState]):
     default = True
     reason = "People who liked {items} also liked this."
     collaborative = True
+    cost = Cost(detail=40)
     details = ("strongest", "votes", "reverse", "kin")
     space: ClassVar = {"neighbours": (20, 500), "rarity": (0.0, 1.2), "alpha": (0.2, 1.2), "beta": (0.0, 0.8)}
-
-    def __init__(self, state: ItemKnnState, config: ItemKnnConfig) -> None:
-        super().__init__(state, config)
-        self._scratch = Scratch(state["similarities"].shape[0], np.int32)
 
     @classmethod
     def unfit(cls, data: Dataset, config: ItemKnnConfig) -> str | None:
@@ -91,11 +90,10 @@ class ItemKnn(Generator[ItemKnnConfig, Settings, ItemKnnState]):
     def detail(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
         """Features that a sum hides, such as whether it comes from one close neighbour or many loose ones."""
         s = self.state["similarities"]
-        leaders = top_k(items, scores.at(items), np.empty(0, bool), _LEADERS, 0.0)
         past = query.items[-_DETAILED:], query.weights[-_DETAILED:]
         t = self.state.get("transposed")
         transposed = None if t is None else (t.indptr, t.indices, t.data)
-        return _details(s.indptr, s.indices, s.data, transposed, *past, *leaders, items, self._scratch.zeros)
+        return _details(s.indptr, s.indices, s.data, transposed, *past, items, scratch.integers(s.shape[1]))
 
 
 @kernel
@@ -106,8 +104,6 @@ def _details(
     transposed: tuple[Rows, Rows, Floats] | None,
     past: Rows,
     weights: Floats,
-    leaders: Rows,
-    leads: Floats,
     items: Rows,
     places: Rows,
 ) -> Floats:
@@ -115,68 +111,47 @@ def _details(
 
     strongest = max w_i·s(i, j);  votes = Σ w_i·s(i, j) / Σ_candidates s(i, ·);
     reverse = Σ w_i·s(j, i);      kin = Σ lead_l·s(l, j) / Σ lead
-
-    `places` is zeros, one an item. While a list is marked in it, it holds each one's place, from 1.
     """
     out, hits = np.zeros((4, len(items)), np.float32), np.empty(max(len(items), len(past)) + 1, np.uint32)
-    _mark(places, items, 1)
+    sums = np.zeros(len(items), np.float32)
+    mark(places, items, 1)
     for i in range(len(past)):
-        total, found = np.float32(1e-30), _marked(starts, columns, data, past, i, places, hits)
+        total, found = np.float32(1e-30), marked(starts, columns, data, past, i, places, hits)
         for at in range(found):
             total += abs(data[hits[at]])
-        share = weights[i] / total
         for at in range(found):
-            j, value = np.uint32(places[np.uint32(columns[hits[at]])] - 1), data[hits[at]]
-            out[0, j] = max(out[0, j], weights[i] * value)
-            out[1, j] += share * value
-    total = leads.sum()
-    for i in range(len(leaders)):
-        share = leads[i] / total
-        for at in range(_marked(starts, columns, data, leaders, i, places, hits)):
-            out[3, np.uint32(places[np.uint32(columns[hits[at]])] - 1)] += share * data[hits[at]]
-    if transposed is not None:
-        # The history's columns are usually far shorter than the candidates' rows.
-        bounds, rows, values = transposed
-        if _entries_in(bounds, past) < _entries_in(starts, items):
-            for i in range(len(past)):
-                for at in range(_marked(bounds, rows, values, past, i, places, hits)):
-                    out[2, np.uint32(places[np.uint32(rows[hits[at]])] - 1)] += weights[i] * values[hits[at]]
-            _mark(places, items, 0)
+            j, value = np.uint32(places[np.uint32(columns[hits[at]])] - 1), weights[i] * data[hits[at]]
+            out[0, j] = max(out[0, j], value)
+            out[1, j] += value / total
+            sums[j] += value
+    leaders, leads = top_k(items, sums, np.empty(0, np.bool_), _LEADERS, 0.0)
+    _add_rows(out[3], (starts, columns, data), leaders, leads / leads.sum(), places, hits)
+    # The history's columns are usually far shorter than the candidates' rows.
+    if transposed is not None:  # noqa: SIM102
+        if count_entries(transposed[0], past)[0] < count_entries(starts, items)[0]:
+            _add_rows(out[2], transposed, past, weights, places, hits)
+            mark(places, items, 0)
             return out
-    _mark(places, items, 0)
-    _mark(places, past, 1)
+    mark(places, items, 0)
+    mark(places, past, 1)
     for i in range(len(items)):
-        for at in range(_marked(starts, columns, data, items, i, places, hits)):
+        for at in range(marked(starts, columns, data, items, i, places, hits)):
             out[2, i] += weights[np.uint32(places[np.uint32(columns[hits[at]])] - 1)] * data[hits[at]]
-    _mark(places, past, 0)
+    mark(places, past, 0)
     return out
 
 
 @kernel
-def _entries_in(starts: Rows, rows: Rows) -> int:
-    count = 0
-    for row in rows:
-        if row < len(starts) - 1:
-            count += starts[row + 1] - starts[row]
-    return count
-
-
-@kernel
-def _mark(places: Rows, items: Rows, step: int) -> None:
-    for place, item in enumerate(items):
-        if item < len(places):
-            places[item] = step * (place + 1)
-
-
-@kernel
-def _marked(
-    starts: Rows, columns: Rows, data: Floats, rows: Rows, at: int, places: Rows, hits: NDArray[np.uint32]
-) -> int:
-    """Write to `hits` those entries of `rows[at]` whose columns are marked, and count them."""
-    prefetch_row(starts, columns, data, rows, at)
-    found, row = 0, rows[at]
-    if row < len(starts) - 1:
-        for entry in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
-            hits[np.uint32(found)] = entry
-            found += places[np.uint32(columns[entry])] != 0
-    return found
+def _add_rows(
+    sums: Floats,
+    matrix: tuple[Rows, Rows, Floats],
+    rows: Rows,
+    weights: Floats,
+    places: Rows,
+    hits: np.ndarray,
+) -> None:
+    """sums += the marked columns of Σ weights[i] · matrix[rows[i]]"""
+    starts, columns, data = matrix
+    for i in range(len(rows)):
+        for at in range(marked(starts, columns, data, rows, i, places, hits)):
+            sums[np.uint32(places[np.uint32(columns[hits[at]])] - 1)] += weights[i] * data[hits[at]]

@@ -11,6 +11,7 @@ from shortlist_engine.api import (
     Catalogue,
     CatalogueUpdate,
     Choices,
+    Cost,
     Dataset,
     DenseScores,
     Eligible,
@@ -74,6 +75,7 @@ class Popular(Generator[PopularConfig, PopularParams, PopularState]):
     default = True
     personal = False
     reason = "Popular right now."
+    cost = Cost(top=5, at=2, detail=3)
     details = ("basket_share",)
     space: ClassVar = {"half_life_days": (1.0, 1000.0)}
 

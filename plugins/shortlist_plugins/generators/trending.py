@@ -9,17 +9,23 @@ from pydantic import Field
 
 from shortlist_engine.api import (
     Choices,
+    Cost,
     Dataset,
     DenseScores,
+    Eligible,
     Floats,
     Generator,
     Interactions,
+    Mask,
     Query,
     Rows,
     Run,
     Scores,
     Settings,
+    exp2,
     kernel,
+    log,
+    top_k,
 )
 
 Doubles = NDArray[np.float64]
@@ -28,6 +34,7 @@ _HOUR, _DAY = 3600, 86_400
 _SCALES = {"minutes": 600, "hour": _HOUR, "hours": 6 * _HOUR, "day": _DAY, "week": 7 * _DAY}
 _NONE = -1e18  # the logarithm of a count of nothing, since a state must be finite
 _PAIRS = 2**18  # of a user and an item, remembered so that each person counts once
+_LEADERS = 512  # the items whose order is kept up to date
 _CROWD = 100  # a share of fewer people than this says little
 
 
@@ -58,13 +65,18 @@ class Trending(Generator[TrendingConfig, TrendingParams, TrendingState]):
     default = True
     personal = False
     reason = "Popular right now."
+    cost = Cost(top=6, at=2, detail=10)
     details = (*_SCALES, "blend", "age", "idle", "since_visit")
     space: ClassVar = {"half_life_hours": (0.5, 10_000.0)}
 
     def __init__(self, state: TrendingState, config: TrendingConfig) -> None:
         super().__init__(state, config)
         origin = np.nan if state["origin"] is None else state["origin"]
-        self._counts = _Counts(state["logs"], state["seen"], _half_lives(config), origin, 0.0)
+        logs = state["logs"][-1, :-1]
+        least = np.partition(logs, -_LEADERS)[-_LEADERS] if len(logs) > _LEADERS else _NONE
+        leaders = np.flatnonzero((logs >= least) & (logs > _NONE)).astype(np.int32)
+        leaders = leaders[np.argsort(-logs[leaders], kind="stable")][:_LEADERS]
+        self._counts = _Counts(state["logs"], state["seen"], leaders, _half_lives(config), origin, 0.0)
         self._pairs: tuple[NDArray[np.int64], Doubles] | None = None  # hashes and latest times
 
     @classmethod
@@ -102,10 +114,11 @@ class Trending(Generator[TrendingConfig, TrendingParams, TrendingState]):
         origin = events.times.max() if np.isnan(old.origin) else old.origin
         times = events.times - origin
         _count(events.users, events.items, times, old.half_lives, logs, seen, *self._pairs)
-        self._counts = _Counts(logs, seen, old.half_lives, origin, max(old.now, times.max()))
+        leaders = _leaders(old.leaders, events.items, logs[-1])
+        self._counts = _Counts(logs, seen, leaders, old.half_lives, origin, max(old.now, times.max()))
 
     def score(self, query: Query, params: TrendingParams) -> Scores:
-        return self._counts.rising if params.mode == "rising" else self._counts.recent
+        return self._counts.rising if params.mode == "rising" else self._counts
 
     def reason_for(self, query: Query, item: int, params: TrendingParams) -> str | None:
         lately, at_all = self._counts.stands_out(item)
@@ -113,20 +126,37 @@ class Trending(Generator[TrendingConfig, TrendingParams, TrendingState]):
 
     def detail(self, query: Query, scores: Scores, items: Rows, params: TrendingParams) -> Floats:
         counts = self._counts
-        visited = np.fmax.reduce(query.history.times[-1:], initial=-np.inf) - counts.origin
-        visited = min(visited, counts.now) if np.isfinite(visited) else counts.now
+        times = query.history.times
+        visited = (times[-1] if len(times) else np.nan) - counts.origin
         return _details(items, counts.logs, counts.seen, counts.half_lives, counts.now, visited)
 
 
-class _Counts:
-    """The counts as of one moment. Every item's scores are worked out when a request first needs them."""
+class _Counts(Scores):
+    """The counts as of one moment. Its scores are those of the mode `recent`."""
 
-    def __init__(self, logs: Doubles, seen: Doubles, half_lives: Doubles, origin: float, now: float) -> None:
-        self.logs, self.seen, self.half_lives, self.origin = logs, seen, half_lives, origin
+    def __init__(
+        self, logs: Doubles, seen: Doubles, leaders: Rows, half_lives: Doubles, origin: float, now: float
+    ) -> None:
+        self.logs, self.seen, self.leaders, self.half_lives, self.origin = (
+            logs,
+            seen,
+            leaders,
+            half_lives,
+            origin,
+        )
         self.now = float(now)  # after the origin
+        self._recent = logs[-1, :-1], self.now / half_lives[-1]
+
+    def top(self, k: int, eligible: Eligible) -> tuple[Rows, Floats]:
+        items, scores = _first(self.leaders, *self._recent, eligible.mask, k)
+        enough = len(items) == k or len(self.leaders) < _LEADERS
+        return (items, scores) if enough else self._everything.top(k, eligible)
+
+    def at(self, items: Rows) -> Floats:
+        return _decayed(items, *self._recent)
 
     @cached_property
-    def recent(self) -> Scores:
+    def _everything(self) -> Scores:
         return DenseScores(self._decayed(len(_SCALES))[:-1], floor=0)
 
     @cached_property
@@ -149,8 +179,9 @@ class _Counts:
         return np.log2(np.maximum([np.quantile(each, 0.75) for each in counts], 2))
 
     def _decayed(self, row: int) -> Floats:
-        logs = np.subtract(self.logs[row], self.now / self.half_lives[row]).astype(np.float32)
-        return np.exp2(logs, out=np.zeros_like(logs), where=logs > -100)
+        return _decayed(
+            np.arange(self.logs.shape[1], dtype=np.int32), self.logs[row], self.now / self.half_lives[row]
+        )
 
 
 def _half_lives(config: TrendingConfig) -> Doubles:
@@ -187,6 +218,48 @@ def _count(
 
 
 @kernel
+def _leaders(old: Rows, taken: Rows, logs: Doubles) -> Rows:
+    """The highest items, best first, after some were taken. Time alone does not change their order."""
+    leaders, count = np.empty(_LEADERS + 1, np.int32), len(old)
+    for at in range(count):
+        leaders[at] = old[at]
+    rising, kept = np.unique(taken), 0
+    for leader in leaders[:count]:
+        at, leaders[kept] = np.searchsorted(rising, leader), leader
+        kept += at == len(rising) or rising[at] != leader
+    for item in rising:
+        at = kept
+        while at and (logs[item], -item) > (logs[leaders[at - 1]], -leaders[at - 1]):
+            leaders[at], at = leaders[at - 1], at - 1
+        leaders[at], kept = item, min(kept + 1, _LEADERS)
+    return leaders[:kept]
+
+
+@kernel
+def _decayed(items: Rows, logs: Doubles, shift: float) -> Floats:
+    counts = np.empty(len(items), np.float32)
+    for at, item in enumerate(items):
+        counts[at] = logs[item] - shift if item < len(logs) else _NONE
+    for at in range(len(counts)):
+        counts[at] = exp2(counts[at])
+    return counts
+
+
+@kernel
+def _first(leaders: Rows, logs: Doubles, shift: float, allowed: Mask, k: int) -> tuple[Rows, Floats]:
+    """Up to k allowed leaders whose counts have not decayed to nothing, and those counts."""
+    items, count = np.empty(k + 1, np.int32), 0
+    for item in leaders:
+        items[count] = item
+        count += item < len(allowed) and allowed[item]
+        if count >= k:
+            break
+    items = items[: min(count, k)]
+    # An event that is being counted right now may have changed their order.
+    return top_k(items, _decayed(items, logs, shift), allowed, k, 0.0)
+
+
+@kernel
 def _details(
     items: Rows, logs: Doubles, seen: Doubles, half_lives: Doubles, now: float, visited: float
 ) -> Floats:
@@ -194,22 +267,25 @@ def _details(
 
     The last row is how long after the user's last event it was first taken. All are on log scales.
     """
-    scales = len(half_lives) - 1
-    out = np.empty((scales + 4, len(items)), np.float32)
+    scales, one = len(half_lives) - 1, np.float32(1)
+    visited = min(visited, now) if np.isfinite(visited) else now
+    out = np.zeros((scales + 4, len(items)), np.float32)
+    blend, age, idle, since = out[scales], out[scales + 1], out[scales + 2], out[scales + 3]
     for row in range(scales):
         shift = now / half_lives[row]
-        total = np.logaddexp2(logs[row, -1] - shift, 0.0)
+        shares, total = out[row], shift + np.logaddexp2(logs[row, -1] - shift, 0.0)
         for at, item in enumerate(items):
-            count = logs[row, item] - shift if item < seen.shape[1] else _NONE
-            out[row, at] = max(count - total, -24.0)
+            shares[at] = max(logs[row, item] - total, -24.0) if item < seen.shape[1] else -24.0
+        for at in range(len(items)):
+            blend[at] += exp2(shares[at])
     for at, item in enumerate(items):
         known = item < seen.shape[1] and seen[0, item] <= seen[1, item]
         first, last = (seen[0, item], seen[1, item]) if known else (now, now)
-        blend = np.float32(0)
-        for row in range(scales):
-            blend += np.exp2(out[row, at])
-        out[scales, at] = np.log2(blend)
-        out[scales + 1, at] = np.log1p(max(now - first, 0.0) / _HOUR)
-        out[scales + 2, at] = np.log1p(max(now - last, 0.0) / _HOUR)
-        out[scales + 3, at] = np.arcsinh((first - visited) / _HOUR)
+        age[at], idle[at], since[at] = (now - first) / _HOUR, (now - last) / _HOUR, (first - visited) / _HOUR
+    for at in range(len(items)):
+        blend[at], after = log(blend[at]) * np.float32(1 / np.log(2)), since[at]
+        since[at] = np.copysign(log(abs(after) + np.sqrt(after * after + one)), after)
+    for hours in (age, idle):
+        for at in range(len(items)):
+            hours[at] = log(one + max(hours[at], np.float32(0)))
     return out

@@ -10,6 +10,8 @@ import scipy.sparse as sp
 
 from shortlist_engine.api import Breakdown, Examples, Floats, Rows, kernel
 
+_LANES = 32
+
 
 def place_knots(examples: Examples, count: int) -> Floats:
     """(features, count) ascending; a feature with few values repeats its last.
@@ -64,7 +66,7 @@ class Curves:
         heights = heights.reshape(knots.shape).astype(np.float32)
         step = len(examples.weights) // 50_000 + 1
         weights = examples.weights[::step]
-        parts = _parts(np.ascontiguousarray(examples.features[::step]), knots, heights)
+        parts = _parts(_columns(examples.features[::step]), knots, heights)
         means = weights @ parts / max(weights.sum(), 1)
         names, heights = list(examples.names), heights - means[:, None]
         return cls(CurvesState(names=names, knots=knots, heights=heights, baseline=bias + means.sum()))
@@ -73,10 +75,15 @@ class Curves:
         return CurvesState(names=self.names, knots=self.knots, heights=self.heights, baseline=self.baseline)
 
     def scores(self, features: Floats) -> Floats:
-        return _parts(features, self.knots, self.heights).sum(axis=1) + np.float32(self.baseline)
+        return _total(_columns(features), self.knots, self.heights, self.baseline)
 
     def breakdown(self, features: Floats) -> Breakdown:
-        return Breakdown(self.names, _parts(features, self.knots, self.heights), self.baseline)
+        return Breakdown(self.names, _parts(_columns(features), self.knots, self.heights), self.baseline)
+
+
+def _columns(features: Floats) -> Floats:
+    """(features, rows). A request's features are stored that way, and are not copied."""
+    return np.ascontiguousarray(features.T)
 
 
 @kernel
@@ -115,10 +122,21 @@ def _add_curve(total: Floats, values: Floats, knots: Floats, heights: Floats) ->
 
 
 @kernel
-def _parts(features: Floats, knots: Floats, heights: Floats) -> Floats:
-    parts, values = np.zeros((len(knots), len(features)), np.float32), np.empty(len(features), np.float32)
+def _parts(columns: Floats, knots: Floats, heights: Floats) -> Floats:
+    parts = np.zeros(columns.shape, np.float32)
     for feature in range(len(knots)):
-        for i in range(len(values)):
-            values[i] = features[i, feature]
-        _add_curve(parts[feature], values, knots[feature], heights[feature])
+        _add_curve(parts[feature], columns[feature], knots[feature], heights[feature])
     return parts.T
+
+
+@kernel
+def _total(columns: Floats, knots: Floats, heights: Floats, baseline: float) -> Floats:
+    """The sum of `_parts`. Rows are taken in whole vectors, so that none is rounded by where it stands."""
+    rows = columns.shape[1]
+    room = -(-rows // _LANES) * _LANES
+    total, values = np.zeros(room, np.float32), np.zeros(room, np.float32)
+    for feature in range(len(knots)):
+        for i in range(rows):
+            values[i] = columns[feature, i]
+        _add_curve(total, values, knots[feature], heights[feature])
+    return total[:rows] + np.float32(baseline)

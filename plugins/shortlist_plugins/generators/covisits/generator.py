@@ -7,6 +7,7 @@ from pydantic import Field
 
 from shortlist_engine.api import (
     Choices,
+    Cost,
     Dataset,
     Floats,
     Generator,
@@ -52,12 +53,13 @@ class Covisits(Generator[CovisitsConfig, Settings, CovisitsState]):
     name = "covisits"
     default = True
     reason = "Lately, people have been interested in both this and {items}."
+    cost = Cost(score=35, top=10, at=4, detail=80)
     details = ("peers", "mean_peer", "last_peer", "recent_peers", "close_peers", "activity", "people")
     space: ClassVar = {"half_life_hours": (1.0, 2000.0), "reach": (1, 20)}
 
     def __init__(self, state: CovisitsState, config: CovisitsConfig) -> None:
         super().__init__(state, config)
-        self._window = Window.empty(config.window)
+        self._window, self._half_life = Window.empty(config.window), config.half_life_hours * _HOUR
         if len(state["items"]):
             self._add(state["users"], state["items"], state["times"])
 
@@ -82,10 +84,8 @@ class Covisits(Generator[CovisitsConfig, Settings, CovisitsState]):
         return SparseScores.of(*self._covisits(query.items[latest], query.weights[latest]))
 
     def detail(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
-        links, times, by_item, _, count, now = self._window
         # Who is on an item changes faster than what goes with it.
-        half_life = self.config.half_life_hours * _HOUR / 4
-        return peers(query.items[-_COMPARED_ITEMS:], items, links, times, by_item, count, now, half_life)
+        return peers(self._window, query.items[-_COMPARED_ITEMS:], items, self._half_life / 4)
 
     def explain(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
         credit = np.zeros((len(items), len(query.items)), np.float32)
@@ -96,13 +96,12 @@ class Covisits(Generator[CovisitsConfig, Settings, CovisitsState]):
         return credit
 
     def _covisits(self, items: Rows, weights: Floats) -> tuple[Rows, Floats]:
-        links, times, by_item, _, count, now = self._window
-        half_life, reach = self.config.half_life_hours * _HOUR, self.config.reach
-        return covisits(items, weights, links, times, by_item, count, now, half_life, reach)
+        return covisits(self._window, items, weights, self._half_life, self.config.reach)
 
     def _add(self, users: Numbers, items: Rows, times: Doubles) -> None:
-        window = self._window
-        if (more := int(items.max()) + 1 - len(window.by_item)) > 0:
-            window = window._replace(by_item=np.append(window.by_item, np.full(more, -1)))
-        count, now = append(users, items, times, *window, self.config.half_life_hours * _HOUR)
+        window, size = self._window, int(items.max()) + 1
+        if size > len(window.by_item):
+            more = np.full(size + size // 64 - len(window.by_item), -1)
+            window = window._replace(by_item=np.append(window.by_item, more))
+        count, now = append(window, users, items, times, self._half_life)
         self._window = window._replace(entered=count, now=now)

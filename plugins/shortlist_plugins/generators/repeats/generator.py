@@ -8,7 +8,9 @@ from shortlist_engine.api import (
     NO_SCORES,
     Action,
     CatalogueUpdate,
+    Cost,
     Dataset,
+    Eligible,
     Floats,
     Generator,
     Query,
@@ -16,12 +18,14 @@ from shortlist_engine.api import (
     Run,
     Scores,
     Settings,
-    SparseScores,
     kernel,
+    log,
+    top_k,
 )
 from shortlist_plugins.generators.repeats import visits as v
 
 _LATEST_EVENTS = 10_000
+_RETURN = Action.RETURN.value
 _PRIOR = 2.0  # visits' worth of trust in what everyone does with an item
 
 
@@ -50,6 +54,7 @@ class Repeats(Generator[RepeatsParams, RepeatsParams, RepeatsState]):
     default = True
     repeats = True
     reason = "You were interested in this before."
+    cost = Cost(score=25, top=4, at=3, detail=5)
     details = (
         *("times", "share", "share_lately", "share_since_first", "visits_since", "days_since"),
         *("due", "item_rate", "events", "events_since", "views", "in_cart"),
@@ -89,8 +94,7 @@ class Repeats(Generator[RepeatsParams, RepeatsParams, RepeatsState]):
 
     def detail(self, query: Query, scores: Scores, items: Rows, params: RepeatsParams) -> Floats:
         assert isinstance(scores, _OwnScores)
-        places = scores.places(items)
-        return scores.details[:, places] * (places >= 0)
+        return _columns(scores.details, scores.places(items))
 
     def explain(self, query: Query, scores: Scores, items: Rows, params: RepeatsParams) -> Floats:
         """An item is its own cause."""
@@ -111,37 +115,41 @@ class Repeats(Generator[RepeatsParams, RepeatsParams, RepeatsState]):
         return _times(verb, row[v.EVENTS], query.now - row[v.SEEN_AT])
 
 
-class _OwnScores(SparseScores):
+class _OwnScores(Scores):
     def __init__(self, query: Query, state: RepeatsState, mode: str) -> None:
-        latest, counted = slice(-_LATEST_EVENTS, None), _counted(state["purchases"])
-        events = query.events.select(latest)
-        actions = _actions(query.actions[latest], events.values)
-        visits = v.number_visits(actions, events.times, events.groups, counted)
-        self._items = query.items
-        self.table = v.tally(query.items, events.items, actions, events.times, visits, counted)
-        chances, self.details = _details(
-            query.items, self.table, visits, query.now, state["rates"], state["gaps"], state["returns"]
+        events, actions = query.events, query.actions[-_LATEST_EVENTS:]
+        if len(events.items) > _LATEST_EVENTS:
+            events = events.select(slice(-_LATEST_EVENTS, None))
+        columns = events.items, actions, events.values, events.times, events.groups
+        everyone = state["rates"], state["gaps"], state["returns"]
+        self.table, chances, self.details = _own(
+            query.items, *columns, _counted(state["purchases"]), query.now, *everyone
         )
-        self.details[-1, np.argsort(-chances, kind="stable")] = np.log1p(np.arange(len(chances)))
         if mode == "viewed":
             chances = (self.table[:, v.LAST_VIEW] / len(actions)).astype(np.float32)
         elif mode == "bought":
             chances *= self.table[:, v.VISITS] > 0
-        vars(self).update(vars(SparseScores.of(query.items, chances)))
+        self._items, self._chances = query.items, chances
+
+    def top(self, k: int, eligible: Eligible) -> tuple[Rows, Floats]:
+        return top_k(self._items, self._chances, eligible.mask, k, 0.0)
+
+    def at(self, items: Rows) -> Floats:
+        return _columns(self._chances[None], self.places(items))[0]
 
     def places(self, items: Rows) -> Rows:
         """Each item's place among the user's own, or -1."""
-        numbers = SparseScores.of(self._items, np.arange(1, len(self._items) + 1))
-        return numbers.at(items).astype(np.int32) - 1
+        return v.places_in(self._items, items)
 
 
 def _counted(purchases: bool) -> int:
     return Action.PURCHASE.value if purchases else -1
 
 
+@kernel
 def _actions(actions: Rows, values: Floats) -> Rows:
     """An event with a negative value is a return, whatever its type."""
-    return np.where(values < 0, np.int32(Action.RETURN), actions)
+    return np.where(values < 0, np.int32(_RETURN), actions)
 
 
 def _shrunk(sums: np.ndarray, counts: np.ndarray, prior: float) -> Floats:
@@ -166,6 +174,41 @@ def _ago(seconds: float) -> str:
 
 
 @kernel
+def _columns(table: Floats, places: Rows) -> Floats:
+    """table[:, places], with zeros for a place of -1."""
+    found = np.empty((len(table), len(places)), np.float32)
+    for row in range(len(table)):
+        for at, place in enumerate(places):
+            found[row, at] = table[row, place] if place >= 0 else 0
+    return found
+
+
+@kernel
+def _own(
+    own: Rows,
+    items: Rows,
+    actions: Rows,
+    values: Floats,
+    times: v.Doubles,
+    groups: Rows,
+    counted: int,
+    now: float,
+    rates: Floats,
+    gaps: Floats,
+    returns: Floats,
+) -> tuple[v.Doubles, Floats, Floats]:
+    """From a user's events: the tally of their `own` items, and what `_details` makes of it."""
+    actions = _actions(actions, values)
+    visits = v.number_visits(actions, times, groups, counted)
+    table = v.tally(own, items, actions, times, visits, counted)
+    chances, details = _details(own, table, visits, now, rates, gaps, returns)
+    order = top_k(own[:0], chances, np.empty(0, np.bool_), len(own), -np.inf)[0]
+    for rank, at in enumerate(order):
+        details[-1, at] = log(1 + rank)
+    return table, chances, details
+
+
+@kernel
 def _details(
     own: Rows, table: v.Doubles, visits: Rows, now: float, rates: Floats, gaps: Floats, returns: Floats
 ) -> tuple[Floats, Floats]:
@@ -185,20 +228,20 @@ def _details(
         times, rate, gap = row[v.VISITS], rates[min(own[at], newest)], gaps[min(own[at], newest)]
         since = len(visits) - row[v.LAST_EVENT]
         scores[at] = (row[v.SLOW] + _PRIOR * rate) / (slow + _PRIOR) + 1e-3 / (1 + since)
-        days = np.log1p(max(now - row[v.SEEN_AT], 0.0) / v.DAY) if now - row[v.SEEN_AT] > -np.inf else 0.0
+        days = log(1 + max(now - row[v.SEEN_AT], 0.0) / v.DAY) if now - row[v.SEEN_AT] > -np.inf else 0.0
         span = row[v.LAST_TIME] - row[v.FIRST_TIME]
         if span > 0:
-            gap += (np.log1p(span / v.DAY / (times - 1)) - gap) * (times - 1) / times
-        out[0, at], out[1, at] = np.log1p(times), np.log(scores[at])
+            gap += (log(1 + span / v.DAY / (times - 1)) - gap) * (times - 1) / times
+        out[0, at], out[1, at] = log(1 + times), log(scores[at])
         out[2, at] = row[v.QUICK] / max(quick, 1.0)
         if times:
-            out[3, at] = np.log((times - 1 + _PRIOR * rate + 1e-3) / (count - row[v.FIRST_VISIT] + _PRIOR))
-            out[4, at] = np.log1p(count - row[v.LAST_VISIT])
-        out[5, at], out[6, at], out[7, at] = days, days - gap, np.log(rate + 1e-3)
-        out[8, at], out[9, at] = np.log1p(row[v.EVENTS]), np.log1p(since)
-        out[10, at], out[11, at] = np.log1p(row[v.VIEWS]), row[v.IN_CART]
-        out[12, at], out[13, at] = np.log(user_rate + 1e-3), np.log1p(count)
-        out[14, at], out[15, at] = np.log1p(len(own)), np.log(row[v.FOCUS] / max(slow, 1.0) + 1e-4)
-        out[16, at] = np.log(returns[min(own[at], newest)] + 1e-3)
-    out[17] = np.log((table[:, v.EVENTS].sum() - len(own) + 2 * returns[newest] + 1e-3) / (len(own) + 2))
+            out[3, at] = log((times - 1 + _PRIOR * rate + 1e-3) / (count - row[v.FIRST_VISIT] + _PRIOR))
+            out[4, at] = log(1 + count - row[v.LAST_VISIT])
+        out[5, at], out[6, at], out[7, at] = days, days - gap, log(rate + 1e-3)
+        out[8, at], out[9, at] = log(1 + row[v.EVENTS]), log(1 + since)
+        out[10, at], out[11, at] = log(1 + row[v.VIEWS]), row[v.IN_CART]
+        out[12, at], out[13, at] = log(user_rate + 1e-3), log(1 + count)
+        out[14, at], out[15, at] = log(1 + len(own)), log(row[v.FOCUS] / max(slow, 1.0) + 1e-4)
+        out[16, at] = log(returns[min(own[at], newest)] + 1e-3)
+    out[17] = log((table[:, v.EVENTS].sum() - len(own) + 2 * returns[newest] + 1e-3) / (len(own) + 2))
     return scores, out

@@ -42,22 +42,29 @@ def number_visits(actions: Rows, times: Doubles, groups: Rows, counted: int) -> 
 
 
 @kernel
-def tally(own: Rows, items: Rows, actions: Rows, times: Doubles, visits: Rows, counted: int) -> Doubles:
-    """(own, columns) for one user's distinct items `own`, from their events."""
-    slots = empty_slots(len(own))
-    places = np.empty(len(slots), np.int32)
+def places_in(own: Rows, items: Rows) -> Rows:
+    """Where each of `items` is in `own`, which are distinct; or -1."""
+    slots = empty_slots(2 * len(own))
+    places, found = np.full(len(slots), -1, np.int32), np.empty(len(items), np.int32)
     for place, item in enumerate(own):
         at = find_slot(slots, item)
         slots[at], places[at] = item, place
-    table = np.zeros((len(own), FOCUS + 1))
+    for i, item in enumerate(items):
+        found[i] = places[find_slot(slots, item)]
+    return found
+
+
+@kernel
+def tally(own: Rows, items: Rows, actions: Rows, times: Doubles, visits: Rows, counted: int) -> Doubles:
+    """(own, columns) for one user's distinct items `own`, from their events."""
+    places, table = places_in(own, items), np.zeros((len(own), FOCUS + 1))
     sizes = np.zeros(len(visits) + 1)
     for visit in visits:
         sizes[visit] += 1
     for event, action in enumerate(actions):
-        at = find_slot(slots, items[event])
-        if slots[at] < 0 or not _VIEW <= action <= _PURCHASE:
+        if places[event] < 0 or not _VIEW <= action <= _PURCHASE:
             continue
-        row, visit = table[places[at]], visits[event]
+        row, visit = table[places[event]], visits[event]
         row[EVENTS] += 1
         row[LAST_EVENT], row[SEEN_AT] = event + 1, times[event]
         if action == _VIEW:

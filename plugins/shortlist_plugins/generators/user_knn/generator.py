@@ -10,6 +10,7 @@ from pydantic import Field
 from shortlist_engine.api import (
     NO_SCORES,
     Choices,
+    Cost,
     Dataset,
     Eligible,
     Floats,
@@ -20,6 +21,7 @@ from shortlist_engine.api import (
     Scores,
     Settings,
     entries,
+    scratch,
     sum_rows,
     top_k,
 )
@@ -88,6 +90,7 @@ class UserKnn(Generator[UserKnnConfig, UserKnnParams, UserKnnState]):
     default = True
     reason = "People with tastes like yours, who also liked {items}, liked this."
     collaborative = True
+    cost = Cost(score=30, top=22, at=6)
     space: ClassVar = {
         "neighbours": (20, 500),
         "sharpness": (0.5, 3.0),
@@ -165,6 +168,6 @@ class UserKnn(Generator[UserKnnConfig, UserKnnParams, UserKnnState]):
         index, likes, anchors = self._search.index, self._likes, query.items[-params.anchors :]
         by_item = index.starts, index.rows, self.state["places"]
         sequences = likes.indptr, likes.indices, likes.data
-        zeros = self._search.scratch.zeros
+        zeros = scratch.floats(likes.shape[0])
         arrays = among(users, weights, anchors, by_item, sequences, self._curve, params.effort, zeros)
         return users, weights, Votes(*arrays, (len(anchors), likes.shape[1])) if len(arrays[0]) else None

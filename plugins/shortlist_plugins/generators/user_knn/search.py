@@ -3,26 +3,22 @@
 import numpy as np
 import scipy.sparse as sp
 
-from shortlist_engine.api import Floats, Rows, entries, kernel, top_k
-from shortlist_plugins.shared.scratch import Scratch
-from shortlist_plugins.shared.similarity import Index, IndexState, Similarity, measured, nearest
+from shortlist_engine.api import Floats, Rows, entries, kernel, scratch, top_k
+from shortlist_plugins.shared.similarity import Index, IndexState, Measure, Similarity, measured, nearest
 
 
 class NeighbourSearch:
     def __init__(self, index: IndexState, config: Similarity) -> None:
         """`index` is what `similarity.indexed` made with the same config."""
         self.index = Index(**index)
-        self.scratch = Scratch(len(self.index.sizes))
         self._measure = measured(config, self.index.weights)
         shape = len(self.index.weights), len(self.index.sizes)
         self._by_column = sp.csr_array((self.index.values, self.index.rows, self.index.starts), shape)
 
     def nearest(self, columns: Rows, values: Floats, own: int, k: int, effort: int) -> tuple[Rows, Floats]:
         """Up to k rows other than `own` and their similarities, from at most `effort` index entries."""
-        order, reach = _plan(columns, values, self.index.starts, self.index.weights, effort)
-        return nearest(
-            columns[order], values[order], reach, int(own), self.index, self._measure, k, self.scratch.zeros
-        )
+        sums = scratch.floats(len(self.index.sizes))
+        return _search(columns, values, int(own), self.index, self._measure, k, effort, sums)
 
     def overlaps(self, columns: Rows, values: Floats, rows: Rows, effort: int) -> Floats:
         """(columns, rows) what each column added to the vector's match with each row, before dividing."""
@@ -32,6 +28,14 @@ class NeighbourSearch:
         weights = values[read] * self.index.weights[columns[read]]
         overlaps[read] = entries(self._by_column, columns[read], rows) * weights[:, None]
         return overlaps
+
+
+@kernel
+def _search(
+    columns: Rows, values: Floats, own: int, index: Index, measure: Measure, k: int, effort: int, sums: Floats
+) -> tuple[Rows, Floats]:
+    order, reach = _plan(columns, values, index.starts, index.weights, effort)
+    return nearest(columns[order], values[order], reach, own, index, measure, k, sums)
 
 
 @kernel

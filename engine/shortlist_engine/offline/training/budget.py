@@ -1,0 +1,100 @@
+"""Cuts a pipeline down until each source and signal that is left pays for its time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from shortlist_engine.offline.training.costs import Costs
+from shortlist_engine.offline.training.surrogate import Surrogate
+from shortlist_engine.pipeline.signals import Signal
+
+DEPTHS = (60, 40, 25, 10, 0)
+_PRICE = 5e-5  # the share of the quality that a microsecond must buy
+
+
+class Choice(NamedTuple):
+    depths: tuple[int, ...]  # by source
+    signals: frozenset[Signal]
+
+
+class _Cut(NamedTuple):
+    """Drop some signals, and take a source down to a depth."""
+
+    signals: frozenset[Signal] = frozenset()
+    source: int = 0
+    depth: int = DEPTHS[0]
+
+    def of(self, choice: Choice) -> Choice:
+        depths = list(choice.depths)
+        depths[self.source] = min(depths[self.source], self.depth)
+        return Choice(tuple(depths), choice.signals - self.signals)
+
+
+class Budget:
+    def __init__(
+        self,
+        surrogate: Surrogate,
+        costs: Costs,
+        sources: Sequence[str],
+        columns: Sequence[Signal],
+        width: int,
+    ) -> None:
+        """`columns` gives the signal of each of the first of the `width` columns."""
+        self._surrogate, self._costs, self._sources = surrogate, costs, sources
+        self._columns, self._width = columns, width
+        # What finds new items stays, though a replay may hold few of them.
+        self._vital = [name for name in sources if costs.generators[name].cold_start]
+
+    def choose(self) -> Choice:
+        """Make the cut that loses least for the time that it saves, while that is under the price."""
+        surrogate, own = self._surrogate, self._columns
+        proposed = lru_cache(4)(surrogate.proposed)
+
+        @lru_cache(4)
+        def scores(signals: frozenset[Signal]) -> tuple[np.ndarray, int]:
+            columns = np.array([at for at in range(self._width) if at >= len(own) or own[at] in signals])
+            return surrogate.scores(columns), len(columns)
+
+        @cache
+        def measured(choice: Choice) -> tuple[float, float]:
+            (values, width), pool = scores(choice.signals), proposed(choice.depths)
+            depths = dict(zip(self._sources, choice.depths, strict=True))
+            # In a fixed order, since the rounding of a sum depends on it.
+            signals = [signal for signal in dict.fromkeys(own) if signal in choice.signals]
+            return surrogate.quality(values, pool, width), self._costs.of(
+                depths, signals, surrogate.pool_size(pool)
+            )
+
+        def price(cut: _Cut) -> float:
+            if (after := cut.of(choice)) == choice or not self._allowed(after):
+                return inf
+            lost, saved = np.subtract(measured(choice), measured(after))
+            return float(lost / saved) if saved > 0 else inf
+
+        choice = Choice((DEPTHS[0],) * len(self._sources), frozenset(own))
+        # A cut seldom gets cheaper after another, so only the one that was cheapest is priced again.
+        for _ in range(2):
+            prices = {cut: price(cut) for cut in self._cuts()}
+            while prices[cut := min(prices, key=prices.__getitem__)] < _PRICE:
+                if prices[cut] >= (now := price(cut)):
+                    choice, now = cut.of(choice), inf
+                prices[cut] = now
+        return choice
+
+    def _cuts(self) -> Iterator[_Cut]:
+        signals = dict.fromkeys(self._columns)
+        for source in range(len(self._sources)):
+            yield from (_Cut(source=source, depth=depth) for depth in DEPTHS[1:])
+        yield from (_Cut(frozenset([signal])) for signal in signals)
+        # A generator's work on a query is saved only when all that reads it goes.
+        for name in dict.fromkeys(signal.generator for signal in signals):
+            own = frozenset(signal for signal in signals if signal.generator == name)
+            yield _Cut(own, self._sources.index(name), 0) if name in self._sources else _Cut(own)
+
+    def _allowed(self, choice: Choice) -> bool:
+        depths: Mapping[str, int] = dict(zip(self._sources, choice.depths, strict=True))
+        kept = all(depths[name] and Signal(name) in choice.signals for name in self._vital)
+        return kept and bool(choice.signals) and DEPTHS[0] in choice.depths
