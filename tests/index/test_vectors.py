@@ -159,7 +159,8 @@ def test_an_unfiltered_search_reads_less_than_the_hardest_filter_would_have_it()
     index = build("scan")
     cells, cautious = index._cells, replace(index._cells, open_efforts=np.empty(0))
     reads = [
-        sum(each.reads(query, 100, EVERYTHING, index._slots) for query in FRESH) for each in (cells, cautious)
+        sum(each.reads(query, 100, EVERYTHING, index._stored) for query in FRESH)
+        for each in (cells, cautious)
     ]
     assert reads[0] < 0.9 * reads[1]
 

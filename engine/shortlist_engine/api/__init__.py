@@ -27,9 +27,10 @@ from shortlist_engine.data.scores import NO_SCORES, DenseScores, Scores, SparseS
 from shortlist_engine.data.strings import Strings
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.index.vectors import IndexSettings, VectorIndex
+from shortlist_engine.kernels import lanes
+from shortlist_engine.kernels.appending import Appendable
 from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Mask, Rows, empty_slots, find_slot, kernel, top_k
 from shortlist_engine.kernels.elementary import exp2, log
-from shortlist_engine.kernels.prefetch import prefetch_row
 from shortlist_engine.kernels.run import Previous, Run, State
 from shortlist_engine.kernels.scratch import scratch
 from shortlist_engine.kernels.sparse import count_entries, mark, marked
@@ -39,6 +40,7 @@ __all__ = [
     "NO_ROWS",
     "NO_SCORES",
     "Action",
+    "Appendable",
     "Attributes",
     "Breakdown",
     "Candidates",
@@ -85,10 +87,10 @@ __all__ = [
     "find_slot",
     "hookimpl",
     "kernel",
+    "lanes",
     "log",
     "mark",
     "marked",
-    "prefetch_row",
     "scratch",
     "sum_rows",
     "top_k",

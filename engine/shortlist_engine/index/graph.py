@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shortlist_engine.data.catalogue import Eligible
+from shortlist_engine.index.stored import Stored, slots_of
 from shortlist_engine.kernels.arrays import Floats, Rows
 from shortlist_engine.kernels.run import Run
 
@@ -53,7 +54,7 @@ class Graph:
         efforts = np.unique(np.geomspace(min(_DEPTH, self.effort), self.effort, 32).round())
         return [replace(self, effort=int(effort)) for effort in efforts]
 
-    def search(self, query: Floats, k: int, eligible: Eligible, slots: Rows) -> Rows | None:
+    def search(self, query: Floats, k: int, eligible: Eligible, stored: Stored) -> Rows | None:
         """At least k eligible items; or None if the graph cannot tell them, as under a strict filter."""
         # The effort is asked for as a number of results, since hnswlib's own ef is shared by all threads.
         depth = k * len(eligible.mask) / max(eligible.count, 1)
@@ -67,7 +68,7 @@ class Graph:
         found = found[found < len(eligible.mask)].astype(np.int32)
         # The filter may refuse just the items near this query; the last of the results are the least sure.
         sure = found[: max(int(2 * depth), 2 * _DEPTH)]
-        sure = sure[eligible.mask[sure] & (slots[sure] == sure)]
+        sure = sure[eligible.mask[sure] & (slots_of(stored, sure) == sure)]
         return sure[: k + 8] if len(sure) >= k else None
 
     def save(self, folder: Path) -> None:

@@ -13,7 +13,8 @@ import numpy as np
 from shortlist_engine.data.catalogue import Eligible
 from shortlist_engine.index.cells import LONG, SHORT, Cells
 from shortlist_engine.index.graph import Graph
-from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Mask, Rows, top_k
+from shortlist_engine.index.stored import Stored
+from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Mask, top_k
 
 _Search = TypeVar("_Search", Cells, Graph)
 
@@ -31,9 +32,10 @@ class _Case(NamedTuple):
 class RecallTest:
     """The exact answers to sample queries, short and long, with and without filters."""
 
-    def __init__(self, vectors: Floats, slots: Rows, queries: Floats, target: float, seed: int) -> None:
+    def __init__(self, stored: Stored, queries: Floats, target: float, seed: int) -> None:
+        vectors, _, slots, *_ = stored
         random, present = np.random.default_rng(seed), slots >= 0
-        self._vectors, self._slots, self._target = vectors, slots, target
+        self._vectors, self._stored, self._target = vectors, stored, target
         self._queries = random.permutation(queries)[:_QUERIES]
         draws, squares = random.random(len(vectors)), np.einsum("ij,ij->i", vectors, vectors)
         everything = Eligible(np.ones(len(vectors), bool))
@@ -94,7 +96,7 @@ class RecallTest:
         for query, answers in zip(self._queries, self._answers, strict=True):
             items, scores = answers[case.eligible]
             best = scores[case.skipped :][: case.k]
-            found = search.search(query, case.k, case.eligible.without(items[: case.skipped]), self._slots)
+            found = search.search(query, case.k, case.eligible.without(items[: case.skipped]), self._stored)
             if found is None or not len(best):  # the graph leaves such a query to the scan
                 recalls.append(1.0)
             else:

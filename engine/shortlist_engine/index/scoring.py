@@ -1,37 +1,11 @@
-"""The kernels that score stored vectors exactly and pick the best."""
+"""The kernels that search, score what they found exactly, and pick the best."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shortlist_engine.index.cells import Scan, walk
+from shortlist_engine.index.stored import Stored, dots
+from shortlist_engine.index.walk import Scan, walk
 from shortlist_engine.kernels.arrays import Floats, Mask, Rows, kernel, top_k
-from shortlist_engine.kernels.prefetch import prefetch_vector
-
-Stored = tuple[Floats, Floats, Rows]  # the built vectors, the added ones, and each item's slot
-
-
-@kernel
-def dots(
-    built: Floats, added: Floats, slots: Rows, items: Rows, query: Floats, allowed: Mask, missing: float
-) -> Floats:
-    """query · each item's vector; `missing` if it has none or is not allowed. An empty mask allows all."""
-    values = np.empty(len(items), np.float32)
-    for i in range(len(items)):
-        prefetch_vector(built, items, i)
-        item = items[i]
-        slot = slots[item] if item < len(slots) else -1
-        if slot < 0 or (len(allowed) and not (item < len(allowed) and allowed[item])):
-            values[i] = missing
-            continue
-        total = np.float32(0)
-        if slot < len(built):
-            for j in range(len(query)):
-                total += built[slot, j] * query[j]
-        else:
-            for j in range(len(query)):
-                total += added[slot - len(built), j] * query[j]
-        values[i] = total
-    return values
 
 
 @kernel
@@ -46,12 +20,11 @@ def top(
 ) -> tuple[Rows, Floats]:
     """The best k among `items` and those that the scan finds. `values` are the items' scores, or empty."""
     if len(values) < len(items):
-        values = dots(*stored, items, query, allowed, -np.inf)
+        values = dots(stored, items, query, allowed, -np.inf)
     if scan is not None:
-        cells, depth = scan
-        found = walk(cells, query, depth, allowed, stored[2], 0, len(stored[0]))[0]
+        found = walk(scan, query, allowed, stored, 0, len(stored[0]))[0]
         items = np.concatenate((found, items))
-        values = np.concatenate((dots(*stored, found, query, allowed, -np.inf), values))
+        values = np.concatenate((dots(stored, found, query, allowed, -np.inf), values))
     return top_k(items, values, allowed, k, -np.inf)
 
 
@@ -79,18 +52,3 @@ def tops(
         for j in range(len(items)):
             best[i, j], scores[i, j] = items[j], values[j]
     return best, scores, counts
-
-
-@kernel
-def take(built: Floats, added: Floats, slots: Rows, items: Rows) -> Floats:
-    taken = np.empty((len(items), built.shape[1]), np.float32)
-    for i in range(len(items)):
-        prefetch_vector(built, items, i)
-        slot = slots[items[i]] if items[i] < len(slots) else -1
-        if 0 <= slot < len(built):
-            for j in range(built.shape[1]):
-                taken[i, j] = built[slot, j]
-        else:
-            for j in range(built.shape[1]):
-                taken[i, j] = added[slot - len(built), j] if slot >= 0 else 0
-    return taken

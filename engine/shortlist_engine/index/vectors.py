@@ -17,9 +17,12 @@ from shortlist_engine.config.settings import Settings
 from shortlist_engine.data.catalogue import Eligible
 from shortlist_engine.data.scores import Scores
 from shortlist_engine.index import scoring
-from shortlist_engine.index.cells import Cells, Scan
+from shortlist_engine.index.cells import LONG, Cells
 from shortlist_engine.index.graph import Graph
 from shortlist_engine.index.recall import RecallTest
+from shortlist_engine.index.stored import Stored, dots, latest_writes, slots_of, take
+from shortlist_engine.index.walk import Scan
+from shortlist_engine.kernels.appending import Appendable
 from shortlist_engine.kernels.arrays import NO_FLOATS, NO_ROWS, Floats, Mask, Rows
 from shortlist_engine.kernels.run import Run, State
 
@@ -28,6 +31,9 @@ _GRAPH_STEP = 200  # one unit of the graph's effort takes as long as scanning so
 _GRAPH_FROM = 200 * _GRAPH_STEP  # no graph beats a scan of fewer items
 # Harder vectors cost both methods more, so mostly the catalogue's size decides. They tie at 500,000.
 _GRAPH_ITEMS = 750_000
+# A scan that scores so many items for each cell is built again with more cells, if the catalogue is small
+# enough for that to be quick.
+_CROWDED, _FINER, _FINER_ITEMS = 4, 3, 200_000
 _FEW = 256  # eligible items, which are cheaper to score than to search among
 _AT_ONCE = 2**21  # scores
 _LOOSE = 2**16  # numbers in the vectors added since the build, from which they get cells of their own
@@ -46,16 +52,17 @@ class VectorIndex:
     """A vector for each item. One that is all zeros is never proposed. Scores are always exact."""
 
     _built: Floats  # (items, dimensions) as of the build
-    # Each item's row in `_built` followed by `_added`, or -1 if it has no vector.
+    # Each item's row in `_built` followed by `_added`, or -1 if it has no vector. Writes since the last
+    # compaction overrule it, so that a write need not copy it.
     _slots: Rows
     _added: Floats
     _added_items: Rows = field(default_factory=lambda: NO_ROWS)  # an item may come again, with a new vector
     _cells: Cells | None = None
     _graph: Graph | None = None
     _recall: float = 1.0
-    # The first `_indexed` of the added vectors, once there are many. The rest are scored at every search.
-    _added_cells: Cells | None = None
-    _indexed: int = 0
+    _settled: int = 0  # how many of the added vectors the last compaction left
+    _added_cells: Cells | None = None  # of those, if they are many. The rest are scored at every search.
+    _room: tuple[Appendable[np.float32], Appendable[np.int32]] | None = None  # to extend the added arrays
 
     @classmethod
     def build(
@@ -78,11 +85,18 @@ class VectorIndex:
             return index
 
         sample = _checked(np.array(queries).reshape(len(queries), built.shape[1]))
-        test = RecallTest(built, slots, sample, settings.recall, run.seed)
-        cells, recall = test.tune_scan(Cells.build(built[items], items, sample, run))
-        index = replace(index, _cells=cells)
+        test = RecallTest(index._stored, sample, settings.recall, run.seed)
         everything = Eligible(np.ones(len(built), bool))
-        scanned = float(np.mean([cells.reads(query, 100, everything, slots) for query in sample[:64]]))
+
+        def tuned(fineness: int) -> tuple[Cells, float, float]:
+            cells, recall = test.tune_scan(Cells.build(built, items, sample, run, fineness))
+            reads = [cells.reads(query, LONG, everything, index._stored) for query in sample[:64]]
+            return cells, recall, float(np.mean(reads))
+
+        cells, recall, scanned = tuned(1)
+        if scanned > _CROWDED * len(cells.centres) and len(items) <= _FINER_ITEMS and not run.trial:
+            cells, recall, scanned = tuned(_FINER)
+        index = replace(index, _cells=cells)
         run.notes["index"] = f"scan of {scanned:,.0f} items a query, recall {recall:.3f}"
         forced = settings.method == "graph"
         pays = settings.method == "auto" and scanned > _GRAPH_FROM and len(items) >= _GRAPH_ITEMS
@@ -106,11 +120,11 @@ class VectorIndex:
     @cached_property
     def vectors(self) -> Floats:
         """(items, dimensions). After `with_vectors` this is a copy of them all, which `take` avoids."""
-        return self.take(np.arange(len(self._slots), dtype=np.int32)) if len(self._added) else self._built
+        return self.take(np.arange(self._size, dtype=np.int32)) if len(self._added) else self._built
 
     def take(self, items: Rows) -> Floats:
         """(n, dimensions) a copy of some items' vectors; zeros for those that the index does not know."""
-        return scoring.take(self._built, self._added, self._slots, items)
+        return take(self._stored, items)
 
     def scores(self, query_vector: ArrayLike) -> Scores:
         query = np.ascontiguousarray(query_vector, np.float32)
@@ -130,8 +144,8 @@ class VectorIndex:
             return
         scan, shared = self._route(k, eligible) or (None, eligible.rows)
         # Items that every query scores take one matrix product.
-        shared = shared[shared < min(len(self._slots), len(allowed))]
-        shared = shared[allowed[shared] & (self._slots[shared] >= 0)]
+        shared = shared[shared < len(allowed)]
+        shared = shared[allowed[shared] & (slots_of(self._stored, shared) >= 0)]
         vectors, step = self.take(shared).T, _AT_ONCE // (len(shared) + 1) + 1
         for at in range(0, len(queries), step):
             some, rows = queries[at : at + step], barred[at : at + step]
@@ -146,32 +160,33 @@ class VectorIndex:
         items, new = np.asarray(rows, np.int32), _checked(np.reshape(vectors, (-1, self._built.shape[1])))
         if len(items) != len(new) or items.min(initial=0) < 0:
             raise ValueError("give one vector for each item, and no negative row")
-        slots = np.full(max(len(self._slots), items.max(initial=-1) + 1), -1, np.int32)
-        slots[: len(self._slots)] = self._slots
-        first = len(self._built) + len(self._added)
-        slots[items] = np.where(new.any(axis=1), first + np.arange(len(items)), -1)  # the last one given wins
-        added, added_items = np.concatenate([self._added, new]), np.concatenate([self._added_items, items])
-        index = replace(self, _slots=slots, _added=added, _added_items=added_items)
-        loose = len(added) - self._indexed
-        many = loose * self.dimensions > _LOOSE and loose > self._indexed / 16
+        room = self._room or (Appendable(self._added), Appendable(self._added_items))
+        room = room[0].plus(new), room[1].plus(items)
+        index = replace(self, _added=room[0].array, _added_items=room[1].array, _room=room)
+        loose = len(index._added) - self._settled
+        many = loose * self.dimensions > _LOOSE and loose > self._settled / 16
         return index._compacted() if many else index
 
     def _compacted(self) -> VectorIndex:
         """Without the added vectors that were replaced, and with cells for the others if recall allows."""
-        kept = self._slots[self._added_items] == len(self._built) + np.arange(len(self._added))
-        items, added, slots = self._added_items[kept], self._added[kept], self._slots.copy()
-        slots[items] = len(self._built) + np.arange(len(items))
+        first = len(self._built)
+        kept = slots_of(self._stored, self._added_items) == first + np.arange(len(self._added))
+        items, added = self._added_items[kept], self._added[kept]
+        slots = np.pad(self._slots, (0, self._size - len(self._slots)), constant_values=-1)
+        slots[self._added_items] = -1
+        slots[items] = first + np.arange(len(items))
         worth = added.size > _LOOSE / 2 and (self._cells or self._recall < 1)
         cells = Cells.like(self._cells, added, items) if worth else None
         if cells:  # so that no request waits for the kernel to compile
-            cells.search(added[0], 1, Eligible(np.ones(len(slots), bool)), slots)
+            cells.search(added[0], 1, Eligible(np.ones(len(slots), bool)), self._stored)
         return replace(
             self,
             _slots=slots,
             _added=added,
             _added_items=items,
+            _settled=len(items),
             _added_cells=cells,
-            _indexed=len(items) if cells else 0,
+            _room=None,
         )
 
     def save(self, folder: Path) -> None:
@@ -202,28 +217,36 @@ class VectorIndex:
     def _top(self, query: Floats, k: int, eligible: Eligible) -> tuple[Rows, Floats]:
         route = self._route(k, eligible)
         scan, listed = route or (None, eligible.rows)
-        found = self._graph.search(query, k, eligible, self._slots) if scan and self._graph else None
+        found = self._graph.search(query, k, eligible, self._stored) if scan and self._graph else None
         if found is not None:
             scan, listed = None, np.concatenate([found, listed])
         if route and self._added_cells:
-            held = range(len(self._built), len(self._built) + self._indexed)
-            listed = np.concatenate([self._added_cells.search(query, k, eligible, self._slots, held), listed])
+            held = range(len(self._built), len(self._built) + self._settled)
+            listed = np.concatenate(
+                [self._added_cells.search(query, k, eligible, self._stored, held), listed]
+            )
         return scoring.top(self._stored, scan, query, listed, NO_FLOATS, k, eligible.mask)
 
+    @property
+    def _size(self) -> int:
+        return max(len(self._slots), int(self._added_items.max(initial=-1)) + 1)
+
     @cached_property
-    def _stored(self) -> scoring.Stored:
-        return self._built, self._added, self._slots
+    def _stored(self) -> Stored:
+        loose, first = slice(self._settled, None), len(self._built) + self._settled
+        writes = latest_writes(self._added_items[loose], self._added[loose], first)
+        return self._built, self._added, self._slots, *writes
 
     @cached_property
     def _unindexed(self) -> Rows:
         """The items that have a vector and are in no cell."""
-        built, items = len(self._built), self._added_items[self._indexed :]
-        loose = items[self._slots[items] == built + np.arange(self._indexed, len(self._added))]
+        built, indexed = len(self._built), self._settled if self._added_cells else 0
+        items = self._added_items[indexed:]
+        loose = items[slots_of(self._stored, items) == built + np.arange(indexed, len(self._added))]
         if self._cells:
             return loose
-        return np.concatenate(
-            [np.flatnonzero((self._slots >= 0) & (self._slots < built)), loose], dtype=np.int32
-        )
+        rows = np.arange(built, dtype=np.int32)
+        return np.concatenate([rows[slots_of(self._stored, rows) == rows], loose])
 
 
 class VectorScores(Scores):
@@ -234,7 +257,7 @@ class VectorScores(Scores):
         return self._index._top(self._query, k, eligible)
 
     def at(self, items: Rows) -> Floats:
-        return scoring.dots(*self._index._stored, items, self._query, _ALL, 0.0)
+        return dots(self._index._stored, items, self._query, _ALL, 0.0)
 
 
 _ALL: Mask = np.empty(0, np.bool_)

@@ -8,7 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortlist_engine.kernels.arrays import Floats, Mask, Rows, kernel, top_k
-from shortlist_engine.kernels.prefetch import prefetch_row
+from shortlist_engine.kernels.lanes import inlined, prefetch_span
+
+_AHEAD = 4  # rows
+
+
+@inlined
+def _prefetch_row(indptr: Rows, indices: Rows, data: Floats, rows: Rows, at: int) -> None:
+    """For a kernel that reads `rows` in turn, and is at `rows[at]`. It would otherwise wait for each."""
+    for ahead in range(at + _AHEAD if at else 0, min(at + _AHEAD + 1, len(rows))):
+        row = rows[ahead]
+        if row < len(indptr) - 1:
+            prefetch_span(indices, indptr[row], indptr[row + 1])
+            prefetch_span(data, indptr[row], indptr[row + 1])
 
 
 @kernel
@@ -30,7 +42,7 @@ def mark(places: Rows, columns: Rows, step: int) -> None:
             places[np.uint32(column)] = step * (place + 1)
 
 
-@kernel
+@inlined
 def marked(
     indptr: Rows, indices: Rows, data: Floats, rows: Rows, at: int, places: Rows, hits: NDArray[np.uint32]
 ) -> int:
@@ -38,7 +50,7 @@ def marked(
 
     `hits` must be longer than their number.
     """
-    prefetch_row(indptr, indices, data, rows, at)
+    _prefetch_row(indptr, indices, data, rows, at)
     found, row = 0, rows[at]
     if row < len(indptr) - 1:
         for entry in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
@@ -61,7 +73,7 @@ def top_of_sum(
     """The k allowed columns that are highest, and above 0, in Σ weights[i] · matrix[rows[i]]."""
     touched, count = np.empty(count_entries(indptr, rows)[0] + 1, np.int32), 0
     for i, row in enumerate(rows):
-        prefetch_row(indptr, indices, data, rows, i)
+        _prefetch_row(indptr, indices, data, rows, i)
         if row < len(indptr) - 1:
             weight = weights[i]
             for entry in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):

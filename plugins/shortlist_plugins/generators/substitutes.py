@@ -71,7 +71,7 @@ class Substitutes(Generator[SubstitutesConfig, Settings, SubstitutesState]):
     def __init__(self, state: SubstitutesState, config: SubstitutesConfig) -> None:
         super().__init__(state, config)
         self._encoder = AttributeEncoder(state["encoding"])
-        self._items = ItemFeatures(state["items"], exact=config.index.method == "exact")
+        self._items = ItemFeatures.of(state["items"], exact=config.index.method == "exact")
 
     @classmethod
     def unfit(cls, data: Dataset, config: SubstitutesConfig) -> str | None:
@@ -102,7 +102,7 @@ class Substitutes(Generator[SubstitutesConfig, Settings, SubstitutesState]):
         return {"encoding": encoding, "scales": scales, "items": items}
 
     def score(self, query: Query, params: Settings) -> Scores:
-        return self._items.scores(query.items, _shares(query)) if len(query.items) else NO_SCORES
+        return self._items.scores(query.items, query.weights, True) if len(query.items) else NO_SCORES
 
     def explain(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
         return self._items.cosines(items, query.items) * _shares(query)
@@ -115,7 +115,7 @@ class Substitutes(Generator[SubstitutesConfig, Settings, SubstitutesState]):
         if not change.affects(self._encoder.columns):
             return self
         described = self._encoder.matrix(change.catalogue.attributes, change.items) * self.state["scales"]
-        companions = self._items.rows(change.items)[:, self._encoder.width :]
+        companions = self._items.rows.take(change.items)[:, self._encoder.width :]
         updated = copy.copy(self)
         updated._items = self._items.with_rows(
             change.items, sp.hstack([unit_rows(described), companions], format="csr")

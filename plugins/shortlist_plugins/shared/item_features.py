@@ -1,13 +1,14 @@
 """Finds the items whose sparse features best match a profile, at a bounded cost."""
 
-import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Self, TypedDict
 
 import numpy as np
 import scipy.sparse as sp
 
 from shortlist_engine.api import (
-    NO_ROWS,
     Eligible,
     Floats,
     IndexSettings,
@@ -20,14 +21,14 @@ from shortlist_engine.api import (
     sum_rows,
     top_k,
 )
+from shortlist_plugins.shared import feature_rows
+from shortlist_plugins.shared.feature_rows import FeatureRows, Stack, dots
 
 _EXACT_WORK = 200_000  # entries of lists, or the like: up to this a search is exact
 _SAMPLED = 1500  # past it, so many items from the heads of the lists are scored
 _WALKED = 50_000  # or fewer, if a filter would have it pass over more entries than this
 _LOOSE = 1000  # added rows, from which they get lists
 _FEW = 500  # so many items are scored in the time that a search takes to set out
-
-_Stack = tuple[Rows, Rows, Floats, Rows, Rows, Floats, Rows]
 
 
 class ItemFeaturesState(TypedDict):
@@ -37,6 +38,7 @@ class ItemFeaturesState(TypedDict):
     index: VectorIndex | None  # of those columns
 
 
+@dataclass(frozen=True, eq=False)
 class ItemFeatures:
     """Each item's features; and for each feature its items, the most promising first.
 
@@ -44,13 +46,17 @@ class ItemFeatures:
     added or changed after the fit are scored at every search, until they are many and get their own lists.
     """
 
-    def __init__(self, state: ItemFeaturesState, exact: bool) -> None:
-        self.matrix, self.lists = state["matrix"], state["lists"]
-        self.dense, self.index = state["dense"], state["index"]
-        self.exact = exact
-        self.added_lists: sp.csr_array | None = None
-        self._listed = 0  # of the added rows
-        self._set_added(NO_ROWS, self.matrix[:0])
+    rows: FeatureRows
+    lists: sp.csr_array
+    dense: Rows
+    index: VectorIndex | None
+    exact: bool
+    added_lists: sp.csr_array | None = None  # of the settled rows
+    outdated: int = 0  # at most so many of the fitted items' entries in the lists are wrong
+
+    @classmethod
+    def of(cls, state: ItemFeaturesState, exact: bool) -> Self:
+        return cls(FeatureRows.of(state["matrix"]), state["lists"], state["dense"], state["index"], exact)
 
     @staticmethod
     def fit(
@@ -70,17 +76,13 @@ class ItemFeatures:
             "index": VectorIndex.build(vectors, sample @ vectors, settings, run) if len(dense) else None,
         }
 
-    def scores(self, items: Rows, shares: Floats) -> Scores:
-        """Of the profile Σ share · the item's features."""
-        return _ProfileScores(self, _profile(*_entries(self.stack, items), shares, self.matrix.shape[1]))
-
-    def rows(self, items: Rows) -> sp.csr_array:
-        """(items, features)"""
-        return sp.csr_array(_entries(self.stack, items)[::-1], (len(items), self.matrix.shape[1]))
+    def scores(self, items: Rows, shares: Floats, mean: bool = False) -> Scores:
+        """Of the profile Σ share · the item's features; divided by Σ share if `mean`."""
+        return _ProfileScores(self, *feature_rows.profile(self.rows.stack, items, shares, mean, self._width))
 
     def cosines(self, items: Rows, others: Rows) -> Floats:
         """(items, others)"""
-        return _cosines(*_entries(self.stack, items), _entries(self.stack, others), self.matrix.shape[1])
+        return feature_rows.products(self.rows.stack, items, others, self._width)
 
     def alike(self, first: int, second: int) -> bool:
         """Whether two items share enough for a person to call them alike, and not just a word or a price."""
@@ -91,52 +93,62 @@ class ItemFeatures:
     def with_rows(self, items: Rows, rows: sp.csr_array) -> Self:
         """A copy in which these distinct items, old or new, have these features."""
         # Most writes, such as hiding an item, leave its features as they were.
-        changed = abs(rows - self.rows(items)).sum(axis=1) > 1e-5
+        changed = feature_rows.differing(self.rows.stack, items, feature_rows.arrays(rows))
         if not changed.any():
             return self
-        items, rows, updated = items[changed], rows[changed], copy.copy(self)
-        if self.index:
-            updated.index = self.index.with_vectors(items, rows[:, self.dense].toarray())
-        updated._set_added(
-            np.concatenate([self._added, items]), sp.vstack([self._added_rows, rows], format="csr")
+        if not changed.all():
+            items, rows = items[changed], rows[changed]
+        updated = replace(
+            self,
+            rows=self.rows.plus(items, rows),
+            index=self.index and self.index.with_vectors(items, rows[:, self.dense].toarray()),
+            outdated=self.outdated + int(np.count_nonzero(items < self.lists.shape[1])),
         )
-        if len(updated._added) - self._listed > max(_LOOSE, self._listed / 16):
-            updated._list_added()
-        return updated
+        added, settled = len(updated.rows.items.array), self.rows.settled
+        return updated._settled() if added - settled > max(_LOOSE, settled / 16) else updated
 
-    def _list_added(self) -> None:
-        """Drop the added rows that were replaced, and make lists of the others."""
-        places = self.stack[-1]
-        items = np.flatnonzero(places >= 0).astype(np.int32)
-        rows = self._added_rows[places[items]]
+    @cached_property
+    def unlisted(self) -> Rows:
+        """The items that were written and are in no list since."""
+        return _distinct(self.rows.items.array[0 if self.added_lists is None else self.rows.settled :])
+
+    @cached_property
+    def _width(self) -> int:
+        return int(self.lists.shape[0])
+
+    def _settled(self) -> Self:
+        """Without the added rows that were replaced, and with lists of the others."""
+        items, added_lists = _distinct(self.rows.items.array), None
+        rows = self.rows.take(items)
         if not self.exact:
-            lists, self._listed = _lists(rows, self.dense, np.zeros(len(items), np.float32)), len(items)
-            self.added_lists = sp.csr_array(
-                (lists.data, items[lists.indices], lists.indptr), (rows.shape[1], len(places))
+            lists, shape = (
+                _lists(rows, self.dense, np.zeros(len(items), np.float32)),
+                (self._width, items[-1] + 1),
             )
-        self._set_added(items, rows)
-
-    def _set_added(self, items: Rows, rows: sp.csr_array) -> None:
-        """An item may come again, and its last row counts."""
-        self._added, self._added_rows, old = items, rows, self.matrix
-        self.unlisted = np.unique(items[self._listed :])
-        self.outdated = int(np.count_nonzero(items < old.shape[0]))  # rows whose list entries are wrong
-        places = np.full(items.max(initial=-1) + 1, -1, np.int32)
-        places[items] = np.arange(len(items))
-        new = rows.indptr.astype(np.int32), rows.indices.astype(np.int32), rows.data
-        self.stack: _Stack = (old.indptr, old.indices, old.data, *new, places)
+            added_lists = sp.csr_array((lists.data, items[lists.indices], lists.indptr), shape)
+        return replace(
+            self,
+            rows=FeatureRows.of(self.rows.fitted, items, rows),
+            added_lists=added_lists,
+            outdated=int(np.count_nonzero(items < self.lists.shape[1])),
+        )
 
 
 def _lists(matrix: sp.csr_array, dense: Rows, popularity: Floats) -> sp.csr_array:
     """(features, rows) each feature's rows, the most promising first. The dense features have none."""
-    entries = matrix.tocoo()
-    listed = np.flatnonzero(~np.isin(entries.col, dense))
-    items, columns, values = entries.row[listed], entries.col[listed], entries.data[listed]
     # A profile that has a feature is expected to have some of every common one too.
     typical = matrix @ ((popularity + 1) @ matrix / (popularity + 1).sum())
-    order = np.lexsort((-(0.2 * values + typical[items]), columns))
-    bounds = np.append(0, np.bincount(columns, minlength=matrix.shape[1]).cumsum())
-    return sp.csr_array((values[order], items[order], bounds.astype(np.int32)), matrix.shape[::-1])
+    lists = matrix.T.tocsr()
+    if len(dense):
+        lists.data[np.isin(np.arange(lists.shape[0]), dense).repeat(np.diff(lists.indptr))] = 0
+        lists.eliminate_zeros()
+    bounds, items, values = feature_rows.arrays(lists)
+    for start, stop in pairwise(bounds.tolist()):
+        if stop - start > 1:
+            span = slice(start, stop)
+            order = np.argsort(-(0.2 * values[span] + typical[items[span]]), kind="stable")
+            items[span], values[span] = items[span][order], values[span][order]
+    return sp.csr_array((values, items, bounds), lists.shape)
 
 
 def _distinct(items: Rows) -> Rows:
@@ -146,11 +158,11 @@ def _distinct(items: Rows) -> Rows:
 
 
 class _ProfileScores(Scores):
-    def __init__(self, items: ItemFeatures, profile: Floats) -> None:
-        self._items, self._profile = items, profile
+    def __init__(self, items: ItemFeatures, profile: Floats, columns: Rows) -> None:
+        self._items, self._profile, self._columns = items, profile, columns
 
     def at(self, items: Rows) -> Floats:
-        return _dots(*_entries(self._items.stack, items), self._profile)
+        return dots(self._items.rows.stack, items, self._profile)
 
     def top(self, k: int, eligible: Eligible) -> tuple[Rows, Floats]:
         known = self._items
@@ -167,12 +179,11 @@ class _ProfileScores(Scores):
             if len(known.unlisted):
                 parts.append(known.unlisted)
             found = parts[0] if len(parts) == 1 else _distinct(np.concatenate(parts))
-        return top_k(found, self.at(found), eligible.mask, k, 0.0)
+        return _best(known.rows.stack, found, self._profile, eligible.mask, k)
 
     def _from_lists(self, lists: sp.csr_array, k: int, eligible: Eligible) -> Rows:
-        columns = (self._profile != 0).nonzero()[0].astype(np.int32)
-        weights, size = self._profile[columns], lists.shape[1]
-        entries = int((lists.indptr[columns + 1] - lists.indptr[columns]).sum())
+        columns, size = self._columns, lists.shape[1]
+        weights, entries = _weights(self._profile, columns, lists.indptr)
         # Beside the entries, there is a hash table or an array of all items to go through.
         if self._items.exact or entries + min(10 * entries, size // 2) <= _EXACT_WORK:
             # A few to spare, since sums in another order may break a near tie the other way, and more for
@@ -190,62 +201,18 @@ class _ProfileScores(Scores):
 
 
 @kernel
-def _entries(stack: _Stack, items: Rows) -> tuple[Rows, Rows, Floats]:
-    """The items' rows as CSR: as changed since the fit, or as fitted, or empty.
-
-    Finding them all before copying any lets the processor wait for many cache misses at once.
-    """
-    bounds, columns, values, new_bounds, new_columns, new_values, places = stack
-    starts, ends, last = np.empty(len(items), np.int32), np.zeros(len(items) + 1, np.int32), len(bounds) - 1
-    for i in range(len(items)):
-        item = items[i]
-        if item < len(places) and places[item] >= 0:
-            start, end = len(values) + new_bounds[places[item]], len(values) + new_bounds[places[item] + 1]
-        else:
-            start, end = bounds[min(item, last)], bounds[min(item + 1, last)]
-        starts[i], ends[i + 1] = start, ends[i] + end - start
-    found, weights = np.empty(ends[-1], np.int32), np.empty(ends[-1], np.float32)
-    for i in range(len(items)):
-        for to in range(ends[i], ends[i + 1]):
-            at = starts[i] + to - ends[i]
-            if at < len(values):
-                found[to], weights[to] = columns[at], values[at]
-            else:
-                found[to], weights[to] = new_columns[at - len(values)], new_values[at - len(values)]
-    return ends, found, weights
+def _best(stack: Stack, items: Rows, profile: Floats, allowed: Mask, k: int) -> tuple[Rows, Floats]:
+    return top_k(items, dots(stack, items, profile), allowed, k, 0.0)
 
 
 @kernel
-def _profile(bounds: Rows, columns: Rows, values: Floats, shares: Floats, width: int) -> Floats:
-    profile = np.zeros(width, np.float32)
-    for i in range(len(shares)):
-        for at in range(bounds[i], bounds[i + 1]):
-            profile[columns[at]] += shares[i] * values[at]
-    return profile
-
-
-@kernel
-def _dots(bounds: Rows, columns: Rows, values: Floats, profile: Floats) -> Floats:
-    dots = np.zeros(len(bounds) - 1, np.float32)
-    for i in range(len(dots)):
-        for at in range(bounds[i], bounds[i + 1]):
-            dots[i] += profile[np.uint32(columns[at])] * values[at]
-    return dots
-
-
-@kernel
-def _cosines(
-    bounds: Rows, columns: Rows, values: Floats, others: tuple[Rows, Rows, Floats], width: int
-) -> Floats:
-    cosines, spread = np.empty((len(bounds) - 1, len(others[0]) - 1), np.float32), np.zeros(width, np.float32)
-    for i in range(len(cosines)):
-        for at in range(bounds[i], bounds[i + 1]):
-            spread[columns[at]] = values[at]
-        for j, dot in enumerate(_dots(others[0], others[1], others[2], spread)):
-            cosines[i, j] = dot
-        for at in range(bounds[i], bounds[i + 1]):
-            spread[columns[at]] = 0
-    return cosines
+def _weights(profile: Floats, columns: Rows, bounds: Rows) -> tuple[Floats, int]:
+    """The profile at its columns, and how many entries their lists have."""
+    weights, entries = np.empty(len(columns), np.float32), 0
+    for i, column in enumerate(columns):
+        weights[i] = profile[column]
+        entries += bounds[column + 1] - bounds[column]
+    return weights, entries
 
 
 @kernel

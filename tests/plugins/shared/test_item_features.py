@@ -16,7 +16,7 @@ def test_thousands_of_added_and_changed_items_are_searched_and_not_all_scored(ex
 
     first = rows(2000)
     state = ItemFeatures.fit(first, NO_ROWS, np.zeros(2000, np.float32), first[:9], IndexSettings(), Run())
-    features, truth = ItemFeatures(state, exact), np.pad(first.toarray(), ((0, 4000), (0, 0)))
+    features, truth = ItemFeatures.of(state, exact), np.pad(first.toarray(), ((0, 4000), (0, 0)))
     for _ in range(20):
         items, written = random.choice(6000, 300, replace=False).astype(np.int32), rows(300)
         features, truth[items] = features.with_rows(items, written), written.toarray()

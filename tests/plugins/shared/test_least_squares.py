@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from shortlist_engine.api import Run
 from shortlist_plugins.generators.wmf.sgd import descend
-from shortlist_plugins.shared.least_squares import Entries, alternate, fold_in, influence
+from shortlist_plugins.shared.conjugate_gradients import fold_in
+from shortlist_plugins.shared.least_squares import Entries, alternate, influence
 
 RANDOM = np.random.default_rng(0)
 TAKEN = RANDOM.random((60, 40)) < np.where(np.arange(60)[:, None] % 4 == np.arange(40) % 4, 0.6, 0.05)
@@ -55,9 +56,13 @@ def test_every_sweep_lowers_the_loss():
 
 def test_the_threads_do_not_change_the_factors():
     matrix = sp.random_array((3000, 2000), density=0.02, format="csr", dtype=np.float32, rng=0)
-    start = np.zeros((3000, 64), np.float32), np.random.default_rng(0).random((2000, 64), np.float32)
-    problem = Entries(matrix.indptr, matrix.indices, matrix.data, matrix.data + 1), *start, 1, L2, 2
-    one, three = (alternate(*problem, Run(threads=threads)) for threads in (1, 3))
+    observed = Entries(matrix.indptr, matrix.indices, matrix.data, matrix.data + 1)
+
+    def factors(threads):
+        start = np.zeros((3000, 64), np.float32), np.random.default_rng(0).random((2000, 64), np.float32)
+        return alternate(observed, *start, 1, L2, 2, Run(threads=threads))
+
+    one, three = factors(1), factors(3)
     assert all(map(np.array_equal, one, three))
 
 

@@ -68,7 +68,7 @@ class Content(Generator[ContentConfig, ContentParams, ContentState]):
     def __init__(self, state: ContentState, config: ContentConfig) -> None:
         super().__init__(state, config)
         self._features = AttributeEncoder(state["features"])
-        self._items = ItemFeatures(state["items"], exact=config.index.method == "exact")
+        self._items = ItemFeatures.of(state["items"], exact=config.index.method == "exact")
 
     @classmethod
     def unfit(cls, data: Dataset, config: ContentConfig) -> str | None:
@@ -90,6 +90,8 @@ class Content(Generator[ContentConfig, ContentParams, ContentState]):
         return {"features": described, "guesses": guesses, "items": items}
 
     def score(self, query: Query, params: ContentParams) -> Scores:
+        if params.mode == "similarity":
+            return self._items.scores(query.items, query.weights, True) if len(query.items) else NO_SCORES
         items, shares = self._shares(query, params)
         return self._items.scores(items, shares) if len(items) else NO_SCORES
 

@@ -27,9 +27,9 @@ from shortlist_plugins.generators.rating_mf.training import (
     item_vectors,
     train_items,
 )
+from shortlist_plugins.shared.conjugate_gradients import fold_in
 from shortlist_plugins.shared.decomposition import singular_vectors
 from shortlist_plugins.shared.encoding import AttributeEncoder, Encoding, fit_encoding
-from shortlist_plugins.shared.least_squares import fold_in
 from shortlist_plugins.shared.sampling import sample_queries
 
 

@@ -1,4 +1,4 @@
-"""The plugin: it serves a pair of ONNX towers, trained here or supplied."""
+"""The plugin: it serves a pair of towers, trained here or supplied as ONNX."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ from shortlist_engine.api import (
     NO_SCORES,
     CatalogueUpdate,
     Choices,
+    Cost,
     Dataset,
     Floats,
     Generator,
@@ -41,6 +42,7 @@ class TwoTower(Generator[TwoTowerConfig, TwoTowerParams, TwoTowerState]):
 
     name = "two_tower"
     default = True
+    cost = Cost(score=30, top=50, at=10)
     space: ClassVar = {"dimensions": [32, 64, 128], "temperature": (0.04, 0.2), "dropout": (0.02, 0.5)}
 
     def __init__(self, state: TwoTowerState, config: TwoTowerConfig) -> None:
@@ -109,12 +111,13 @@ class TwoTower(Generator[TwoTowerConfig, TwoTowerParams, TwoTowerState]):
         return updated
 
     def _vector(self, query: Query, params: TwoTowerParams) -> Floats | None:
-        blend, heads = self._blend(params), self._towers.queries(*self._history(query), query.attributes)
-        return None if heads is None else blend.dot(heads)
+        return self._towers.query(*self._history(query), query.attributes, self._blend(params))
 
     def _history(self, query: Query) -> tuple[Rows, Floats, Floats]:
-        items, history = query.items[-self.config.history :], query.history
-        weights = _unfaded(items, query.weights[-self.config.history :], history.items, history.strengths)
+        items, weights, history = query.items, query.weights, query.history
+        if len(items) > self.config.history:
+            items, weights = items[-self.config.history :], weights[-self.config.history :]
+        weights = _unfaded(items, weights, history.items, history.strengths)
         return items, self._index.take(items), weights
 
     def _blend(self, params: TwoTowerParams) -> Floats:

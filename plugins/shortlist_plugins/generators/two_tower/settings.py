@@ -28,7 +28,7 @@ class TwoTowerConfig(TwoTowerParams):
     epochs: int | None = Field(None, ge=1, le=10_000)
     """Passes over the events. By default as many as suit the data's size, and fewer from a warm start."""
     batch_size: int = Field(1024, ge=1, le=65_536)
-    """BatchSampler in a step. Each 256 of them can have a thread."""
+    """Examples in a step. Each 256 of them can have a thread."""
     negatives: int = Field(512, ge=1, le=100_000)
     """The items that the softmax samples. If no more than this have events, it takes them all."""
     temperature: float = Field(0.08, ge=0.02, le=10)

@@ -11,8 +11,6 @@ Blank = str | float | list[float]  # what a supplied tower is fed in place of a 
 class TwoTowerState(TypedDict, total=False):
     heads: list[str]  # event types
     blend: Floats  # (heads,) their usual weights
-    query_tower: bytes  # ONNX
-    item_tower: bytes
     index: VectorIndex
 
     # Only for towers that were trained here:
@@ -26,6 +24,8 @@ class TwoTowerState(TypedDict, total=False):
     untaken_length: float  # of the vector of an item with no events
 
     # Only for supplied towers:
+    query_tower: bytes  # ONNX
+    item_tower: bytes
     item_ids: Strings  # those that the towers know
     rows: Rows  # (items + 1,) each item's place in `item_ids`; the last is for any newer item
     item_inputs: dict[str, Blank]  # by attribute

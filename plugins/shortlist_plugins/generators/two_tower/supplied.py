@@ -82,13 +82,13 @@ class SuppliedTowers:
     def item_vectors(self, catalogue: Catalogue, items: Rows) -> Floats:
         return self._item_tower(_item_inputs(self._state, catalogue, items))
 
-    def queries(
-        self, items: Rows, history: Floats, weights: Floats, user: Mapping[str, object]
+    def query(
+        self, items: Rows, history: Floats, weights: Floats, user: Mapping[str, object], blend: Floats
     ) -> Floats | None:
-        """(heads, dimensions), or None for an empty history, which a tower is never given."""
+        """The blend of the heads' queries, or None for an empty history, which a tower is never given."""
         if not len(items):
             return None
-        return self._query_tower(_query_inputs(self._state, items, history, weights, user))
+        return blend.dot(self._query_tower(_query_inputs(self._state, items, history, weights, user)))
 
 
 def _item_inputs(state: TwoTowerState, catalogue: Catalogue, items: np.ndarray) -> dict[str, np.ndarray]:

@@ -11,10 +11,11 @@ import scipy.sparse as sp
 from shortlist_engine.api import Catalogue, Dataset, Floats, Mask, Previous, Rows, Run
 from shortlist_plugins.generators.two_tower import budget
 from shortlist_plugins.generators.two_tower.batches import BatchSampler, head_names
-from shortlist_plugins.generators.two_tower.network import QueryNetwork, Units
+from shortlist_plugins.generators.two_tower.inference import packed, query_vector
+from shortlist_plugins.generators.two_tower.kernels import Bags
+from shortlist_plugins.generators.two_tower.network import QueryNetwork, Units, summed
 from shortlist_plugins.generators.two_tower.settings import TwoTowerConfig
 from shortlist_plugins.generators.two_tower.state import TwoTowerState
-from shortlist_plugins.generators.two_tower.towers import Tower
 from shortlist_plugins.generators.two_tower.trainer import SHARD, TowerOptimizer
 from shortlist_plugins.shared.encoding import AttributeEncoder, fit_encoding
 
@@ -23,6 +24,7 @@ _START_SQUARE = 0.01  # Adagrad's, so that a faint first slope does not make a f
 _BEST = 10
 _UNTAKEN_AMONG_BEST = 1.5  # on average, so many items with no events may beat the tenth other
 _COMPARED = 50_000
+_NOBODY = np.empty(0, np.float32)
 
 
 class TrainedTowers:
@@ -37,14 +39,12 @@ class TrainedTowers:
         self.item_attributes = list(self._items.columns)
         self._first_user_row = len(self._table) - self._users.width
         self._first_feature_row = self._first_user_row - self._items.width
-        self._query_tower = Tower(state["query_tower"], "query")
-        self._item_tower = Tower(state["item_tower"], "vectors")
+        self._network = packed(QueryNetwork(state["network"])), state["spans"]
+        self._temperature = float(state["temperature"])
 
     @staticmethod
     def fit(data: Dataset, config: TwoTowerConfig, run: Run) -> tuple[TwoTowerState, Floats]:
         """The state, and every item's vector."""
-        from shortlist_plugins.generators.two_tower import export  # serving has no use for onnx
-
         state = describe(data, config)
         trainer, items = prepare(data, config, state, run.seed)
         warm = run.previous is not None and _resume(trainer, state, run.previous)
@@ -57,8 +57,6 @@ class TrainedTowers:
             "network": trainer.network.weights,
             "spans": trainer.examples.spans,
             "temperature": config.temperature,
-            "query_tower": export.query_tower(trainer.network, trainer.examples.spans, config.temperature),
-            "item_tower": export.item_tower(config.dimensions),
         }
         vectors, untaken = Units.of(items @ trainer.table).vectors, data.catalogue.popularity == 0
         state["untaken_length"] = _untaken_length(trainer, vectors, untaken, run.seed)
@@ -67,41 +65,36 @@ class TrainedTowers:
 
     def item_vectors(self, catalogue: Catalogue, items: Rows) -> Floats:
         features = self._items.matrix(catalogue.attributes, items)
-        lengths = np.diff(features.indptr)
-        filled = np.arange(lengths.max()) < lengths[:, None]
-        rows, values = np.zeros(filled.shape, np.int32), np.zeros(filled.shape, np.float32)
-        rows[filled], values[filled] = features.indices + self._first_feature_row, features.data
-        trained = items < self._first_feature_row
-        rows, values = np.column_stack([items * trained, rows]), np.column_stack([trained, values])
-        vectors = self._item_tower({"table": self._table, "rows": rows, "values": values})
+        bags = Bags(features.indptr, features.indices + self._first_feature_row, features.data)
+        sums, trained = summed(bags, self._table), items < self._first_feature_row
+        sums[trained] += self._table[items[trained]]
+        vectors = Units.of(sums).vectors
         vectors[catalogue.popularity[items] == 0] *= self._state["untaken_length"]
         return vectors
 
-    def queries(
-        self, items: Rows, history: Floats, weights: Floats, user: Mapping[str, object]
+    def query(
+        self, items: Rows, history: Floats, weights: Floats, user: Mapping[str, object], blend: Floats
     ) -> Floats | None:
-        """(heads, dimensions), or None if there is nothing to go on."""
-        offered: dict[str, np.ndarray] = {"history": history, "weights": weights}
-        known = len(items) and (history[-1, 0] or history.any())
-        if self._users.width:
-            columns, values = self._users.row(user)
-            offered |= {
-                "table": self._table,
-                "rows": columns[None] + self._first_user_row,
-                "values": values[None],
-            }
-            known = known or len(columns)
-        return self._query_tower(offered) if known else None
+        """The blend of the heads' queries, or None if there is nothing to go on."""
+        vector = query_vector(*self._network, history, weights, self._user(user), blend, self._temperature)
+        return vector if len(vector) else None
 
     def shares(self, history: Floats, weights: Floats, user: Mapping[str, object], blend: Floats) -> Floats:
         """(history, dimensions) what each item adds to the blended query."""
-        state, (columns, values) = self._state, self._users.row(user)
+        state, own = self._state, self._user(user)
         return QueryNetwork(state["network"]).shares(
             history * weights[:, None],
             state["spans"][: len(history)][::-1],
-            values @ self._table[columns + self._first_user_row],
-            blend / state["temperature"],
+            own if len(own) else np.zeros(history.shape[1], np.float32),
+            blend / self._temperature,
         )
+
+    def _user(self, attributes: Mapping[str, object]) -> Floats:
+        """The sum of the user's features' rows; empty if they have none."""
+        if not (attributes and self._users.width):
+            return _NOBODY
+        columns, values = self._users.row(attributes)
+        return values @ self._table[columns + self._first_user_row] if len(columns) else _NOBODY
 
 
 def describe(data: Dataset, config: TwoTowerConfig) -> TwoTowerState:

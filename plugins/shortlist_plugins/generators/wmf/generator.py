@@ -6,18 +6,22 @@ from functools import cached_property
 from typing import ClassVar, Literal, Self, TypedDict
 
 import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
 from pydantic import Field
 
 from shortlist_engine.api import (
     NO_SCORES,
     CatalogueUpdate,
     Choices,
+    Cost,
     Dataset,
     Floats,
     Generator,
     IndexSettings,
     InvalidInput,
     Mask,
+    Previous,
     Query,
     Rows,
     Run,
@@ -27,18 +31,14 @@ from shortlist_engine.api import (
 )
 from shortlist_plugins.generators.wmf.category_means import CategoryMeans, fit_means, guess_vectors
 from shortlist_plugins.generators.wmf.sgd import descend
-from shortlist_plugins.shared.least_squares import (
-    Entries,
-    alternate,
-    fold_in,
-    fold_in_each,
-    influence,
-    whitening,
-)
+from shortlist_plugins.generators.wmf.weights import Weighting, user_vector, weigh, weigh_one
+from shortlist_plugins.shared.conjugate_gradients import fold_in
+from shortlist_plugins.shared.least_squares import Entries, alternate, influence, transform, whitening
 from shortlist_plugins.shared.requirements import needs_events
 from shortlist_plugins.shared.sampling import sample_queries
 
 _WARM_SWEEPS = 3
+_BLOCK = 16_384  # rows that are copied at once
 
 
 class WMFConfig(Settings):
@@ -68,6 +68,10 @@ class WMFConfig(Settings):
     """The attribute whose mean vector an item with no events gets. By default, the most telling one."""
     index: IndexSettings = IndexSettings()
 
+    @property
+    def weighting(self) -> Weighting:
+        return Weighting(self.confidence, self.w0, self.activity, self.target == "strength")
+
 
 class WMFState(TypedDict):
     """Item vectors are kept in the basis in which w0·VᵀV + λI is the identity, where a fold-in is cheap."""
@@ -80,7 +84,7 @@ class WMFState(TypedDict):
     learned: Mask  # (items,) False for one that had no events
     means: CategoryMeans
     user_gram: Floats  # (factors, factors) UᵀU
-    users: Floats  # (users, factors) only for a warm start
+    users: NDArray[np.float16]  # (users, factors) only for a warm start
 
 
 class WMF(Generator[WMFConfig, Settings, WMFState]):
@@ -93,6 +97,7 @@ class WMF(Generator[WMFConfig, Settings, WMFState]):
 
     name = "wmf"
     default = True
+    cost = Cost(score=25, top=50, at=12)
     space: ClassVar = {
         "factors": [32, 64, 128, 256],
         "regularization": (0.5, 500.0),
@@ -103,6 +108,7 @@ class WMF(Generator[WMFConfig, Settings, WMFState]):
     def __init__(self, state: WMFState, config: WMFConfig) -> None:
         super().__init__(state, config)
         self._index, self._rarity = state["index"], state["rarity"]
+        self._weighting, self._cosine = config.weighting, config.similarity == "cosine"
 
     @classmethod
     def unfit(cls, data: Dataset, config: WMFConfig) -> str | None:
@@ -131,26 +137,24 @@ class WMF(Generator[WMFConfig, Settings, WMFState]):
         if config.category not in (None, *labelled):
             raise InvalidInput(f"category must be a text or list attribute; valid: {', '.join(labelled)}")
         takers = np.bincount(likes.indices, minlength=data.n_items)
-        typical = np.exp(np.log(takers[likes.indices]).mean())
-        rarity = ((np.append(takers, 0).clip(1) / typical) ** -config.frequency).astype(np.float32)
-        totals = likes.sum(axis=1).repeat(np.diff(likes.indptr)).clip(1)
-        rarity *= np.exp(np.log(totals).mean()) ** config.activity  # the constant part of the activity scale
-        scales = rarity[likes.indices] * totals**-config.activity
-        entries = Entries(likes.indptr, likes.indices, *_weigh(likes.data, scales, config))
-        users, items = _factorise(entries, data.n_items, config, run)
-        items[takers == 0] = 0
+        rarity = _rarity(likes, takers, config)
+        users, vectors = _factorise(likes, rarity, config, run)
+        user_gram, halves = users.T @ users, users.clip(-6e4, 6e4, out=users).astype(np.float16)
+        del users
+        vectors[takers == 0] = 0
+        white = whitening((vectors.T @ vectors).astype(np.float64), config.w0, config.regularization)
+        unwhite = np.linalg.inv(white).astype(np.float32)
+        transform(vectors, white, run)
 
         # An item that was only ever disliked must not pass for a typical one of its category.
-        judged = data.histories.items[data.histories.strengths != 0]
-        white = whitening((items.T @ items).astype(np.float64), config.w0, config.regularization)
-        unwhite = np.linalg.inv(white).astype(np.float32)
-        learned = np.bincount(judged, minlength=len(items)) > 0
-        vectors = items @ white.astype(np.float32)
+        learned = takers > 0
+        learned[data.histories.items[data.histories.strengths < 0]] = True
         means = fit_means(attributes, vectors, config.category)
         cold = np.flatnonzero(~learned).astype(np.int32)
         vectors[cold] = guess_vectors(means, attributes, cold, config.factors)
         lengths = _lengths(vectors, unwhite, config)
-        vectors /= lengths[:, None]
+        if config.similarity == "cosine":
+            vectors /= lengths[:, None]
 
         state = WMFState(
             index=VectorIndex.build(vectors, [], config.index, run),
@@ -160,36 +164,30 @@ class WMF(Generator[WMFConfig, Settings, WMFState]):
             rarity=rarity,
             learned=learned,
             means=means,
-            user_gram=users.T @ users,
-            users=users,
+            user_gram=user_gram,
+            users=halves,
         )
         exact = cls(state, config)
         queries = map(exact.embed, sample_queries(data, run.seed))
         return state | {"index": VectorIndex.build(vectors, queries, config.index, run)}
 
     def score(self, query: Query, params: Settings) -> Scores:
-        user = self.embed(query)
-        return self._index.scores(user * self._scale(user)) if np.count_nonzero(user) else NO_SCORES
+        user = self._query_vector(query)
+        return self._index.scores(user) if user[0] or user.any() else NO_SCORES
 
     def embed(self, query: Query) -> Floats:
         """The user's vector, in the basis of the index."""
-        return fold_in(
-            *self._history(query.items, query.weights, _activity_scale(query.weights, self.config))
-        )
+        items = query.items
+        return user_vector(self._vectors(items), items, query.weights, self._rarity, *self._weighting)
 
     def query_vectors(self, queries: Sequence[Query], params: Settings) -> tuple[VectorIndex, Floats]:
-        items, weights = [query.items for query in queries], [query.weights for query in queries]
-        starts = np.cumsum([0, *map(len, items)], dtype=np.int32)
-        activity = np.array([_activity_scale(each, self.config) for each in weights], np.float32)
-        history = np.concatenate(items), np.concatenate(weights), activity.repeat(np.diff(starts))
-        users = fold_in_each(starts, *self._history(*history))
-        return self._index, users * np.array([self._scale(user) for user in users], np.float32)[:, None]
+        return self._index, np.array([self._query_vector(query) for query in queries])
 
     def explain(self, query: Query, scores: Scores, items: Rows, params: Settings) -> Floats:
         """u = A⁻¹ Σ b_j v_j, so with A held fixed a score is exactly a sum over the history."""
-        vectors, a, b = self._history(query.items, query.weights, _activity_scale(query.weights, self.config))
-        scale = self._scale(fold_in(vectors, a, b)) if self.config.similarity == "cosine" else 1.0
-        return influence(vectors, a, self._index.take(items)) * (b * scale)
+        a, b = weigh_one(query.items, query.weights, self._rarity, *self._weighting)
+        scale = self._scale(self.embed(query)) if self._cosine else 1.0
+        return influence(self._vectors(query.items), a, self._index.take(items)) * (b * scale)
 
     def update(self, change: CatalogueUpdate) -> Self:
         """An item with no events in the training starts at its category's mean; its first users move it."""
@@ -227,33 +225,35 @@ class WMF(Generator[WMFConfig, Settings, WMFState]):
             trained = query.items < len(self.state["learned"])
             users.append(self.embed(query.with_items(query.items[trained], query.weights[trained])))
             strengths.append(query.history.strengths[query.history.items == item].max(initial=0) or 1)
-        activity = np.array([_activity_scale(query.weights, self.config) for query in takers], np.float32)
-        a, b = _weigh(np.array(strengths, np.float32), self._rarity[-1] * activity, self.config)
+        totals = np.array([query.weights.sum() for query in takers], np.float32)
+        scales = self._rarity[-1] * totals.clip(1) ** -self.config.activity
+        # Each user's activity goes in as if it were the rarity of an item of their own.
+        own, weighting = np.arange(len(takers), dtype=np.int32), self._weighting._replace(activity=0.0)
+        a, b = weigh_one(own, np.array(strengths, np.float32), scales, *weighting)
         return fold_in(np.array(users) @ self._turn, a, b - a * (np.array(users) @ start))
 
-    def _history(
-        self, items: Rows, weights: Floats, activity: float | Floats
-    ) -> tuple[Floats, Floats, Floats]:
+    def _vectors(self, items: Rows) -> Floats:
         vectors = self._index.take(items)
-        if self.config.similarity == "cosine":
+        if self._cosine:
             vectors *= self.state["lengths"].take(items, mode="clip")[:, None]
-        return vectors, *_weigh(weights, self._rarity.take(items, mode="clip") * activity, self.config)
+        return vectors
+
+    def _query_vector(self, query: Query) -> Floats:
+        user = self.embed(query)
+        return user * self._scale(user) if self._cosine else user
 
     def _scale(self, user: Floats) -> float:
-        if self.config.similarity == "dot":
-            return 1.0
+        """For the cosine: 1 / the user's length."""
         return 1 / max(float(np.linalg.norm(self.state["white"] @ user)), 1e-30)
 
 
-def _weigh(strengths: Floats, scales: Floats, config: WMFConfig) -> tuple[Floats, Floats]:
-    """The weight beyond w0, and weight · target. At strength 0, a pair is as if unobserved."""
-    a = config.confidence * strengths * scales
-    b = a + strengths.clip(max=1) * np.float32(config.w0)
-    return a, b * strengths if config.target == "strength" else b
-
-
-def _activity_scale(weights: Floats, config: WMFConfig) -> float:
-    return float(max(float(weights.sum()), 1) ** -config.activity)
+def _rarity(likes: sp.csr_array, takers: NDArray[np.intp], config: WMFConfig) -> Floats:
+    """(items + 1,) each item's, times the constant part of the activity scale."""
+    takers = np.append(takers, 0)
+    typical_item = np.exp(np.average(np.log(takers.clip(1)), weights=takers))
+    typical_user = np.exp(np.average(np.log(likes.sum(axis=1).clip(1)), weights=np.diff(likes.indptr)))
+    rarity = (takers.clip(1) / typical_item) ** -config.frequency
+    return (rarity * typical_user**config.activity).astype(np.float32)
 
 
 def _lengths(vectors: Floats, unwhite: Floats, config: WMFConfig) -> Floats:
@@ -263,23 +263,37 @@ def _lengths(vectors: Floats, unwhite: Floats, config: WMFConfig) -> Floats:
     return np.maximum(np.linalg.norm(vectors @ unwhite, axis=1), np.float32(1e-20))
 
 
-def _factorise(entries: Entries, n_items: int, config: WMFConfig, run: Run) -> tuple[Floats, Floats]:
-    random, sweeps = np.random.default_rng(run.seed), config.iterations
-    users = np.zeros((len(entries.indptr) - 1, config.factors), np.float32)
-    items = (random.random((n_items, config.factors), np.float32) - 0.5) * 0.03
-    if "iterations" not in config.model_fields_set and config.solver == "sgd":
-        sweeps = 40
+def _factorise(likes: sp.csr_array, rarity: Floats, config: WMFConfig, run: Run) -> tuple[Floats, Floats]:
+    users = np.zeros((likes.shape[0], config.factors), np.float32)
+    items = np.random.default_rng(run.seed).random((likes.shape[1], config.factors), np.float32)
+    items -= 0.5
+    items *= 0.03
+    sweeps = 40 if config.solver == "sgd" else config.iterations
     if (previous := run.previous) and previous.state["users"].shape[1] == config.factors:
-        old, known = previous.state, previous.items >= 0
-        rows = previous.items[known]
-        # A trace of the random start stays, since a direction that has died would never grow again.
-        items *= 0.03
-        items[known] += old["index"].take(rows) * old["lengths"][rows, None] @ old["unwhite"]
-        users[previous.users >= 0] = old["users"][previous.users[previous.users >= 0]]
-        if "iterations" not in config.model_fields_set:
-            sweeps = max(_WARM_SWEEPS, sweeps // 3)
-    run.notes["sweeps"] = sweeps
-    problem = entries, users, items, config.w0, config.regularization, sweeps
-    return (
-        descend(*problem, config.learning_rate, run) if config.solver == "sgd" else alternate(*problem, run)
+        _resume(users, items, previous, run)
+        sweeps = max(_WARM_SWEEPS, sweeps // 3)
+    run.notes["sweeps"] = sweeps = config.iterations if "iterations" in config.model_fields_set else sweeps
+    weights = weigh(likes.indptr, likes.indices, likes.data, rarity, *config.weighting)
+    problem = Entries(likes.indptr, likes.indices, *weights), users, items, config.w0, config.regularization
+    if config.solver == "sgd":
+        return descend(*problem, sweeps, config.learning_rate, run)
+    return alternate(*problem, sweeps, run)
+
+
+def _resume(users: Floats, items: Floats, previous: Previous, run: Run) -> None:
+    """Start from an earlier fit's factors."""
+    old = previous.state
+    items *= (
+        0.03  # A trace of the random start stays, since a direction that has died would never grow again.
     )
+    for block in _known(previous.items):
+        rows = previous.items[block]
+        items[block] += old["index"].take(rows) * old["lengths"][rows, None] @ old["unwhite"]
+    for block in _known(previous.users):
+        users[block] = old["users"][previous.users[block]]
+
+
+def _known(origins: Rows) -> list[NDArray[np.intp]]:
+    """The rows that the earlier fit had too, in blocks."""
+    rows = np.flatnonzero(origins >= 0)
+    return np.array_split(rows, len(rows) // _BLOCK + 1)

@@ -131,4 +131,4 @@ from shortlist_engine.workspace import Workspace
 Engine(Workspace(pathlib.Path({str(tmp_path)!r})), PluginRegistry()).refresh(warm=False)
 print(sorted({{"onnxruntime", "onnx", "sklearn", "torch"}} & set(sys.modules)))
 """
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "['onnxruntime']"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

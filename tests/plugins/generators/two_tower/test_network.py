@@ -1,13 +1,11 @@
 """The trainer's arithmetic, and the exported graphs against it."""
 
 import numpy as np
-import onnx
 import pytest
 from scipy.special import logsumexp
 
 from shortlist_engine.api import Run
 from shortlist_plugins.generators.two_tower import TwoTower
-from shortlist_plugins.generators.two_tower.export import query_tower
 from shortlist_plugins.generators.two_tower.network import QueryNetwork, Units, summed
 from shortlist_plugins.generators.two_tower.trained import describe, prepare
 
@@ -79,11 +77,9 @@ def test_no_target_is_in_its_own_history(mixed):
         assert not set(history) & set(targets)
 
 
-def test_the_onnx_towers_match_the_trainer(mixed):
+def test_the_served_towers_match_the_trainer(mixed):
     config = TwoTower.Config(**SMALL, epochs=20)
     model = TwoTower(state := TwoTower.fit(mixed, config, Run()), config)
-    for graph in ("query_tower", "item_tower"):
-        onnx.checker.check_model(state[graph], full_check=True)
     vectors, everything = state["index"].vectors, np.arange(mixed.n_items, dtype=np.int32)
     assert np.abs(model._towers.item_vectors(mixed.catalogue, everything) - vectors).max() < 1e-5
 
@@ -98,7 +94,8 @@ def test_the_onnx_towers_match_the_trainer(mixed):
         expected = (
             QueryNetwork(state["network"]).forward(sums, people[[user, user]], np.arange(2)).queries.vectors
         )
-        served = model._towers.queries(items, vectors[items], strengths, query.attributes)
+        given = items, vectors[items], strengths, query.attributes
+        served = np.array([model._towers.query(*given, blend) for blend in np.eye(2, dtype=np.float32)])
         assert np.abs(served * config.temperature - expected).max() < 1e-5
 
 
@@ -106,10 +103,7 @@ def test_the_credits_are_all_of_a_score_that_has_no_biases_or_user_attributes(mi
     config = TwoTower.Config(**SMALL, epochs=20, blend={"view": 0.3, "purchase": 2})
     state = TwoTower.fit(mixed, config, Run())
     network = QueryNetwork({name: w * ("biases" not in name) for name, w in state["network"].items()})
-    state |= {
-        "network": network.weights,
-        "query_tower": query_tower(network, state["spans"], config.temperature),
-    }
+    state["network"] = network.weights
     model, items = TwoTower(state, config), np.arange(mixed.n_items, dtype=np.int32)
     for query in map(mixed.query, range(20)):
         query.attributes = {}
@@ -124,4 +118,4 @@ def test_a_seed_gives_the_same_model_on_any_number_of_threads(mixed):
     runs = Run(seed=1, threads=1), Run(seed=1, threads=3), Run(seed=2, threads=1)
     one, three, other = (TwoTower.fit(mixed, config, run) for run in runs)
     assert one["table"].tobytes() == three["table"].tobytes() != other["table"].tobytes()
-    assert one["query_tower"] == three["query_tower"]
+    assert all(map(np.array_equal, one["network"].values(), three["network"].values()))
