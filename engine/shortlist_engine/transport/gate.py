@@ -69,7 +69,7 @@ class Gate:
         }
 
     def turns_away(self, rpc: Rpc) -> bool:
-        """Whether there is no room for a call, which is then counted as refused. Most of a flood ends here."""
+        """Whether there is no room for a call, which is then counted as refused. Most of a flood ends so."""
         if self.config.log_calls or not self._queue_of[rpc.name].refuses(time.monotonic()):
             return False
         if self._metrics:
