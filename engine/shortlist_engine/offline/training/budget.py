@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +48,7 @@ class Budget:
         self._vital = [name for name in sources if costs.generators[name].cold_start]
 
     def choose(self) -> Choice:
-        """Make the cut that loses least for the time that it saves, while that is under the price."""
+        """Make the cut whose saved time is worth most beyond the quality that it loses, while any is."""
         surrogate, own = self._surrogate, self._columns
         proposed = lru_cache(4)(surrogate.proposed)
 
@@ -68,20 +67,20 @@ class Budget:
                 depths, signals, surrogate.pool_size(pool)
             )
 
-        def price(cut: _Cut) -> float:
+        def gain(cut: _Cut) -> float:
             if (after := cut.of(choice)) == choice or not self._allowed(after):
-                return inf
+                return 0.0
             lost, saved = np.subtract(measured(choice), measured(after))
-            return float(lost / saved) if saved > 0 else inf
+            return float(_PRICE * saved - lost)
 
         choice = Choice((DEPTHS[0],) * len(self._sources), frozenset(own))
-        # A cut seldom gets cheaper after another, so only the one that was cheapest is priced again.
+        # A cut seldom gains more after another, so only the one that was best is measured again.
         for _ in range(2):
-            prices = {cut: price(cut) for cut in self._cuts()}
-            while prices[cut := min(prices, key=prices.__getitem__)] < _PRICE:
-                if prices[cut] >= (now := price(cut)):
-                    choice, now = cut.of(choice), inf
-                prices[cut] = now
+            gains = {cut: gain(cut) for cut in self._cuts()}
+            while gains[cut := max(gains, key=gains.__getitem__)] > 0:
+                if gains[cut] <= (now := gain(cut)):
+                    choice, now = cut.of(choice), 0.0
+                gains[cut] = now
         return choice
 
     def _cuts(self) -> Iterator[_Cut]:

@@ -64,12 +64,13 @@ def trim(data: Dataset, components: Mapping[str, Component], replay: Replay) -> 
 
     asked = replay[:_QUERIES]
     probes = [each for each in asked.each(model, Plan.of(model, whole.candidates), probe) if each]
-    if len(probes) < 50:
+    pools = [pool for _, pool, _ in probes if pool]
+    if len(probes) < 50 or not pools:
         simple = (signal for signal in signals if signal.view is View.WHOLE)
         return defaults(dict.fromkeys([*sources, *repeats], DEPTH), simple)
-    surrogate = Surrogate([each[0] for each in probes], [pool for _, pool, _ in probes if pool])
+    surrogate = Surrogate([each[0] for each in probes], pools)
     costs = Costs(generators, float(np.mean([length for *_, length in probes])))
-    del probes
+    del probes, pools
     chosen = Budget(surrogate, costs, sources, model.features.sources, len(model.features.names)).choose()
     depths = dict(zip(sources, chosen.depths, strict=True))
     # One source gives enough that any k up to DEPTH is met from the same pool.
