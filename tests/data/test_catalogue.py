@@ -44,6 +44,24 @@ def test_each_row_holds_the_last_record_written_to_it(writes):
     ]
 
 
+@given(st.lists(st.tuples(st.integers(1, 3), st.lists(records, max_size=2), st.booleans()), max_size=8))
+def test_versions_that_share_their_memory_never_change_each_other(writes):
+    """Each write adds rows to one of the latest versions, and may write the first row again."""
+    versions = [(Attributes(0, {}), Strings.of([]), [], [])]
+    for number, (back, added, again) in enumerate(writes):
+        attributes, ids, expected, names = versions[-min(back, len(versions))]
+        written = dict(enumerate(expected[:again])) | dict(enumerate(added, len(expected)))
+        new = [f"{number}.{at}" for at in range(len(added))]
+        rows, size = np.array(list(written), np.int32), len(expected) + len(added)
+        attributes = attributes.updated(size, rows, list(written.values()), KINDS)
+        versions.append((attributes, ids.extended(new), expected + added, names + new))
+    everything = sorted({name for *_, names in versions for name in names})
+    for attributes, ids, expected, names in versions:
+        assert [attributes.row(row) for row in range(attributes.size)] == expected
+        assert list(ids) == names
+        assert ids.rows(everything).tolist() == [names.index(n) if n in names else -1 for n in everything]
+
+
 @pytest.fixture(scope="module")
 def catalogue():
     items = {

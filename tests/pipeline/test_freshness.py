@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from shortlist_engine.serving.allowance import Allowance
 from shortlist_engine.serving.engine import Engine
 from shortlist_engine.transport import local_client
 from shortlist_engine.workspace import Workspace
@@ -56,6 +57,31 @@ def test_a_hidden_or_deleted_item_leaves_every_path_at_once(served):
     assert client.generate().ids == ["B", "C"]
     client.patch_items([{"item": "A", "hidden": False}])
     assert client.rank(k=1).ids == ["A"]
+
+
+def test_a_filter_sees_each_patch_whichever_attribute_it_changes(served):
+    client = served("u:A u:B v:A")
+    client.upsert_items([{"item": item, "price": 5, "stock": 1} for item in "AB"])
+    cheap, stocked = {"not": {"or": [{"price": {"gt": 9}}]}}, {"stock": {"gt": 0}}
+    for patch, expected in [
+        ({"price": 5}, ["AB", "AB"]),
+        ({"price": 10}, ["B", "AB"]),
+        ({"stock": 0}, ["B", "B"]),
+        ({"price": 1}, ["AB", "B"]),
+        ({"hidden": True}, ["B", "B"]),
+    ]:
+        client.patch_items([{"item": "A", **patch}])
+        assert ["".join(sorted(client.rank(filter=each).ids)) for each in (cheap, stocked)] == expected
+
+
+def test_in_a_flood_of_patches_filters_follow_at_once_and_scores_soon(serve, shop_copy, shop, monkeypatch):
+    monkeypatch.setattr(Allowance, "is_left", lambda _: False)
+    client, anchor, other = serve(shop_copy), shop.tastes["pets"][0], shop.tastes["music"][0]
+    alike = {"history": [anchor], "generators": ["content"], "k": 5}
+    assert other not in client.generate(**alike).ids
+    client.upsert_items([client.get_items([anchor])[anchor] | {"item": other, "marked": True}])
+    assert client.rank(filter={"marked": True}).ids == [other]
+    eventually(lambda: other in client.generate(**alike).ids)
 
 
 def test_availability_dates_take_effect_as_they_pass(served):

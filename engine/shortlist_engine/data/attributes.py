@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
 from shortlist_engine.data.records import Kind, Value
 from shortlist_engine.data.strings import Strings
+from shortlist_engine.kernels.appending import Appendable
 from shortlist_engine.kernels.arrays import Mask, Rows
 
 
@@ -29,6 +30,7 @@ class Column:
     kind: Kind
     values: Any
     labels: Strings = field(default_factory=lambda: Strings.of([]))
+    _room: tuple[Appendable, ...] = ()  # the arrays of `values`, if they may grow where they are
 
     @classmethod
     def empty(cls, kind: Kind) -> Column:
@@ -56,45 +58,51 @@ class Column:
                 self.values.indices[self.values.indptr[row] : self.values.indptr[row + 1]]
             )
             return (labels if self.kind == "list" else labels[0]) if labels else None
-        value = self.values[row]
-        if np.isnan(value).all():
+        value = self.values[row].tolist()
+        if all(map(math.isnan, value if self.kind == "vector" else [value])):
             return None
-        return bool(value) if self.kind == "boolean" else value.tolist()
+        return bool(value) if self.kind == "boolean" else value
 
     def updated(self, size: int, rows: Rows, cells: Sequence[Value]) -> Column:
-        """A copy of `size` rows, with `cells` at `rows`."""
+        """A copy of `size` rows, with `cells` at `rows`. Rows at the end cost only their own share."""
         if self.labelled:
             return self._relabelled(size, rows, cells)
-        known = len(self.values)
+        known, old = len(self.values), self.values
         if self.kind == "vector":
-            width = max([self.values.shape[1], *(len(cell) for cell in cells if cell)])
-            values: NDArray[np.floating] = np.full((size, width), np.nan, np.float32)
-            values[:known, : self.values.shape[1]] = self.values
+            width = max([old.shape[1], *(len(cell) for cell in cells if cell)])
+            old = old if width == old.shape[1] else np.full((known, width), np.nan, np.float32)
             cells = [cell or [np.nan] * width for cell in cells]
-        else:
-            values = np.concatenate([self.values, np.full(size - known, np.nan)])
-        values[rows] = np.array(cells, values.dtype)
-        return Column(self.kind, values)
+        given, new = np.array(cells, old.dtype).reshape(len(rows), *old.shape[1:]), rows >= known
+        added = np.full((size - known, *old.shape[1:]), np.nan, old.dtype)
+        added[rows[new] - known] = given[new]
+        if not np.array_equal(old[rows[~new]], given[~new], equal_nan=True) or old is not self.values:
+            values = np.concatenate([old, added])
+            values[rows] = given
+            return Column(self.kind, values)
+        [room] = self._room or (Appendable(old),)
+        room = room.plus(added)
+        return Column(self.kind, room.array, _room=(room,))
 
     def _relabelled(self, size: int, rows: Rows, cells: Sequence[Value]) -> Column:
-        lists = [[cell] if isinstance(cell, str) else list(dict.fromkeys(cell or ())) for cell in cells]
-        flat = [label for cell in lists for label in cell]
-        labels = self.labels.extended(flat)
+        known = self.values.shape[0]
+        if np.array_equal(rows[rows >= known], np.arange(known, size)) and all(
+            cell == self.get(row) for row, cell in zip(rows.tolist(), cells, strict=True) if row < known
+        ):
+            return self._appended([cell for row, cell in zip(rows, cells, strict=True) if row >= known])
         # Append the new cells and one blank to the old rows, then pick each row's source.
-        known, old = self.values.shape[0], self.values
-        ends = old.nnz + np.cumsum([*map(len, lists), 0], dtype=np.int32)
-        codes = np.concatenate([old.indices, labels.rows(flat)], dtype=np.int32)
-        stacked = sp.csr_array(
-            (np.ones(len(codes), np.float32), codes, np.concatenate([old.indptr, ends], dtype=np.int32)),
-            shape=(known + len(ends), len(labels)),
-        )
-        if np.array_equal(rows, np.arange(known, size)):  # only new items, in order: the usual write
-            ours = (stacked.data, stacked.indices, stacked.indptr[:-1])
-            return Column(self.kind, sp.csr_array(ours, shape=(size, len(labels))), labels)
-        source = np.arange(size)
-        source[known:] = known + len(lists)
-        source[rows] = known + np.arange(len(lists))
-        return Column(self.kind, stacked[source], labels)
+        stacked, source = self._appended([*cells, None]), np.arange(size)
+        source[known:] = known + len(cells)
+        source[rows] = known + np.arange(len(cells))
+        return Column(self.kind, stacked.values[source], stacked.labels)
+
+    def _appended(self, cells: Sequence[Value]) -> Column:
+        lists = [[cell] if isinstance(cell, str) else list(dict.fromkeys(cell or ())) for cell in cells]
+        flat, old = [label for cell in lists for label in cell], self.values
+        labels, ends = self.labels.extended(flat), old.nnz + np.cumsum([*map(len, lists)], dtype=np.int32)
+        room = self._room or tuple(map(Appendable, (old.data, old.indices, old.indptr)))
+        room = tuple(map(Appendable.plus, room, (np.ones(len(flat), np.float32), labels.rows(flat), ends)))
+        values = sp.csr_array(tuple(each.array for each in room), (old.shape[0] + len(cells), len(labels)))
+        return Column(self.kind, values, labels, room)
 
 
 class Attributes(Mapping[str, Column]):

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from shortlist_engine.data.attributes import Attributes
 from shortlist_engine.data.filters import matching
 from shortlist_engine.data.strings import Strings
+from shortlist_engine.kernels.appending import Appendable
 from shortlist_engine.kernels.arrays import NO_ROWS, Floats, Mask, Rows, kernel
 
 if TYPE_CHECKING:
@@ -32,9 +33,18 @@ class Catalogue:
         # (items,) seconds from its first event to the data's newest: 0 with no event yet, NaN with no time
         self.ages = ages
         self._selections: Callable[[str], Mask] | None = None
+        self._room: tuple[Appendable, ...] = Appendable(popularity), Appendable(ages)
 
     def __len__(self) -> int:
         return len(self.popularity)
+
+    def with_attributes(self, ids: Strings, attributes: Attributes) -> Catalogue:
+        """A later catalogue. Its new items have had no events."""
+        room, added = self._room, np.zeros(len(ids) - len(self))
+        room = tuple(each.plus(added) for each in room) if len(added) else room
+        later = Catalogue(ids, attributes, room[0].array, room[1].array)
+        later._room = room
+        return later
 
     def select(self, condition: Mapping[str, object]) -> Mask:
         """The items that pass a filter. The mask is cached, so do not change it."""

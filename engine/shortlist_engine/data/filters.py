@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 
 import numpy as np
@@ -26,6 +26,14 @@ def matching(attributes: Attributes, condition: object) -> Mask:
     """The rows that pass a filter."""
     limits.check("the number of terms in the filter", _terms(condition, 1), limits.FILTER_TERMS)
     return _match(attributes, condition)
+
+
+def names_in(node: object) -> Iterator[str]:
+    """Every key in a filter, and so every attribute that it reads."""
+    if isinstance(node, Mapping):
+        yield from node
+    for child in node.values() if isinstance(node, Mapping) else node if isinstance(node, list) else ():
+        yield from names_in(child)
 
 
 def _terms(node: object, depth: int) -> int:

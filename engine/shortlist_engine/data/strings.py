@@ -16,11 +16,14 @@ _Offsets = NDArray[np.int64]
 class Strings:
     """Distinct strings, each with a row: `strings[row]`, and back by `find` or `rows`."""
 
-    def __init__(self, text: _Bytes, offsets: _Offsets, order: Rows, added: dict[str, int] | None = None):
+    def __init__(self, text: _Bytes, offsets: _Offsets, order: Rows, added: Sequence[str] = ()) -> None:
         self.text, self.offsets, self.order = text, offsets, order
         self._view, self._bounds = text.data, offsets.data
-        self._added = added or {}
-        self._added_names = list(self._added)
+        # A longer copy shares these two and appends to them, so only the rows below `_size` are this one's.
+        self._added_names = list(added)
+        self._added = {string: row for row, string in enumerate(added, len(order))}
+        self._size = len(order) + len(added)
+        self._may_append = [True] * bool(added)  # the first `extended` takes it away
 
     @classmethod
     def of(cls, strings: Iterable[str]) -> Strings:
@@ -34,8 +37,16 @@ class Strings:
         new = [string for string, row in zip(distinct, self.rows(distinct).tolist(), strict=True) if row < 0]
         if not new:
             return self
-        added = self._added | {string: row for row, string in enumerate(new, len(self))}
-        return Strings(self.text, self.offsets, self.order, added)
+        try:
+            self._may_append.pop()
+        except IndexError:
+            return Strings(self.text, self.offsets, self.order, self._own_added() + new)
+        self._added_names += new
+        self._added |= {string: row for row, string in enumerate(new, self._size)}
+        longer = Strings(self.text, self.offsets, self.order)
+        longer._added_names, longer._added = self._added_names, self._added
+        longer._size, longer._may_append = self._size + len(new), [True]
+        return longer
 
     def packed(self) -> Strings:
         """The same strings, all held in the three arrays."""
@@ -44,7 +55,7 @@ class Strings:
     def find(self, string: str) -> int:
         """The row of a string, or -1."""
         row = _find(self.text, self.offsets, self.order, string.encode())
-        return row if row >= 0 else self._added.get(string, -1)
+        return row if row >= 0 else self._find_added(string)
 
     def rows(self, strings: Sequence[str]) -> Rows:
         """The row of each string, or -1."""
@@ -53,7 +64,7 @@ class Strings:
         rows = _find_each(self.text, self.offsets, self.order, *_pack([s.encode() for s in strings]))
         if self._added:
             for at in np.flatnonzero(rows < 0).tolist():
-                rows[at] = self._added.get(strings[at], -1)
+                rows[at] = self._find_added(strings[at])
         return rows
 
     def take(self, rows: NDArray[np.integer]) -> list[str]:
@@ -65,14 +76,21 @@ class Strings:
         return str(self._view[self._bounds[row] : self._bounds[row + 1]], "utf-8")
 
     def __len__(self) -> int:
-        return len(self.order) + len(self._added)
+        return self._size
 
     def __iter__(self) -> Iterator[str]:
         return map(self.__getitem__, range(len(self)))
 
     def __reduce__(self) -> tuple[type[Strings], tuple[object, ...]]:
         """For the trip to a cluster's workers, which memory views cannot make."""
-        return Strings, (self.text, self.offsets, self.order, self._added)
+        return Strings, (self.text, self.offsets, self.order, self._own_added())
+
+    def _find_added(self, string: str) -> int:
+        row = self._added.get(string, -1)
+        return row if row < self._size else -1
+
+    def _own_added(self) -> list[str]:
+        return self._added_names[: self._size - len(self.order)]
 
 
 def _pack(encoded: list[bytes]) -> tuple[_Bytes, _Offsets]:

@@ -2,18 +2,22 @@
 
 import json
 import time
-import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from shortlist_engine.api import Catalogue, Eligible, Query, Rows
-from shortlist_engine.data.filters import matching
+from shortlist_engine.data.filters import matching, names_in
+from shortlist_engine.data.records import RESERVED
 from shortlist_engine.kernels.arrays import NO_ROWS
 from shortlist_engine.pipeline.results import Absence
+
+_KEPT_MASKS = 64
+
+_Masks = dict[tuple[str, ...], Eligible]  # by filters, the latest asked for last
 
 
 class Availability:
@@ -25,24 +29,41 @@ class Availability:
             catalogue.attributes[name].values if name in catalogue.attributes else np.nan
             for name in ("hidden", "available_from", "available_until")
         )
-        self._period = (np.inf, -np.inf)
-        # With no cycle, a replaced catalogue is freed at once and not at some later collection.
-        self._passing = lru_cache(64)(partial(Availability._select, weakref.proxy(self)))
+        self._period: tuple[float, float, _Masks] = np.inf, -np.inf, {}
 
     def passing(self, *filters: str) -> Eligible:
         """Those that pass every filter, each given as JSON text."""
-        now, (start, end) = time.time(), self._period
+        now, (start, end, masks) = time.time(), self._period
         if not start <= now < end:
             dates = np.hstack([self._from, self._until])
-            self._period = start, end = now, dates.min(where=dates > now, initial=np.inf)
-        return self._passing(start, filters)
+            self._period = start, end, masks = now, dates.min(where=dates > now, initial=np.inf), {}
+        return self._passing(start, filters, masks)
 
-    def _select(self, now: float, filters: tuple[str, ...]) -> Eligible:
-        if not filters:
-            off = (self._hidden == 1) | (self._from > now) | (self._until <= now)
-            return Eligible(~np.broadcast_to(off, len(self._catalogue)))
-        wider = self._passing(now, filters[:-1])
-        return Eligible(wider.mask & matching(self._catalogue.attributes, json.loads(filters[-1])))
+    def after(self, catalogue: Catalogue, changed: frozenset[str] | None) -> Self:
+        """For a later catalogue, with the masks that read no `changed` attribute. None stands for all."""
+        later, (start, end, masks) = type(self)(catalogue), self._period
+        if changed is not None and changed.isdisjoint(RESERVED):
+            kept = {key: each for key, each in masks.copy().items() if changed.isdisjoint(_read_by(key))}
+            later._period = start, end, kept
+        return later
+
+    def _passing(self, now: float, filters: tuple[str, ...], masks: _Masks) -> Eligible:
+        if (found := masks.pop(filters, None)) is None:
+            if filters:
+                wider = self._passing(now, filters[:-1], masks)
+                found = Eligible(wider.mask & matching(self._catalogue.attributes, json.loads(filters[-1])))
+            else:
+                off = (self._hidden == 1) | (self._from > now) | (self._until <= now)
+                found = Eligible(~np.broadcast_to(off, len(self._catalogue)))
+            for oldest in list(masks)[:-_KEPT_MASKS]:
+                masks.pop(oldest, None)
+        masks[filters] = found
+        return found
+
+
+@lru_cache(_KEPT_MASKS)
+def _read_by(filters: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(names_in([json.loads(text) for text in filters]))
 
 
 class Exclusion(NamedTuple):

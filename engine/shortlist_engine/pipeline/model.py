@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -59,6 +58,18 @@ class UserHistories(Protocol):
     def query(self, user: int) -> Query: ...
 
 
+class _Untold(NamedTuple):
+    """The writes to the catalogue that the generators have not been told of."""
+
+    items: frozenset[int]
+    attributes: frozenset[str]
+    size: int  # of the catalogue that they know
+
+    @classmethod
+    def none(cls, catalogue: Catalogue) -> Self:
+        return cls(frozenset(), frozenset(), len(catalogue))
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """A write to the catalogue makes a new model, so a request sees one. Only `follow` changes a model."""
@@ -69,6 +80,8 @@ class Model:
     features: FeatureBuilder
     defaults: Defaults
     catalogue: Catalogue
+    availability: Availability
+    trained: Mask  # (items,) those that someone liked in the training's events
     clock: Clock
     snapshot_id: str = ""
     # How many rows each generator knows, where that is fewer than the catalogue has.
@@ -76,6 +89,7 @@ class Model:
     problems: dict[str, str] = field(default_factory=dict)  # why a generator is no longer kept up to date
     plans: dict = field(default_factory=dict)  # the planner's cache
     indexes: Indexes = field(default_factory=Indexes)
+    untold: _Untold | None = None
 
     @classmethod
     def of(cls, data: Dataset, components: Mapping[str, Component], defaults: Defaults) -> Self:
@@ -89,6 +103,8 @@ class Model:
             ),
             defaults=defaults,
             catalogue=data.catalogue,
+            availability=Availability(data.catalogue),
+            trained=data.catalogue.popularity > 0,
             clock=Clock(data.now),
         )
 
@@ -110,15 +126,6 @@ class Model:
                 ) from error
         model = cls.of(snapshot.data, components, snapshot.manifest.defaults)
         return replace(model, snapshot_id=snapshot.manifest.id)
-
-    @cached_property
-    def availability(self) -> Availability:
-        return Availability(self.catalogue)
-
-    @cached_property
-    def trained(self) -> Mask:
-        """(items,) those that someone liked in the training's events."""
-        return self.catalogue.popularity > 0
 
     def described_or_taken(self) -> Mask:
         """(items,) those that the training would know of had there been no other events."""
@@ -150,41 +157,62 @@ class Model:
         return replace(self, generators=generators, clock=Clock(self.histories.now), plans={})
 
     def updated(self, changes: CatalogueChanges, query_of: Callable[[Self, str], Query]) -> Self:
-        """A copy that knows of the items written since. `query_of` gives a user's present history."""
+        """A copy that knows of the items written since. `query_of` gives a user's present history.
+
+        If no item is new, it is filtered by the new attributes, but scores by them only once `informed`.
+        """
         if not changes.items and not changes.first_users:
             return self
-        old = self.catalogue
-        ids = old.ids.extended([*(item.id for item in changes.items), *changes.first_users])
-        added = len(ids) - len(old)
-        listed_only = self.histories.meaning.has_catalogue
-        attributes = with_items(old.attributes, ids, changes.items, changes.kinds, listed_only)
-        popularity = np.pad(old.popularity, (0, added)) if added else old.popularity
-        ages = np.pad(old.ages, (0, added)) if added else old.ages
-        catalogue = Catalogue(ids, attributes, popularity, ages)
-        model = replace(self, catalogue=catalogue) if changes.items or added else self
+        model = self._with_items(changes)
+        if not changes.first_users and len(model.catalogue) == len(self.catalogue):
+            return model
         queries = {user: query_of(model, user) for user in set().union(*changes.first_users.values())}
         first_users = {}
         for id, users in changes.first_users.items():
-            item = ids.find(id)
+            item = model.catalogue.ids.find(id)
             first_users[item] = [queries[user] for user in users if item in queries[user].items]
-        touched = {*ids.rows([item.id for item in changes.items]).tolist(), *first_users}
-        columns = model.catalogue.attributes.items()
-        changed = None if added else frozenset(n for n, each in columns if each is not old.attributes.get(n))
-        change = CatalogueUpdate(model.catalogue, np.array(sorted(touched), np.int32), first_users, changed)
+        return model.informed(first_users)
 
+    def informed(self, first_users: Mapping[int, list[Query]] = {}) -> Self:
+        """A copy whose generators have been told of every write to the catalogue."""
+        (items, changed, told), catalogue = self.untold or _Untold.none(self.catalogue), self.catalogue
+        if not items and not first_users:
+            return self
+        rows, grown = np.array(sorted({*items, *first_users}), np.int32), len(catalogue) > told
+        change = CatalogueUpdate(catalogue, rows, first_users, None if grown else changed)
         generators, known_items, problems = dict(self.generators), dict(self.known_items), dict(self.problems)
         for name, stage in self.generators.items():
             if name in known_items:
                 continue
             if type(stage.component).update is Generator.update:
                 if not stage.follows:  # which hears of new items from their events
-                    known_items[name] = len(old)
+                    known_items[name] = told
                 continue
             try:
                 if (updated := stage.component.update(change)) is not stage.component:
                     generators[name] = replace(stage, component=updated)
             except Exception as error:
-                problems[name], known_items[name] = stage.logged(error), len(old)
-        # Plans hold the generators, so they outlive a write that changes none, such as a new stock level.
-        plans = self.plans if not added and generators == self.generators else {}
-        return replace(model, generators=generators, known_items=known_items, problems=problems, plans=plans)
+                problems[name], known_items[name] = stage.logged(error), told
+        # Plans hold the generators, so they outlive a write that changes none.
+        plans = self.plans if not grown and generators == self.generators else {}
+        return replace(
+            self, generators=generators, known_items=known_items, problems=problems, plans=plans, untold=None
+        )
+
+    def _with_items(self, changes: CatalogueChanges) -> Self:
+        old = self.catalogue
+        ids = old.ids.extended([*(item.id for item in changes.items), *changes.first_users])
+        listed_only, added = self.histories.meaning.has_catalogue, len(ids) - len(old)
+        if not changes.items and not added:
+            return self
+        attributes = with_items(old.attributes, ids, changes.items, changes.kinds, listed_only)
+        catalogue = old.with_attributes(ids, attributes)
+        changed = frozenset(name for name, each in attributes.items() if each is not old.attributes.get(name))
+        items, names, told = self.untold or _Untold.none(old)
+        return replace(
+            self,
+            catalogue=catalogue,
+            availability=self.availability.after(catalogue, None if added else changed),
+            trained=catalogue.popularity > 0 if added else self.trained,
+            untold=_Untold(items | {ids.find(item.id) for item in changes.items}, names | changed, told),
+        )

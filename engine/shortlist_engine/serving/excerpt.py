@@ -26,6 +26,6 @@ class Excerpt(NamedTuple):
         def query_of(model: Model, user: str) -> Query:
             return query_for(model, user, NOTHING_NEW.plus(model, user, self.first_users[user]))
 
-        model = model.updated(self.catalogue, query_of)
+        model = model.updated(self.catalogue, query_of).informed()
         feed.feed(model, self.events)
         return model

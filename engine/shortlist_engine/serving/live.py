@@ -4,7 +4,7 @@ A user's own writes and the catalogue count in the very next call. Everyone's ev
 """
 
 import threading
-from time import perf_counter, thread_time
+from contextlib import nullcontext
 
 from shortlist_engine import limits
 from shortlist_engine.api import Query
@@ -15,15 +15,16 @@ from shortlist_engine.pipeline.history import UserState, query_for
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.registry.plugins import PluginRegistry
 from shortlist_engine.serving import feed
+from shortlist_engine.serving.allowance import Allowance
 from shortlist_engine.serving.recent_users import RecentUsers
 from shortlist_engine.snapshots import Snapshot, check_origin
 from shortlist_engine.store import Store
 
 _STALE = "the store is unavailable, so this answer may be stale"
 _FIRST_USERS_A_STEP = 1_000  # on new items, so that a flood of events on them holds up no caller
-# A request that finds so few new writes passes them on itself, if that takes at most this share of the time.
-_FEW_WRITES, _INLINE_SHARE = 100, 0.15
-_BURST_SECONDS = 0.5  # how far ahead it may spend that share
+_FEW_WRITES = 100  # a request that finds so few new ones passes them on itself
+# The shares of the time that requests may spend on that, and on telling the generators of changed items.
+_FEED_SHARE, _CATALOGUE_SHARE = 0.15, 0.01
 _PATIENCE_SECONDS = 0.05  # for another thread that is passing events on
 
 
@@ -41,15 +42,14 @@ class Live:
         self._catalogue_lock = threading.Lock()
         # The catalogue's changes were read up to `_followed`, and there are none from there to `_checked`.
         self._followed = self._checked = self._trained
-        self._waiting: dict[
-            str, list[str]
-        ] = {}  # new items whose first users are still to count, latest last
+        self._waiting: dict[str, list[str]] = {}  # new items whose first users are yet to count, latest last
+        self._informing = Allowance(_CATALOGUE_SHARE, burst=5.0)
         self._placed: dict[str, int] = {}  # how many users each new item was placed by
 
         self._feed_lock = threading.Lock()
         self._fed = self._trained
         self._watched = False  # whether `catch_up` is being called
-        self._rest_until = 0.0
+        self._feeding = Allowance(_FEED_SHARE, burst=0.5)
 
     @property
     def model(self) -> Model:
@@ -66,8 +66,8 @@ class Live:
             state, changes = self._look_up(user, self._checked)
             if changes.sequence > self._checked:
                 self._check(changes)
-            behind, rested = changes.sequence - self._fed, perf_counter() > self._rest_until - _BURST_SECONDS
-            if behind > 0 and (not self._watched or (behind <= _FEW_WRITES and rested)):
+            behind = changes.sequence - self._fed
+            if behind > 0 and (not self._watched or (behind <= _FEW_WRITES and self._feeding.is_left())):
                 self._feed(changes.sequence)
         except Unavailable:
             # What the snapshot holds of a user who has since been erased must stay unused.
@@ -84,7 +84,7 @@ class Live:
         if sequence > self._removals.sequence:
             self.follow_removals()
         with self._catalogue_lock:
-            if self._waiting or sequence > self._followed:
+            if self._waiting or self._model.untold or sequence > self._followed:
                 self._follow(backlog=True)
         if sequence > self._fed:
             self._feed(sequence)
@@ -130,7 +130,11 @@ class Live:
         while ration > 0 and self._waiting and (backlog or len(due) < news):
             item, users = self._waiting.popitem()
             due[item], ration = users, ration - len(users)
-        self._model = self._model.updated(changes._replace(first_users=due), self._query_of)
+        model = self._model.updated(changes._replace(first_users=due), self._query_of)
+        if model.untold and (backlog or self._informing.is_left()):
+            with nullcontext() if backlog else self._informing.spent():
+                model = model.informed()
+        self._model = model
         self._followed = self._checked = changes.sequence
 
     def _feed(self, newest: int) -> None:
@@ -140,14 +144,13 @@ class Live:
         try:
             if newest <= self._fed:
                 return
-            started, batch = thread_time(), feed.news(self._store, self._fed, newest)
-            if batch.sequence > self._checked:  # so that the catalogue holds the items that they name
-                with self._catalogue_lock:
-                    self._follow(backlog=False)
-            feed.feed(self._model, batch)
+            with self._feeding.spent():
+                batch = feed.news(self._store, self._fed, newest)
+                if batch.sequence > self._checked:  # so that the catalogue holds the items that they name
+                    with self._catalogue_lock:
+                        self._follow(backlog=not self._watched)
+                feed.feed(self._model, batch)
             self._fed = batch.sequence
-            rest = min((thread_time() - started) / _INLINE_SHARE, _BURST_SECONDS / 4)
-            self._rest_until = max(self._rest_until, perf_counter()) + rest
         finally:
             self._feed_lock.release()
 

@@ -29,10 +29,10 @@ def _data_to_state(data: Dataset) -> State:
     return {
         **{name: getattr(data, name) for name in _AS_THEY_ARE},
         "item_ids": catalogue.ids,
-        "item_attributes": {name: vars(column) for name, column in catalogue.attributes.items()},
+        "item_attributes": _columns(catalogue.attributes),
         "popularity": catalogue.popularity,
         "ages": catalogue.ages,
-        "user_attributes": {name: vars(column) for name, column in data.user_attributes.items()},
+        "user_attributes": _columns(data.user_attributes),
         "events": data.events._asdict(),
         "histories": data.histories._asdict(),
         "types": data.types,
@@ -56,3 +56,10 @@ def _data_from_state(saved: State) -> Dataset:
         meaning=Meaning(**saved["meaning"]),
         recency=Recency(**saved["recency"]),
     )
+
+
+def _columns(attributes: Attributes) -> State:
+    return {
+        name: {"kind": each.kind, "values": each.values, "labels": each.labels}
+        for name, each in attributes.items()
+    }

@@ -1,5 +1,6 @@
 """Attributes of items or users as sparse unit vectors: TF-IDF for text, quantile bins for numbers."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
@@ -22,6 +23,7 @@ _TRIPLE = re.compile(f"(?=([{_UNSPACED}]{{3}}|(?<![{_UNSPACED}])[{_UNSPACED}]+))
 _VOCABULARY = 200_000  # of one attribute: its commonest terms
 _KNOTS = 9
 _HUGE = 1e30
+_FEW = 50  # rows, which are encoded one by one in less time than sparse matrices take to set out
 
 _Entries = tuple[list[int], list[float]]
 
@@ -105,10 +107,21 @@ class AttributeEncoder:
     def matrix(self, attributes: Attributes, rows: Rows | None = None) -> sp.csr_array:
         """(rows, width) with sorted indices. A row with no attributes is empty."""
         size = attributes.size if rows is None else len(rows)
+        fitting = {
+            name: attributes[name]
+            for name, encoder in self._encoders.items()
+            if name in attributes and attributes[name].kind == encoder.kind
+        }
+        if rows is not None and 0 < size <= _FEW:
+            found = [
+                self.row({name: each.get(row) for name, each in fitting.items()}) for row in rows.tolist()
+            ]
+            bounds = np.cumsum([0, *(len(columns) for columns, _ in found)], dtype=np.int32)
+            columns, values = map(np.concatenate, zip(*found, strict=True))
+            return sp.csr_array((values, columns, bounds), (size, self.width))
         blocks = [sp.csr_array((size, 0))]
         for name, encoder in self._encoders.items():
-            column = attributes.get(name)
-            if column is None or column.kind != encoder.kind:
+            if (column := fitting.get(name)) is None:
                 blocks.append(sp.csr_array((size, encoder.width)))
                 continue
             values = column.values if rows is None else column.values[rows]
@@ -148,8 +161,9 @@ def unit_rows(matrix: sp.csr_array) -> sp.csr_array:
     matrix = sp.csr_array(matrix, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    lengths = np.sqrt(matrix.power(2).sum(axis=1))
-    data = (matrix.data / np.repeat(lengths, np.diff(matrix.indptr))).astype(np.float32)
+    counts = np.diff(matrix.indptr)
+    lengths = np.sqrt(np.add.reduceat(matrix.data**2, matrix.indptr[:-1][counts > 0]))
+    data = (matrix.data / np.repeat(lengths, counts[counts > 0])).astype(np.float32)
     return sp.csr_array((data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape)
 
 
@@ -199,7 +213,7 @@ class _Terms:
         labels = {each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)}
         counts = Counter(self.terms.find(term) for label in labels for term in self._split(label))
         columns = sorted(at for at in counts if at >= 0)
-        return columns, [float((1 + np.log(counts[at])) * self._rarity[at]) for at in columns]
+        return columns, [float((1 + math.log(counts[at])) * self._rarity[at]) for at in columns]
 
     @staticmethod
     def _counts(

@@ -33,6 +33,8 @@ def cosines(records, kinds=KINDS):
 def test_a_record_and_a_column_give_the_same_vector_of_length_one_or_zero(seen, unseen):
     features = AttributeEncoder(fit_encoding(columns(seen)))
     matrix = features.matrix(columns(seen + unseen)).toarray()
+    some = features.matrix(columns(seen + unseen), np.arange(len(matrix), dtype=np.int32)[::-2])
+    assert some.has_sorted_indices and some.toarray() == pytest.approx(matrix[::-2], abs=1e-5)
     for record, expected in zip(seen + unseen, matrix, strict=True):
         found, values = features.row(record)
         assert np.bincount(found, values, features.width) == pytest.approx(expected, abs=1e-5)

@@ -45,11 +45,13 @@ def with_guesses(matrix: sp.csr_array, features: AttributeEncoder, guesses: Gues
     """A guessed label weighs as much as the votes for it, so a doubtful one changes little."""
     filled = matrix
     for name, votes in guesses.items():
-        lacking = np.flatnonzero(np.diff(matrix[:, features.columns[name]].indptr) == 0)
-        rows, labels, values = _strongest((matrix[lacking] @ votes).tocoo(), 1)
-        places = lacking[rows], labels + features.columns[name].start
-        filled = filled + sp.csr_array((np.minimum(values, 0.7), places), matrix.shape)
-    return unit_rows(filled) if guesses else matrix
+        span = features.columns[name]
+        held = np.flatnonzero((span.start <= matrix.indices) & (matrix.indices < span.stop))
+        if len(lacking := np.flatnonzero(np.diff(held.searchsorted(matrix.indptr)) == 0)):
+            rows, labels, values = _strongest((matrix[lacking] @ votes).tocoo(), 1)
+            places = lacking[rows], labels + span.start
+            filled = filled + sp.csr_array((np.minimum(values, 0.7), places), matrix.shape)
+    return matrix if filled is matrix else unit_rows(filled)
 
 
 def _strongest(entries: sp.coo_array, count: int) -> tuple[Rows, Rows, Floats]:

@@ -46,9 +46,8 @@ def guess_vectors(means: CategoryMeans, attributes: Attributes, items: Rows, siz
     """(items, size) by the most telling attribute for which an item has a known label; else zeros."""
     vectors = np.zeros((len(items), size), np.float32)
     for table in (means[place] for place in sorted(means, key=int)):
-        column = attributes.get(table["attribute"])
-        if column is not None and column.labelled:
-            has = column.values[items][:, table["labels"]]
-            open_ = ~vectors.any(axis=1)
-            vectors[open_] = (has @ table["means"] / np.maximum(has.sum(axis=1), 1)[:, None])[open_]
+        column, open_ = attributes.get(table["attribute"]), np.flatnonzero(~vectors.any(axis=1))
+        if len(open_) and column is not None and column.labelled:
+            has = column.values[items[open_]][:, table["labels"]]
+            vectors[open_] = has @ table["means"] / np.maximum(np.diff(has.indptr), 1)[:, None]
     return vectors
