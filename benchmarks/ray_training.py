@@ -1,12 +1,13 @@
 """Training on Ray beside training on this machine: the time, the difference in the models, and memory.
 
-python scripts/cluster.py python -m benchmarks.ray_training [--data gowalla] [--only wmf,item_knn]
+python scripts/cluster.py python -m benchmarks.ray_training [--events N] [--only NAMES] [--shards N...]
 
 It reads the workers' memory from /proc, so they must run on this machine. On one machine Ray brings no more
 cores, so all the time that it adds is overhead.
 """
 
 import argparse
+import itertools
 import os
 import threading
 import time
@@ -17,13 +18,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
-from benchmarks.datasets import LOADERS
-from shortlist_engine.api import Strings, VectorIndex
+from benchmarks.scale import generated
+from shortlist_engine.api import State, Strings, VectorIndex
 from shortlist_engine.config import Config, TrainingConfig
-from shortlist_engine.offline.training.fitter import Fitter
+from shortlist_engine.offline.training.fitter import Fitter, Job
 from shortlist_engine.offline.training.reporter import Reporter
 from shortlist_engine.offline.training.search import rule_of_thumb
 from shortlist_engine.registry.instances import to_train
@@ -49,18 +51,18 @@ def difference(one: Any, other: Any) -> float:
 
 @contextmanager
 def peak_memory() -> Iterator[Counter[str]]:
-    """The most MB that a Ray worker had resident, by the task that it was running."""
+    """The most MB that a busy Ray worker had resident: its own, and with the pages that a node shares."""
     peaks: Counter[str] = Counter()
     done = threading.Event()
 
     def watch() -> None:
-        while not done.wait(0.1):
+        while not done.wait(0.05):
             for process in Path("/proc").glob("[0-9]*"):
                 with suppress(OSError):
-                    if (title := (process / "cmdline").read_bytes()).startswith(b"ray::"):
-                        task = title[5:].partition(b"\0")[0].decode().strip("() ")
-                        pages = int((process / "statm").read_text().split()[1])
-                        peaks[task] = max(peaks[task], pages * os.sysconf("SC_PAGE_SIZE") // 10**6)
+                    if (process / "cmdline").read_bytes().startswith(b"ray::work_on"):
+                        resident, shared = map(int, (process / "statm").read_text().split()[1:3])
+                        for kind, pages in (("own", resident - shared), ("all", resident)):
+                            peaks[kind] = max(peaks[kind], pages * os.sysconf("SC_PAGE_SIZE") // 10**6)
 
     (watcher := threading.Thread(target=watch)).start()
     try:
@@ -72,34 +74,32 @@ def peak_memory() -> Iterator[Counter[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", choices=LOADERS, default="gowalla")
-    parser.add_argument("--only", default="wmf,item_knn")
+    parser.add_argument("--events", type=int, default=4_000_000)
+    parser.add_argument("--only", default="item_knn,wmf")
+    parser.add_argument("--shards", type=int, nargs="+", default=[32, 8, 2, 1])
     options = parser.parse_args()
-    data = dataset(LOADERS[options.data]().train)
+    data = dataset(generated(options.events)[0].with_columns(pl.col("user", "item").cast(str)))
     jobs = [
         rule_of_thumb(each, data) for each in to_train(Config(), PluginRegistry(), options.only.split(","))
     ]
-    here, there = (
-        Fitter(TrainingConfig(ray=address), Reporter())
-        for address in (None, os.environ["SHORTLIST_TEST_RAY"])
-    )
-    print(f"{len(data.events.items):,} events, {data.n_users:,} users, {data.n_items:,} items")
-    print(f"{'':12}{'here, s':>9}{'on Ray, s':>11}{'difference':>12}  peak MB of a worker, by task")
-    for job in jobs:
-        seconds, states = [], []
+
+    def fitted(job: Job, **settings: object) -> tuple[State, float]:
+        started = time.perf_counter()
         with threadpool_limits(1, "blas"):
-            # Apart from the timed fits. It also starts workers and loads kernels.
-            with peak_memory() as peaks:
-                here.fit([job], data)
-                there.fit([job], data)
-            for fitter in (here, there):
-                started = time.perf_counter()
-                states.append(fitter.fit([job], data)[0].state)
-                seconds.append(time.perf_counter() - started)
-        memory = ", ".join(f"{task} {peaks[task]}" for task in ("work_on_task", "work_on_block"))
-        print(
-            f"{job.instance.name:12}{seconds[0]:9.1f}{seconds[1]:11.1f}{difference(*states):12.1e}  {memory}"
+            [fit] = Fitter(TrainingConfig(**settings), Reporter()).fit([job], data)
+        return fit.state, time.perf_counter() - started
+
+    print(f"{len(data.events.items):,} events, {data.n_users:,} users, {data.n_items:,} items")
+    print(f"{'':10}{'shards':>7}{'here, s':>9}{'on Ray, s':>11}{'difference':>12}{'own MB':>8}{'all MB':>8}")
+    # From many shards to few, since a worker keeps some of the memory that it has freed.
+    for shards, job in itertools.product(sorted(options.shards, reverse=True), jobs):
+        here, seconds = fitted(job, shards=shards)
+        with peak_memory() as peaks:
+            there, on_ray = fitted(job, shards=shards, ray=os.environ["SHORTLIST_TEST_RAY"])
+        figures = (
+            f"{seconds:9.1f}{on_ray:11.1f}{difference(here, there):12.1e}{peaks['own']:8}{peaks['all']:8}"
         )
+        print(f"{job.instance.name:10}{shards:7}{figures}", flush=True)
 
 
 if __name__ == "__main__":

@@ -140,7 +140,7 @@ def _blocks(entries: Entries, factors: int, run: Run) -> list[slice]:
     """Runs of rows with equal work, each worth a thread's while. They do not depend on the threads."""
     # A row's changes of basis cost about as much as factors / 10 entries.
     work = entries.indptr + np.arange(len(entries.indptr)) * (factors // 10)
-    count = int(np.clip(work[-1] * factors // 2**21, 1, max(8, work[-1] // 2**19)))
+    count = run.shards or int(np.clip(work[-1] * factors // 2**21, 1, max(8, work[-1] // 2**19)))
     cuts = np.searchsorted(work, np.linspace(0, work[-1], count + 1)[1:-1]).tolist()
     return [slice(start, stop) for start, stop in pairwise(sorted({0, *cuts, len(work) - 1}))]
 
