@@ -54,7 +54,7 @@ class Contender:
     def __init__(self, server: Running, users: list[str], pipeline: str | None = None) -> None:
         self.server, self.pipeline = server, pipeline
         requests = [build(pb.RankRequest(), user=user, pipeline=pipeline) for user in users]
-        self._caller = Caller(server.address, itertools.cycle(r.SerializeToString() for r in requests))
+        self._requests = itertools.cycle([each.SerializeToString() for each in requests])
         self.rounds: list[Figures] = []
 
     def slates(self, users: list[str]) -> list[list[str]]:
@@ -62,10 +62,12 @@ class Contender:
             return [client.rank(user, pipeline=self.pipeline).ids for user in users]
 
     def take_turn(self, seconds: float) -> None:
+        caller = Caller(self.server.address, self._requests)  # A server hangs up on one that is long silent.
+        calls(caller, seconds / 20, 1)
         start = self.server.cpu_seconds()
-        lone = calls(self._caller, seconds / 2, 1)
+        lone = calls(caller, seconds / 2, 1)
         middle, started = self.server.cpu_seconds(), time.perf_counter()
-        count = len(calls(self._caller, seconds, IN_FLIGHT))
+        count = len(calls(caller, seconds, IN_FLIGHT))
         rate = count / (time.perf_counter() - started)
         if self.pipeline:  # so that its last slates are logged at its own cost, and not in another's turn
             time.sleep(FLUSH_SECONDS)

@@ -17,7 +17,7 @@ import grpc
 import numpy as np
 import scipy.sparse as sp
 from implicit.cpu.als import AlternatingLeastSquares
-from implicit.nearest_neighbours import CosineRecommender
+from implicit.nearest_neighbours import ItemItemRecommender, normalize
 from threadpoolctl import threadpool_limits
 
 from benchmarks.running import Running
@@ -64,12 +64,12 @@ def _als(likes: sp.csr_matrix) -> AlternatingLeastSquares:
     return model
 
 
-def _knn(likes: sp.csr_matrix) -> CosineRecommender:
+def _knn(likes: sp.csr_matrix) -> ItemItemRecommender:
     if not (path := _kept(likes, "knn.npz")).exists():
-        model = CosineRecommender(CANDIDATES)
-        model.fit(likes.astype(float), show_progress=False)
+        model = ItemItemRecommender(CANDIDATES)  # by the cosine
+        model.fit(normalize(likes.T.astype(float)).T.tocsr(), show_progress=False)
         model.save(path)
-    return CosineRecommender.load(path)
+    return ItemItemRecommender.load(path)
 
 
 class Empty(recommender_pb2_grpc.RecommenderServicer, data_pb2_grpc.DataServicer):

@@ -11,7 +11,8 @@ HOUR = 3600
 
 def stream(seed, count, users, items):
     rng = np.random.default_rng(seed)
-    people = rng.integers(-(2**63), 2**63, users)[rng.integers(users, size=count)]
+    hashes = rng.integers(-(2**50), 2**50, users) << 12 | np.arange(users)  # so that none share a slot
+    people = hashes[rng.integers(users, size=count)]
     taken = (items * rng.random(count) ** 2).astype(np.int32)
     return Interactions(people, taken, np.ones(count, np.int32), 1.7e9 + 60.0 * np.arange(count))
 
