@@ -125,4 +125,5 @@ def test_fresh_names_the_items_of_recent_events_unless_that_would_not_be_the_who
     ):
         checked = store.sequence()
         write()
-        assert store.fresh("u", 0, checked).named is None
+        changes = store.fresh("u", 0, checked)
+        assert changes.named is None or changes.items_written

@@ -117,7 +117,7 @@ class Hang(Rule):
     name = "hang"
 
     def apply(self, *_):
-        if threading.current_thread().name == "recommender":
+        if threading.current_thread().name in ("grpc", "recommender"):
             threading.Event().wait()
 
 @hookimpl

@@ -15,6 +15,10 @@ from shortlist_engine.data.strings import Strings
 from shortlist_engine.kernels.appending import Appendable
 from shortlist_engine.kernels.arrays import Mask, Rows
 
+_PATCHES = 256  # of one column, at most
+
+_Patches = dict[int, Value]  # by row
+
 
 @dataclass(frozen=True)
 class Column:
@@ -106,36 +110,66 @@ class Column:
 
 
 class Attributes(Mapping[str, Column]):
-    """Columns by name, all of `size` rows."""
+    """Columns by name, all of `size` rows. A few patched cells are kept apart until their column is read."""
 
-    def __init__(self, size: int, columns: dict[str, Column]) -> None:
-        self.size, self._columns = size, columns
+    def __init__(self, size: int, columns: Mapping[str, Column]) -> None:
+        self.size = size
+        self.changed: frozenset[str] = frozenset()  # the columns that `updated` changed to make this copy
+        self._columns: dict[str, tuple[Column, _Patches]] = {
+            name: (each, {}) for name, each in columns.items()
+        }
 
     def row(self, row: int) -> dict[str, Value]:
         """The attributes that one row has."""
         return {
-            name: value for name, column in self._columns.items() if (value := column.get(row)) is not None
+            name: value for name, each in self._columns.items() if (value := _cell(*each, row)) is not None
         }
 
     def updated(
         self, size: int, rows: Rows, records: Sequence[Mapping[str, Value]], kinds: Mapping[str, Kind]
     ) -> Attributes:
         """A copy of `size` rows, in which `records` replace the given rows."""
-        columns = {}
+        later, changed = Attributes(size, {}), set()
         for name, kind in sorted(kinds.items()):
-            column, cells = self._columns.get(name), [record.get(name) for record in records]
+            cells = [record.get(name) for record in records]
             # Once no row has an attribute, its name is free for another kind or width.
-            if column is None or not column.can_hold(kind, cells):
-                column = Column.empty(kind)
-            unchanged = column.values.shape[0] == size and cells == [column.get(r) for r in rows.tolist()]
-            columns[name] = column if unchanged else column.updated(size, rows, cells)
-        return Attributes(size, columns)
+            if (own := self._columns.get(name)) is None or not own[0].can_hold(kind, cells):
+                own = Column.empty(kind), {}
+            later._columns[name] = written = _written(*own, size, rows, cells)
+            if written[0] is not own[0] or written[1] is not own[1]:
+                changed.add(name)
+        later.changed = frozenset(changed)
+        return later
 
     def __getitem__(self, name: str) -> Column:
-        return self._columns[name]
+        column, patches = self._columns[name]
+        if patches:
+            column = column.updated(self.size, np.array(list(patches), np.int32), list(patches.values()))
+            self._columns[name] = column, {}
+        return column
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._columns)
 
     def __len__(self) -> int:
         return len(self._columns)
+
+
+def _cell(column: Column, patches: _Patches, row: int) -> Value:
+    return patches[row] if row in patches else column.get(row)
+
+
+def _written(
+    column: Column, patches: _Patches, size: int, rows: Rows, cells: Sequence[Value]
+) -> tuple[Column, _Patches]:
+    """The same two if nothing changes."""
+    if column.values.shape[0] < size:
+        written = set(rows.tolist()) if patches else ()
+        return column.updated(size, rows, cells), {r: c for r, c in patches.items() if r not in written}
+    pairs = zip(rows.tolist(), cells, strict=True)
+    if not (new := {row: cell for row, cell in pairs if cell != _cell(column, patches, row)}):
+        return column, patches
+    patches = patches | new
+    if len(patches) <= _PATCHES and column.kind != "vector":  # whose values change as they are stored
+        return column, patches
+    return column.updated(size, np.array(list(patches), np.int32), list(patches.values())), {}

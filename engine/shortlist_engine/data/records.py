@@ -105,8 +105,9 @@ class UserChanges(NamedTuple):
     reset: bool
     attributes: Attributes | None  # all of the user's attributes, if they changed
     links: list[Link] | None  # all of the user's links, if they changed
-    # The items of everyone's events after `checked`. None if there were many, or if an item was written.
+    # The items of everyone's events after `checked`. None if there were many.
     named: list[str] | None = None
+    items_written: bool = False  # after `checked`
 
 
 class CatalogueChanges(NamedTuple):

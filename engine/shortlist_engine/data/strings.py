@@ -68,7 +68,11 @@ class Strings:
         return rows
 
     def take(self, rows: NDArray[np.integer]) -> list[str]:
-        return [self[row] for row in rows.tolist()]
+        view, bounds, packed = self._view, self._bounds, len(self.order)
+        return [
+            str(view[bounds[row] : bounds[row + 1]], "utf-8") if row < packed else self[row]
+            for row in rows.tolist()
+        ]
 
     def __getitem__(self, row: int) -> str:
         if row >= len(self.order):

@@ -1,8 +1,8 @@
 """A snapshot, built for serving, with the catalogue as it now stands."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -58,18 +58,6 @@ class UserHistories(Protocol):
     def query(self, user: int) -> Query: ...
 
 
-class _Untold(NamedTuple):
-    """The writes to the catalogue that the generators have not been told of."""
-
-    items: frozenset[int]
-    attributes: frozenset[str]
-    size: int  # of the catalogue that they know
-
-    @classmethod
-    def none(cls, catalogue: Catalogue) -> Self:
-        return cls(frozenset(), frozenset(), len(catalogue))
-
-
 @dataclass(frozen=True, eq=False)
 class Model:
     """A write to the catalogue makes a new model, so a request sees one. Only `follow` changes a model."""
@@ -89,7 +77,9 @@ class Model:
     problems: dict[str, str] = field(default_factory=dict)  # why a generator is no longer kept up to date
     plans: dict = field(default_factory=dict)  # the planner's cache
     indexes: Indexes = field(default_factory=Indexes)
-    untold: _Untold | None = None
+    # The written items that the generators have not been told of, and the attributes that changed.
+    untold: frozenset[int] = frozenset()
+    untold_attributes: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, data: Dataset, components: Mapping[str, Component], defaults: Defaults) -> Self:
@@ -159,45 +149,21 @@ class Model:
     def updated(self, changes: CatalogueChanges, query_of: Callable[[Self, str], Query]) -> Self:
         """A copy that knows of the items written since. `query_of` gives a user's present history.
 
-        If no item is new, it is filtered by the new attributes, but scores by them only once `informed`.
+        Its generators hear at once of new items and their first users, and of other items by `informed`.
         """
         if not changes.items and not changes.first_users:
             return self
-        model = self._with_items(changes)
-        if not changes.first_users and len(model.catalogue) == len(self.catalogue):
-            return model
+        model, known = self._with_items(changes), len(self.catalogue)
         queries = {user: query_of(model, user) for user in set().union(*changes.first_users.values())}
         first_users = {}
         for id, users in changes.first_users.items():
             item = model.catalogue.ids.find(id)
             first_users[item] = [queries[user] for user in users if item in queries[user].items]
-        return model.informed(first_users)
+        return model._told({*range(known, len(model.catalogue)), *first_users}, first_users, known)
 
-    def informed(self, first_users: Mapping[int, list[Query]] = {}) -> Self:
+    def informed(self) -> Self:
         """A copy whose generators have been told of every write to the catalogue."""
-        (items, changed, told), catalogue = self.untold or _Untold.none(self.catalogue), self.catalogue
-        if not items and not first_users:
-            return self
-        rows, grown = np.array(sorted({*items, *first_users}), np.int32), len(catalogue) > told
-        change = CatalogueUpdate(catalogue, rows, first_users, None if grown else changed)
-        generators, known_items, problems = dict(self.generators), dict(self.known_items), dict(self.problems)
-        for name, stage in self.generators.items():
-            if name in known_items:
-                continue
-            if type(stage.component).update is Generator.update:
-                if not stage.follows:  # which hears of new items from their events
-                    known_items[name] = told
-                continue
-            try:
-                if (updated := stage.component.update(change)) is not stage.component:
-                    generators[name] = replace(stage, component=updated)
-            except Exception as error:
-                problems[name], known_items[name] = stage.logged(error), told
-        # Plans hold the generators, so they outlive a write that changes none.
-        plans = self.plans if not grown and generators == self.generators else {}
-        return replace(
-            self, generators=generators, known_items=known_items, problems=problems, plans=plans, untold=None
-        )
+        return self._told(self.untold, {}, len(self.catalogue))
 
     def _with_items(self, changes: CatalogueChanges) -> Self:
         old = self.catalogue
@@ -207,12 +173,41 @@ class Model:
             return self
         attributes = with_items(old.attributes, ids, changes.items, changes.kinds, listed_only)
         catalogue = old.with_attributes(ids, attributes)
-        changed = frozenset(name for name, each in attributes.items() if each is not old.attributes.get(name))
-        items, names, told = self.untold or _Untold.none(old)
         return replace(
             self,
             catalogue=catalogue,
-            availability=self.availability.after(catalogue, None if added else changed),
+            availability=self.availability.after(catalogue, None if added else attributes.changed),
             trained=catalogue.popularity > 0 if added else self.trained,
-            untold=_Untold(items | {ids.find(item.id) for item in changes.items}, names | changed, told),
+            untold=self.untold | {ids.find(item.id) for item in changes.items},
+            untold_attributes=self.untold_attributes | attributes.changed,
+        )
+
+    def _told(self, items: Set[int], first_users: Mapping[int, list[Query]], known: int) -> Self:
+        """A copy whose generators know of these items. Until now they knew of the first `known` rows."""
+        if not items:
+            return self
+        rows, grown = np.array(sorted(items), np.int32), len(self.catalogue) > known
+        change = CatalogueUpdate(self.catalogue, rows, first_users, None if grown else self.untold_attributes)
+        generators, known_items, problems = dict(self.generators), dict(self.known_items), dict(self.problems)
+        for name, stage in self.generators.items():
+            if name in known_items:
+                continue
+            if type(stage.component).update is Generator.update:
+                if not stage.follows:  # which hears of new items from their events
+                    known_items[name] = known
+                continue
+            try:
+                if (updated := stage.component.update(change)) is not stage.component:
+                    generators[name] = replace(stage, component=updated)
+            except Exception as error:
+                problems[name], known_items[name] = stage.logged(error), known
+        return replace(
+            self,
+            generators=generators,
+            known_items=known_items,
+            problems=problems,
+            # Plans hold the generators, so they outlive a write that changes none.
+            plans=self.plans if not grown and generators == self.generators else {},
+            untold=(untold := self.untold - items),
+            untold_attributes=self.untold_attributes if untold else frozenset(),
         )

@@ -63,12 +63,13 @@ class Live:
             # Until the first write, the cheapest question is whether there has been one.
             if self._checked == self._trained and self._store.sequence() <= self._trained:
                 return RequestContext(self._model, self._untouched)
-            state, changes = self._look_up(user, self._checked)
+            checked = self._checked
+            state, changes = self._look_up(user, checked)
             if changes.sequence > self._checked:
                 self._check(changes)
             behind = changes.sequence - self._fed
             if behind > 0 and (not self._watched or (behind <= _FEW_WRITES and self._feeding.is_left())):
-                self._feed(changes.sequence)
+                self._feed(changes.sequence, checked if changes.named == [] else None)
         except Unavailable:
             # What the snapshot holds of a user who has since been erased must stay unused.
             return RequestContext(self._model, UserState(reset=user in self._removals), [_STALE])
@@ -109,6 +110,7 @@ class Live:
         """Bring the catalogue up to `changes`. Events on items that the snapshot has leave it as it is."""
         row_of = self.snapshot.data.catalogue.ids.find
         unchanged = changes.named is not None and all(row_of(item) >= 0 for item in changes.named)
+        unchanged &= not changes.items_written
         with self._catalogue_lock:
             if changes.sequence <= self._checked:
                 return
@@ -137,12 +139,16 @@ class Live:
         self._model = model
         self._followed = self._checked = changes.sequence
 
-    def _feed(self, newest: int) -> None:
-        """Pass everyone's latest events to the live generators, unless another thread is long at it."""
+    def _feed(self, newest: int, none_after: int | None = None) -> None:
+        """Pass everyone's latest events to the live generators, unless another thread is long at it.
+
+        none_after: no event was written between that and `newest`.
+        """
         if not self._feed_lock.acquire(timeout=_PATIENCE_SECONDS):
             return
         try:
-            if newest <= self._fed:
+            if self._fed >= (newest if none_after is None else none_after):
+                self._fed = max(self._fed, newest)
                 return
             with self._feeding.spent():
                 batch = feed.news(self._store, self._fed, newest)

@@ -7,18 +7,22 @@ from itertools import takewhile
 
 from shortlist_engine.data.records import CatalogueChanges, Item, Kind
 from shortlist_engine.store import entities, feed, kinds, lines, tombstones
-from shortlist_engine.store.database import Database, Session
+from shortlist_engine.store.database import Cell, Database, Session
 
 FIRST_USERS = 50
 
-# Whether any item changed after ?1, and the blocks after ?2 and up to ?3.
-_POLL = """
-    SELECT 'state', '', '', sequence FROM state
-    UNION ALL SELECT 'kind', name, kind, 0 FROM kinds WHERE side = 'item'
-    UNION ALL SELECT 'events', lines, '', 0 FROM blocks WHERE sequence > ?2 AND sequence <= ?3
-    UNION ALL SELECT 'items', '', '', 0 WHERE (SELECT max(sequence) FROM items) > ?1
+_POLL_ITEMS, _POLL_EVENTS = 100, 10_000
+# Some of the items that changed after ?1, and the blocks after ?2 and up to ?3.
+_POLL = f"""
+    SELECT 'state', '', '', sequence, 0, 0, 0 FROM state
+    UNION ALL SELECT 'kind', name, kind, 0, 0, 0, 0 FROM kinds WHERE side = 'item'
+    UNION ALL SELECT 'events', lines, '', 0, 0, 0, 0 FROM blocks WHERE sequence > ?2 AND sequence <= ?3
+    UNION ALL SELECT * FROM (
+        SELECT 'item', id, attributes, sequence, created, deleted, listing
+        FROM items WHERE sequence > ?1 ORDER BY sequence LIMIT {_POLL_ITEMS}
+    ) AS few
 """
-_POLL_EVENTS = 10_000
+_ITEMS = "SELECT id, attributes, deleted, listing FROM items WHERE sequence > ?1"
 _CATCH_UP_EVENTS = 100_000  # all are read if they are no more than this, and otherwise a quarter as many
 
 
@@ -39,12 +43,15 @@ class ItemChanges:
 
     def after(self, database: Database, since: int) -> CatalogueChanges:
         with self._lock:
-            items: list[Item] = []
-            known = self._poll(database, since)
-            if known is None:
+            if (polled := self._poll(database, since)) is None:
                 with database.reading() as session:
-                    items, known = _items_after(session, since), kinds.known(session, "item")
+                    polled = session.run(_ITEMS, since), kinds.known(session, "item")
                     self._catch_up(session)
+            rows, known = polled
+            items = [
+                Item(id_, json.loads(text), bool(deleted), listing != entities.NAMED)
+                for id_, text, deleted, listing in sorted(rows)
+            ]
             touched = list(takewhile(lambda item: self._latest[item] > since, reversed(self._latest)))
             # An item that is written again is placed again, which takes its first users.
             touched += [id_ for id_, *_ in items if self._latest.get(id_, math.inf) <= since]
@@ -54,16 +61,19 @@ class ItemChanges:
             first_users = {item: list(_earliest(self._first[item])) for item in touched if self._first[item]}
             return CatalogueChanges(self._read, items, known, first_users)
 
-    def _poll(self, database: Database, since: int) -> dict[str, Kind] | None:
-        """Catch up in one round trip and return the kinds, unless items changed or many events came."""
+    def _poll(self, database: Database, since: int) -> tuple[list[Cell], dict[str, Kind]] | None:
+        """The items and the kinds, in one round trip; or None if some items are new, or the writes many."""
         reach = self._read + (_POLL_EVENTS if self._first else 0)
         rows = database.query(_POLL, min(since, self._read), self._read, reach)
-        sequence = max(row[3] for row in rows)
-        if any(row[0] == "items" for row in rows) or (self._first and sequence > reach):
+        sequence, items = max(row[3] for row in rows), [row[1:] for row in rows if row[0] == "item"]
+        new = any(created > self._read for _, _, _, created, _, _ in items)
+        if new or len(items) == _POLL_ITEMS or (self._first and sequence > reach):
             return None
-        self._note([text for what, text, _, _ in rows if what == "events"])
+        if texts := [row[1] for row in rows if row[0] == "events"]:
+            self._note(texts)
         self._read = sequence
-        return {name: kind for what, name, kind, _ in rows if what == "kind"}
+        written = [(id_, text, *flags) for id_, text, number, _, *flags in items if number > since]
+        return written, {row[1]: row[2] for row in rows if row[0] == "kind"}
 
     def _catch_up(self, session: Session) -> None:
         sequence = session.value("SELECT sequence FROM state")
@@ -98,14 +108,6 @@ class ItemChanges:
         resets = tombstones.resets(session, {user for item in items for user in self._first[item]})
         for item in items if resets else []:
             self._first[item] = {u: n for u, n in self._first[item].items() if n > resets.get(u, 0)}
-
-
-def _items_after(session: Session, since: int) -> list[Item]:
-    rows = session.run("SELECT id, attributes, deleted, listing FROM items WHERE sequence > ?1", since)
-    return [
-        Item(id_, json.loads(text), bool(deleted), listing != entities.NAMED)
-        for id_, text, deleted, listing in sorted(rows)
-    ]
 
 
 def _earliest(users: dict[str, int]) -> dict[str, int]:

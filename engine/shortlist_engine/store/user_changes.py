@@ -61,7 +61,7 @@ class UserChangeReader:
         if "trimmed" in texts and since:
             return self.read(user, 0, checked)
         reset = "reset" in texts or "trimmed" in texts
-        told = checked is not None and sequence <= checked + _RECENT and "items" not in texts
+        told = checked is not None and sequence <= checked + _RECENT
         named = [line[lines.ITEM] for line in lines.decode(texts["recent"])] if "recent" in texts else []
         return UserChanges(
             sequence,
@@ -70,6 +70,7 @@ class UserChangeReader:
             json.loads(texts["attributes"][0]) if "attributes" in texts else {} if reset else None,
             sorted(links) if reset or "links" in texts else None,
             named if told else None,
+            "items" in texts,
         )
 
 

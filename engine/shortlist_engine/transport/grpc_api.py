@@ -49,6 +49,7 @@ class GrpcApi:
     def __init__(self, gate: Gate, health: Health, shares_port: bool, connection_seconds: int | None) -> None:
         self._gate, self._health = gate, health
         options = {
+            "grpc.enable_channelz": 0,
             "grpc.so_reuseport": int(shares_port),
             "grpc.max_receive_message_length": REQUEST_BYTES,
             "grpc.keepalive_time_ms": 60_000,  # or the stream of a caller that vanished would keep its thread

@@ -2,9 +2,8 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import TypedDict
 
 import numpy as np
@@ -23,7 +22,7 @@ _TRIPLE = re.compile(f"(?=([{_UNSPACED}]{{3}}|(?<![{_UNSPACED}])[{_UNSPACED}]+))
 _VOCABULARY = 200_000  # of one attribute: its commonest terms
 _KNOTS = 9
 _HUGE = 1e30
-_FEW = 50  # rows, which are encoded one by one in less time than sparse matrices take to set out
+_FEW = 25  # rows, which are encoded one by one in less time than sparse matrices take to set out
 
 _Entries = tuple[list[int], list[float]]
 
@@ -211,9 +210,9 @@ class _Terms:
 
     def cell(self, value: object) -> _Entries:
         labels = {each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)}
-        counts = Counter(self.terms.find(term) for label in labels for term in self._split(label))
-        columns = sorted(at for at in counts if at >= 0)
-        return columns, [float((1 + math.log(counts[at])) * self._rarity[at]) for at in columns]
+        found = sorted(self.terms.find(term) for label in labels for term in self._split(label))
+        counts = {at: len(list(same)) for at, same in groupby(found) if at >= 0}
+        return list(counts), [(1 + math.log(count)) * self._rarity.item(at) for at, count in counts.items()]
 
     @staticmethod
     def _counts(

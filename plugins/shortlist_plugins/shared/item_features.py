@@ -17,6 +17,8 @@ from shortlist_engine.api import (
     Run,
     Scores,
     VectorIndex,
+    empty_slots,
+    find_slot,
     kernel,
     sum_rows,
     top_k,
@@ -118,7 +120,7 @@ class ItemFeatures:
 
     def _settled(self) -> Self:
         """Without the added rows that were replaced, and with lists of the others."""
-        items, added_lists = _distinct(self.rows.items.array), None
+        items, added_lists = np.unique(self.rows.items.array), None
         rows = self.rows.take(items)
         if not self.exact:
             lists, shape = (
@@ -151,10 +153,15 @@ def _lists(matrix: sp.csr_array, dense: Rows, popularity: Floats) -> sp.csr_arra
     return sp.csr_array((values, items, bounds), lists.shape)
 
 
+@kernel
 def _distinct(items: Rows) -> Rows:
-    """Faster than `np.unique`."""
-    ordered = np.sort(items)
-    return ordered[np.diff(ordered, prepend=-1) > 0]
+    """Each once, in the order given."""
+    slots, found, count = empty_slots(len(items)), np.empty(len(items), np.int32), 0
+    for item in items:
+        at, found[count] = find_slot(slots, item), item
+        count += slots[at] != item
+        slots[at] = item
+    return found[:count]
 
 
 class _ProfileScores(Scores):

@@ -58,20 +58,18 @@ class Budget:
             return surrogate.scores(columns), len(columns)
 
         @cache
-        def measured(choice: Choice) -> tuple[float, float]:
+        def worth(choice: Choice) -> float:
             (values, width), pool = scores(choice.signals), proposed(choice.depths)
             depths = dict(zip(self._sources, choice.depths, strict=True))
             # In a fixed order, since the rounding of a sum depends on it.
             signals = [signal for signal in dict.fromkeys(own) if signal in choice.signals]
-            return surrogate.quality(values, pool, width), self._costs.of(
-                depths, signals, surrogate.pool_size(pool)
-            )
+            cost = self._costs.of(depths, signals, surrogate.pool_size(pool))
+            return surrogate.quality(values, pool, width) - _PRICE * cost
 
         def gain(cut: _Cut) -> float:
             if (after := cut.of(choice)) == choice or not self._allowed(after):
                 return 0.0
-            lost, saved = np.subtract(measured(choice), measured(after))
-            return float(_PRICE * saved - lost)
+            return worth(after) - worth(choice)
 
         choice = Choice((DEPTHS[0],) * len(self._sources), frozenset(own))
         # A cut seldom gains more after another, so only the one that was best is measured again.

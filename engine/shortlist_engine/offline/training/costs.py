@@ -9,7 +9,7 @@ from shortlist_engine.pipeline.signals import LATEST, Signal, View
 # A `Cost` is for so long a history and so many candidates. Half of it is taken to grow with each.
 _HISTORY, _CANDIDATES = 30, 150
 # The engine's own work, in µs.
-_CALL, _COLUMN, _CANDIDATE = 4.0, 0.5, 0.1
+_CALL, _COLUMN, _CANDIDATE = 7.0, 0.5, 0.1
 _WITH_REPEATS = 0.25  # the share of requests that are taken to allow repeats
 
 
@@ -20,7 +20,8 @@ class Costs:
 
     def of(self, depths: Mapping[str, int], signals: Collection[Signal], candidates: float) -> float:
         """In µs, beyond what any request costs."""
-        total, scored = _CANDIDATE * candidates, {}  # how often each is needed, by name and latest items
+        total = _CANDIDATE * candidates
+        scored: dict[tuple[str, int], float] = {}  # how often each is needed, by name and latest items
         for name, depth in depths.items():
             if depth:
                 scored[name, 0] = 1.0
