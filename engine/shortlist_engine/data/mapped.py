@@ -97,7 +97,10 @@ def joined(parts: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
 
 def spilled(array: np.ndarray) -> np.ndarray:
     """The same values, in a scratch file if they are many."""
-    return array if array.nbytes < _LARGE or _map_of(array) else joined([[array]])[0]
+    if _map_of(array):
+        return array
+    # A small one may be a view, which would keep a large array in memory.
+    return array.copy() if array.nbytes < _LARGE else joined([[array]])[0]
 
 
 def _map_of(array: np.ndarray) -> mmap.mmap | None:

@@ -23,7 +23,7 @@ from shortlist_plugins.generators.covisits.window import Doubles, Numbers, Windo
 
 _HOUR = 3600
 _LATEST_ITEMS = 10  # of the history
-_COMPARED_ITEMS = 200  # of the history, to find the people who are like the user
+_COMPARED_ITEMS = 100  # of the history, to find the people who are like the user
 
 
 class CovisitsConfig(Settings):

@@ -117,12 +117,12 @@ class BatchSampler:
         )
         negatives, counts = self._negatives(random)
         lists = [negatives, histories.rows[: histories.bounds[-1]], targets.rows[: targets.bounds[-1]]]
-        distinct, places, (_, history_items, target_items) = _numbered(lists, sequences.shape[1])
+        distinct, (_, history_items, target_items) = _numbered(lists)
 
         items = self._items[distinct]
         nameless = (random.random(len(distinct)) < self._config.id_dropout) & (np.diff(items.indptr) > 1)
         items.data[items.indptr[:-1][nameless]] = 0
-        rows, _, (item_rows, user_rows) = _numbered([items.indices, users.indices], items.shape[1])
+        rows, (item_rows, user_rows) = _numbered([items.indices, users.indices])
         ends = np.minimum(entries + len(ahead), lasts) if self._ordered else lasts
         return Batch(
             rows,
@@ -136,7 +136,7 @@ class BatchSampler:
                 np.maximum(firsts, entries - _LONGEST_STRUCK),
                 np.minimum(ends, entries + _LONGEST_STRUCK),
                 sequences.indices,
-                places,
+                negatives,
             ),
         )
 
@@ -170,12 +170,10 @@ def _room(bags: int, entries: int) -> Bags:
     return Bags(np.zeros(bags + 1, np.int32), np.empty(entries, np.int32), np.empty(entries, np.float32))
 
 
-def _numbered(lists: list[Rows], size: int) -> tuple[Rows, Rows, list[Rows]]:
-    """The distinct rows of the lists, each row's place among them or -1, and the lists as places."""
-    rows, places = np.concatenate(lists, dtype=np.int32), np.full(size, -1, np.int32)
-    distinct = np.empty_like(rows)
-    count = renumber(rows, places, distinct)
-    return distinct[:count], places, np.split(rows, np.cumsum([len(each) for each in lists[:-1]]))
+def _numbered(lists: list[Rows]) -> tuple[Rows, list[Rows]]:
+    """The distinct rows of the lists, and the lists as places among them."""
+    rows = np.concatenate(lists, dtype=np.int32)
+    return renumber(rows), np.split(rows, np.cumsum([len(each) for each in lists[:-1]]))
 
 
 @kernel

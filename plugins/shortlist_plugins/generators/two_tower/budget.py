@@ -11,9 +11,9 @@ from shortlist_plugins.generators.two_tower.trainer import SHARD
 
 _EPOCHS = {True: 8, False: 14}  # by whether order matters
 _FEWEST_STEPS, _MOST_EPOCHS = 150, 60  # for data so small that an epoch is a step or two
-_WORK = 2.3e12  # multiply-adds in the forward passes of a fit to a million events
+_WORK = 2.3e12  # multiply-adds in the forward passes of one fit, at most
 _SPARSE = 24  # a number in a row that is looked up costs as much as so many in a matrix product
-_WARM_EPOCHS, _WARM_WORK = 0.4, 0.25  # a warm start's share of each
+_WARM_EPOCHS, _WARM_WORK = 0.4, (0.1, 0.25)  # a warm start's share of each
 
 
 def sizes(data: Dataset) -> dict[str, object]:
@@ -29,14 +29,20 @@ def sizes(data: Dataset) -> dict[str, object]:
     return chosen | {"dimensions": 128 if data.n_items < 200_000 else 64, "layers": [64], "negatives": 1024}
 
 
-def examples(data: Dataset, config: TwoTowerConfig, epoch: int, items: sp.csr_array, warm: bool) -> int:
-    """How many to train on. An epoch has `epoch` of them, and `items` are the items' bags."""
+def examples(
+    data: Dataset, config: TwoTowerConfig, epoch: int, items: sp.csr_array, unseen: float | None
+) -> int:
+    """How many to train on. An epoch has `epoch` of them, and `items` are the items' bags.
+
+    `unseen` is the share of the events that are new to a warm start, or None with none.
+    """
     if config.epochs:
         return epoch * config.epochs
     wanted = max(epoch * _EPOCHS[data.ordered], min(_FEWEST_STEPS * config.batch_size, epoch * _MOST_EPOCHS))
-    work = _WORK * np.clip((data.sequences.nnz / 1e6) ** 0.2, 1, 1.8)
-    affordable = work / _cost(data, config, items)
-    return int(min(wanted * _WARM_EPOCHS, affordable * _WARM_WORK) if warm else min(wanted, affordable))
+    affordable = _WORK / _cost(data, config, items)
+    if unseen is None:
+        return int(min(wanted, affordable))
+    return int(min(wanted * _WARM_EPOCHS, affordable * np.clip(3 * unseen, *_WARM_WORK)))
 
 
 def _cost(data: Dataset, config: TwoTowerConfig, items: sp.csr_array) -> float:

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shortlist_engine.api import Floats, Rows, kernel
+from shortlist_engine.api import Floats, Rows, empty_slots, find_slot, kernel, lanes
+
+_AHEAD = 8  # rows
 
 
 class Bags(NamedTuple):
@@ -77,26 +79,32 @@ def mix_back(sums: Floats, positions: Floats, slopes: Floats, by_sums: Floats, b
 
 
 @kernel
-def strike(odds: Floats, firsts: Rows, lasts: Rows, items: Rows, places: Rows) -> None:
-    """odds[i, place of item] = 0 for each of items[firsts[i]:lasts[i]] that has a column."""
+def strike(odds: Floats, firsts: Rows, lasts: Rows, items: Rows, negatives: Rows) -> None:
+    """odds[i, j] = 0 where negatives[j] is among items[firsts[i]:lasts[i]]."""
+    slots = empty_slots(4 * len(negatives))
+    places = np.empty(len(slots), np.int32)
+    for place, item in enumerate(negatives):
+        at = find_slot(slots, item)
+        slots[at], places[at] = item, place
     for i in range(len(odds)):
-        for at in range(firsts[i], lasts[i]):
-            place = np.uint32(places[items[at]])
-            if place < odds.shape[1]:
-                odds[i, place] = 0
+        for item in items[firsts[i] : lasts[i]]:
+            at = find_slot(slots, item)
+            if slots[at] >= 0:
+                odds[i, places[at]] = 0
 
 
 @kernel
-def renumber(rows: Rows, places: Rows, distinct: Rows) -> int:
-    """Replace rows by their places in `distinct`, in order of appearance. `places` starts as all -1."""
-    count = 0
-    for i in range(len(rows)):
-        row = rows[i]
-        if places[row] < 0:
-            places[row], distinct[count] = count, row
+def renumber(rows: Rows) -> Rows:
+    """Replace rows by their places among the distinct ones, which it returns in order of appearance."""
+    slots, distinct, count = empty_slots(len(rows)), np.empty_like(rows), 0
+    places = np.empty(len(slots), np.int32)
+    for i, row in enumerate(rows):
+        at = find_slot(slots, row)
+        if slots[at] < 0:
+            slots[at], places[at], distinct[count] = row, count, row
             count += 1
-        rows[i] = places[row]
-    return count
+        rows[i] = places[at]
+    return distinct[:count]
 
 
 @kernel
@@ -105,7 +113,10 @@ def adagrad(
 ) -> None:
     """row −= rate · g / √Σ‖g‖², with one sum a row; only for one thread's part of the rows."""
     for i in range(len(rows)):
-        row = rows[i]
+        row, ahead = rows[i], rows[min(i + _AHEAD, len(rows) - 1)]
+        if (ahead >> 4) % parts == part:
+            lanes.prefetch_rows(table, ahead, ahead + 1)
+            lanes.prefetch(squares, ahead)
         if (row >> 4) % parts != part:
             continue
         square = np.float32(0)

@@ -47,8 +47,9 @@ class TrainedTowers:
         """The state, and every item's vector."""
         state = describe(data, config)
         trainer, items = prepare(data, config, state, run.seed)
-        warm = run.previous is not None and _resume(trainer, state, run.previous)
-        count = budget.examples(data, config, len(trainer.examples), items, warm)
+        unseen = run.previous.unseen if run.previous and _resume(trainer, state, run.previous) else None
+        count = budget.examples(data, config, len(trainer.examples), items, unseen)
+        run.release()
         loss = trainer.train(count, run)
         run.notes |= {"epochs": round(count / max(len(trainer.examples), 1), 1), "loss": round(loss, 3)}
         state |= {

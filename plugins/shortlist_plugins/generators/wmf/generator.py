@@ -270,22 +270,23 @@ def _factorise(likes: sp.csr_array, rarity: Floats, config: WMFConfig, run: Run)
     items *= 0.03
     sweeps = 40 if config.solver == "sgd" else config.iterations
     if (previous := run.previous) and previous.state["users"].shape[1] == config.factors:
-        _resume(users, items, previous, run)
+        _resume(users, items, previous)
+        run.release()
         sweeps = max(_WARM_SWEEPS, sweeps // 3)
     run.notes["sweeps"] = sweeps = config.iterations if "iterations" in config.model_fields_set else sweeps
     weights = weigh(likes.indptr, likes.indices, likes.data, rarity, *config.weighting)
+    run.release()
     problem = Entries(likes.indptr, likes.indices, *weights), users, items, config.w0, config.regularization
     if config.solver == "sgd":
         return descend(*problem, sweeps, config.learning_rate, run)
     return alternate(*problem, sweeps, run)
 
 
-def _resume(users: Floats, items: Floats, previous: Previous, run: Run) -> None:
+def _resume(users: Floats, items: Floats, previous: Previous) -> None:
     """Start from an earlier fit's factors."""
     old = previous.state
-    items *= (
-        0.03  # A trace of the random start stays, since a direction that has died would never grow again.
-    )
+    # A trace of the random start stays, since a direction that has died would never grow again.
+    items *= 0.03
     for block in _known(previous.items):
         rows = previous.items[block]
         items[block] += old["index"].take(rows) * old["lengths"][rows, None] @ old["unwhite"]

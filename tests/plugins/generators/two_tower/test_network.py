@@ -45,10 +45,10 @@ def test_a_small_catalogue_has_the_full_softmax_over_the_items_not_yet_taken(mix
     sums = summed(batch.histories, items).reshape(24, -1, 6)
     logits = trainer.network.forward(sums, summed(batch.users, table), batch.heads).queries.vectors @ items.T
     assert len(items) == len(batch.counts) == 40
-    firsts, lasts, sequences, places = batch.taken
+    firsts, lasts, sequences, negatives = batch.taken
     expected = 0
     for i, row in enumerate(logits):
-        others = np.delete(row, places[sequences[firsts[i] : lasts[i]]])
+        others = row[~np.isin(negatives, sequences[firsts[i] : lasts[i]])]
         for at in range(*batch.targets.bounds[i : i + 2]):
             own = row[batch.targets.rows[at]]
             expected += batch.targets.weights[at] * (logsumexp([own, *others]) - own)
@@ -60,9 +60,7 @@ def test_each_item_counts_once_among_the_sampled_negatives_on_average(mixed):
     total = np.zeros(mixed.n_items)
     for _ in range(600):
         batch = trainer.examples.batch(np.arange(2), random)
-        places = batch.taken[3]
-        drawn = (places >= 0) & (places < len(batch.counts))
-        total[drawn] += batch.counts[places[drawn]] / 600
+        total[batch.taken[3]] += batch.counts / 600
     assert total == pytest.approx((mixed.catalogue.popularity > 0).astype(float), abs=0.2)
 
 
