@@ -68,6 +68,10 @@ class Gate:
             name: self._queues["streams" if r.streams else r.service] for name, r in RPCS.items()
         }
 
+    @property
+    def busy(self) -> bool:
+        return self._queues["Recommender"].busy
+
     def turns_away(self, rpc: Rpc) -> bool:
         """Whether there is no room for a call, which is then counted as refused. Most of a flood ends so."""
         if self.config.log_calls or not self._queue_of[rpc.name].refuses(time.monotonic()):

@@ -12,6 +12,7 @@ from shortlist_engine.transport.logs import log
 
 _LONGEST_QUEUE = 1000
 _RECENT_CALLS = 64
+_BUSY_CALLS = 3
 _FLOOD = 0.5  # the share of recent calls refused
 _QUIET_SECONDS = 0.1  # so long with no call ends a flood
 _SLOW_SECONDS = 0.2
@@ -58,6 +59,11 @@ class CallQueue:
             return False
         self._refused += (1 - self._refused) / _RECENT_CALLS
         return True
+
+    @property
+    def busy(self) -> bool:
+        """Whether calls are waiting behind others."""
+        return len(self._unfinished) > _BUSY_CALLS
 
     def enter(self, call: Call) -> None:
         """Give a call its place. `hand_over` or `answer` must follow."""

@@ -21,6 +21,7 @@ from shortlist_engine.transport.health import Health
 from shortlist_engine.transport.logs import log
 from shortlist_engine.transport.port import Port
 from shortlist_engine.transport.problems import Monitor
+from shortlist_engine.transport.readers import Readers
 from shortlist_engine.transport.reloading import ConfigFollower
 from shortlist_engine.transport.trials import DefaultTrial
 
@@ -52,6 +53,7 @@ class Server:
         self.stuck = False
         self._http: AsgiServer | None = None
         self._http_thread = EventThread("http")
+        self._readers = Readers()
         self._background = Background()
         self._snapshot_id: str | None = None
         self._monitor = Monitor(engine, metrics)
@@ -99,6 +101,7 @@ class Server:
         if self._http:
             self._http.wait()
         self._background.stop()
+        self._readers.close()
         self._gate.close(deadline)
         self._slates.stop()
         self._engine.slate_log = None
@@ -108,6 +111,7 @@ class Server:
     def _relieve(self) -> None:
         self._grpc.thread.relieve_if_slow()
         self._http_thread.relieve_if_slow()
+        self._readers.suit(self._gate.busy)
 
     def _check_calls(self) -> None:
         self._gate.cover_for_slow_calls()
