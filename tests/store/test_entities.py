@@ -1,5 +1,6 @@
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from shortlist_engine import limits
 from shortlist_engine.errors import InvalidInput
 from shortlist_engine.store import Event, Item, Link, entities
+from tests.servers import eventually
 
 
 @pytest.mark.parametrize(
@@ -194,3 +196,21 @@ def test_a_feed_hides_what_is_out_of_stock_and_brings_back_only_what_a_feed_hid(
     assert hidden_after({"a"}) == {"a"}
     store.patch("item", [("b", {"hidden": True})])
     assert [hidden_after({"a", "b"}), hidden_after(set())] == [{"a", "b"}, {"b"}]
+
+
+def test_of_live_writes_that_share_a_transaction_only_the_bad_one_fails(store):
+    store.upsert("item", [("a", {"price": 1, "stock": 1})])
+    writes = [
+        ("a", {"price": 2}, True),
+        ("b", {"price": "dear"}, False),
+        ("a", {"stock": 0}, True),
+        ("c", {}, False),
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        with store._live_writes._leading:
+            done = [pool.submit(store.write_live, "item", [(id, row)], patch) for id, row, patch in writes]
+            eventually(lambda: len(store._live_writes._waiting) == 4)
+        errors = [each.exception() for each in done]
+    assert [error is None for error in errors] == [True, False, True, True]
+    assert str(errors[1]).startswith("row 1: attribute 'price'")
+    assert store.get("item", "abc") == {"a": {"price": 2, "stock": 0}, "c": {}}

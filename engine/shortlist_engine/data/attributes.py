@@ -119,6 +119,10 @@ class Attributes(Mapping[str, Column]):
             name: (each, {}) for name, each in columns.items()
         }
 
+    def labelled(self) -> list[str]:
+        """The names of the text and list attributes."""
+        return [name for name, (column, _) in self._columns.items() if column.labelled]
+
     def row(self, row: int) -> dict[str, Value]:
         """The attributes that one row has."""
         return {

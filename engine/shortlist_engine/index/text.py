@@ -18,6 +18,7 @@ from shortlist_engine.kernels.arrays import NO_ROWS, Rows, kernel
 _EXACT, _PLURAL, _BEGINNING, _TYPO = 8, 6, 5, 3
 _IN_TITLE, _IN_BRACKETS, _ELSEWHERE = 3, 2, 1
 _GROWTH = 8  # each segment holds over so many times the items of the next
+_BLANK = Column.empty("text")
 
 
 class Matches(NamedTuple):
@@ -92,11 +93,11 @@ class TextIndex:
         return fits
 
     def _add(self, attributes: Attributes) -> None:
-        columns = {name: each for name, each in attributes.items() if each.labelled and name != "variant_of"}
-        size, blank = attributes.size, Column.empty("text")
+        columns = {name: attributes[name] for name in attributes.labelled() if name != "variant_of"}
+        size = attributes.size
         changed = [np.arange(len(self._owners), size, dtype=np.int32)]
         for name in columns.keys() | self._columns.keys():
-            if (old := self._columns.get(name, blank)) is not (new := columns.get(name, blank)):
+            if (old := self._columns.get(name, _BLANK)) is not (new := columns.get(name, _BLANK)):
                 changed.append(_changed(old, new, len(self._owners)))
         self._columns = columns
         if not len(items := np.unique(np.concatenate(changed))):

@@ -20,4 +20,5 @@ class Allowance:
         started = thread_time()
         yield
         taken = min((thread_time() - started) / self._share, self._burst / 4)
-        self._spent_until = max(self._spent_until, perf_counter()) + taken
+        now = perf_counter()
+        self._spent_until = min(max(self._spent_until, now) + taken, now + 1.25 * self._burst)

@@ -8,20 +8,19 @@ from dataclasses import replace
 from functools import partial
 
 from shortlist_engine.config import Config
-from shortlist_engine.data.records import Event
 from shortlist_engine.data.titles import title_of
-from shortlist_engine.errors import InvalidInput, NotFound, NotReady, ShortlistError, Unavailable
+from shortlist_engine.errors import InvalidInput, NotFound, NotReady, Unavailable
 from shortlist_engine.pipeline import abilities, page, search
 from shortlist_engine.pipeline.explain import explain
 from shortlist_engine.pipeline.model import Model
 from shortlist_engine.pipeline.outcome import Outcome
 from shortlist_engine.pipeline.plan import Plan, Planner
-from shortlist_engine.pipeline.request import PageRow, PipelineChoice, Request
+from shortlist_engine.pipeline.request import PageRow, Request
 from shortlist_engine.pipeline.results import Explanation, PageSlate, Provenance, Slate
 from shortlist_engine.pipeline.run import recommend
 from shortlist_engine.pipeline.stage import Timing
 from shortlist_engine.registry.plugins import PluginRegistry
-from shortlist_engine.serving import feed
+from shortlist_engine.serving import warming
 from shortlist_engine.serving.audience import audience
 from shortlist_engine.serving.experiments import Experiments, Route
 from shortlist_engine.serving.live import Live
@@ -193,7 +192,7 @@ class Engine:
                     log.warning("%s", error)
                 continue
             if warm:
-                _warm(live, self.planner)
+                warming.warm(live, self.planner)
                 search.prepare(live.model, self._live is not None and self._live.model.indexes.searched)
             experiments = Experiments(self._config.experiments, self.planner.pipelines(live.model))
             self._routing, self._live = (self.planner, experiments), live
@@ -201,22 +200,3 @@ class Engine:
         if undone:
             self._live = None
         return undone
-
-
-def _warm(live: Live, planner: Planner) -> None:
-    """Take every component down its paths once, so that no caller waits for a kernel to load."""
-    model, data = live.read("").model, live.snapshot.data
-    feed.warm(model)
-    everything = PipelineChoice(generators=tuple(model.generators), rankers=tuple(model.rankers))
-    requests = [Request()]
-    if len(data.events.items):
-        best_seller = data.catalogue.ids[int(data.catalogue.popularity.argmax())]
-        busiest = data.user_ids[int((data.starts[1:] - data.starts[:-1]).argmax())]
-        requests += [Request(history=[Event("", best_seller)]), Request(busiest)]
-    for choice in (everything, *map(PipelineChoice, planner.pipelines(model))):
-        try:
-            for request in requests:
-                context = live.read(request.user)
-                explain(context, planner.plan(context.model, choice), request, ())
-        except ShortlistError as error:
-            log.warning("pipeline %s cannot answer: %s", choice.name, error)

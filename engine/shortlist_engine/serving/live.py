@@ -3,8 +3,10 @@
 A user's own writes and the catalogue count in the very next call. Everyone's events follow close behind.
 """
 
+import math
 import threading
-from contextlib import nullcontext
+from contextvars import ContextVar
+from time import monotonic
 
 from shortlist_engine import limits
 from shortlist_engine.api import Query
@@ -25,7 +27,11 @@ _FIRST_USERS_A_STEP = 1_000  # on new items, so that a flood of events on them h
 _FEW_WRITES = 100  # a request that finds so few new ones passes them on itself
 # The shares of the time that requests may spend on that, and on telling the generators of changed items.
 _FEED_SHARE, _CATALOGUE_SHARE = 0.15, 0.01
+_INFORM_SECONDS = 0.7  # past that share, the background tells them so often
 _PATIENCE_SECONDS = 0.05  # for another thread that is passing events on
+
+# When the present call's request had arrived, by `time.monotonic`. A server sets it for each call.
+arrival: ContextVar[float] = ContextVar("arrival", default=math.inf)
 
 
 class Live:
@@ -42,6 +48,7 @@ class Live:
         self._catalogue_lock = threading.Lock()
         # The catalogue's changes were read up to `_followed`, and there are none from there to `_checked`.
         self._followed = self._checked = self._trained
+        self._followed_at = self._informed_at = 0.0
         self._waiting: dict[str, list[str]] = {}  # new items whose first users are yet to count, latest last
         self._informing = Allowance(_CATALOGUE_SHARE, burst=5.0)
         self._placed: dict[str, int] = {}  # how many users each new item was placed by
@@ -57,7 +64,7 @@ class Live:
         return self._model
 
     def read(self, user: str) -> RequestContext:
-        """The model and the user, with every write to either that was acknowledged before this call."""
+        """The model and the user, with every write to either that was acknowledged before this call came."""
         limits.check("the length of the user id", len(user), limits.ID_LENGTH)
         try:
             # Until the first write, the cheapest question is whether there has been one.
@@ -65,7 +72,8 @@ class Live:
                 return RequestContext(self._model, self._untouched)
             checked = self._checked
             state, changes = self._look_up(user, checked)
-            if changes.sequence > self._checked:
+            # Calls that queued together share one look at the catalogue.
+            if changes.sequence > self._checked and (changes.events or arrival.get() >= self._followed_at):
                 self._check(changes)
             behind = changes.sequence - self._fed
             if behind > 0 and (not self._watched or (behind <= _FEW_WRITES and self._feeding.is_left())):
@@ -120,7 +128,7 @@ class Live:
                 self._follow(backlog=not self._watched)
 
     def _follow(self, backlog: bool) -> None:
-        changes = self._store.catalogue_changes(self._trained, self._followed)
+        started, changes = monotonic(), self._store.catalogue_changes(self._trained, self._followed)
         written, news = {item.id for item in changes.items}, 0
         for item, users in reversed(changes.first_users.items()):
             # An item is placed again when its users have grown by half, so all its placings cost little.
@@ -133,11 +141,13 @@ class Live:
             item, users = self._waiting.popitem()
             due[item], ration = users, ration - len(users)
         model = self._model.updated(changes._replace(first_users=due), self._query_of)
-        if model.untold and (backlog or self._informing.is_left()):
-            with nullcontext() if backlog else self._informing.spent():
-                model = model.informed()
+        overdue = not self._watched or (backlog and started > self._informed_at + _INFORM_SECONDS)
+        if model.untold and (overdue or self._informing.is_left()):
+            with self._informing.spent():
+                model, self._informed_at = model.informed(), started
         self._model = model
         self._followed = self._checked = changes.sequence
+        self._followed_at = started
 
     def _feed(self, newest: int, none_after: int | None = None) -> None:
         """Pass everyone's latest events to the live generators, unless another thread is long at it.

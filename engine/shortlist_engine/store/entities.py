@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from shortlist_engine.data import validation
@@ -27,6 +28,12 @@ _REPLACE_ITEM = """
 _REPLACE_USER = (
     "ON CONFLICT (id) DO UPDATE SET sequence = excluded.sequence, attributes = excluded.attributes"
 )
+
+
+class LiveWrite(NamedTuple):
+    side: Side
+    rows: list[tuple[str, Attributes]]
+    patch: bool
 
 
 class _Stored(NamedTuple):
@@ -76,6 +83,13 @@ def write(
         first_row += len(batch)
     kinds.save()
     return written
+
+
+def write_together(session: Session, writes: list[LiveWrite]) -> list[None]:
+    """Those in a row that are of one sort make one write."""
+    for (side, patch), alike in groupby(writes, lambda each: (each.side, each.patch)):
+        write(session, side, [row for each in alike for row in each.rows], {}, patch)
+    return [None] * len(writes)
 
 
 def hide_others(session: Session, listed: set[str], force: bool) -> int:

@@ -1,15 +1,13 @@
 """Live events: checked by the caller's thread, then committed together with those of other threads."""
 
-import threading
 import time
-from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future
 
 from shortlist_engine.data import validation
 from shortlist_engine.data.records import Event, Written
 from shortlist_engine.store import blocks, entities, tombstones
 from shortlist_engine.store.database import Database, Row, Session
+from shortlist_engine.store.group_commit import GroupCommit
 
 # A live event dated longer than this before its user's erasure is old history sent again, not a late clock.
 CLOCK_SKEW_SECONDS = 300
@@ -18,9 +16,7 @@ _USER, _ITEM, _TIME, _ID = map(Event._fields.index, ("user", "item", "time", "ev
 
 class Recorder:
     def __init__(self, database: Database) -> None:
-        self._database = database
-        self._waiting: deque[tuple[list[Row], Future[Written]]] = deque()
-        self._leading = threading.Lock()
+        self._group = GroupCommit(database, _write)
 
     def record(self, events: Sequence[Event]) -> Written:
         if not events:
@@ -28,25 +24,7 @@ class Recorder:
         columns = validation.event_columns(events)
         now = f"{time.time():.6f}"  # as text, so that it is formatted once
         columns["time"] = [now if given is None else given for given in columns["time"]]
-        outcome: Future[Written] = Future()
-        self._waiting.append((list(zip(*columns.values(), strict=True)), outcome))
-        with self._leading:
-            if not outcome.done():
-                self._commit_waiting()
-        return outcome.result()
-
-    def _commit_waiting(self) -> None:
-        """One transaction, and so one sync of the disk, for all who queued during the last."""
-        group = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        try:
-            with self._database.writing() as session:
-                results = _write(session, [rows for rows, _ in group])
-        except BaseException as error:
-            for _, outcome in group:
-                outcome.set_exception(error)
-        else:
-            for (_, outcome), written in zip(group, results, strict=True):
-                outcome.set_result(written)
+        return self._group.commit(list(zip(*columns.values(), strict=True)))
 
 
 def known_ids(session: Session, event_ids: list[str]) -> list[str]:

@@ -42,6 +42,7 @@ from shortlist_engine.store import (
 )
 from shortlist_engine.store.database import Database, batches
 from shortlist_engine.store.entities import Rows
+from shortlist_engine.store.group_commit import GroupCommit
 from shortlist_engine.store.item_changes import ItemChanges
 from shortlist_engine.store.kinds import known as known_kinds
 from shortlist_engine.store.recording import Recorder
@@ -84,6 +85,7 @@ class Store:
         self._expired_before: float | None = None
         self.slates = SlateStore(database)
         self._recorder = Recorder(database)
+        self._live_writes = GroupCommit(database, entities.write_together)
         self._user_changes = user_changes.UserChangeReader(database)
         self._item_changes = ItemChanges(0)
 
@@ -181,6 +183,10 @@ class Store:
         """
         with self._database.writing() as session:
             return len(entities.write(session, side, rows, kinds or {}, True, unavailable))
+
+    def write_live(self, side: Side, rows: list[tuple[str, Attributes]], patch: bool) -> None:
+        """`patch` or `upsert`, for a server. Writes that wait together share one transaction."""
+        self._live_writes.commit(entities.LiveWrite(side, rows, patch))
 
     def replace_catalogue(
         self,

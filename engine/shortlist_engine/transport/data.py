@@ -50,11 +50,11 @@ class Data:
         return pb.StreamEventsResponse(stored=stored, skipped=received - stored)
 
     def upsert_items(self, request: pb.UpsertItemsRequest) -> pb.UpsertItemsResponse:
-        self._store.upsert("item", _rows(request.items))
+        self._store.write_live("item", _rows(request.items), patch=False)
         return pb.UpsertItemsResponse()
 
     def patch_items(self, request: pb.PatchItemsRequest) -> pb.PatchItemsResponse:
-        self._store.patch("item", _rows(request.items))
+        self._store.write_live("item", _rows(request.items), patch=True)
         return pb.PatchItemsResponse()
 
     def delete_items(self, request: pb.DeleteItemsRequest) -> pb.DeleteItemsResponse:
@@ -65,11 +65,11 @@ class Data:
         return pb.GetItemsResponse(items=self._get("item", request.ids))
 
     def upsert_users(self, request: pb.UpsertUsersRequest) -> pb.UpsertUsersResponse:
-        self._store.upsert("user", _rows(request.users))
+        self._store.write_live("user", _rows(request.users), patch=False)
         return pb.UpsertUsersResponse()
 
     def patch_users(self, request: pb.PatchUsersRequest) -> pb.PatchUsersResponse:
-        self._store.patch("user", _rows(request.users))
+        self._store.write_live("user", _rows(request.users), patch=True)
         return pb.PatchUsersResponse()
 
     def delete_users(self, request: pb.DeleteUsersRequest) -> pb.DeleteUsersResponse:

@@ -17,6 +17,7 @@ from grpc import StatusCode
 from shortlist.rpcs import RPCS, Rpc
 from shortlist_engine.errors import ShortlistError
 from shortlist_engine.pipeline.cancellation import Cancelled, current_check, in_slow_step
+from shortlist_engine.serving.live import arrival
 from shortlist_engine.transport import tokens
 from shortlist_engine.transport.access import Keys
 from shortlist_engine.transport.calls import Call
@@ -140,6 +141,7 @@ class Gate:
         code, message, response = StatusCode.OK, "", b""
         fault: BaseException | None = None
         current_check.set(call.checkpoint)
+        arrival.set(call.queued)
         try:
             call.checkpoint()
             response = call.encode(self._handle(call))

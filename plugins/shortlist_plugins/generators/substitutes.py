@@ -114,12 +114,13 @@ class Substitutes(Generator[SubstitutesConfig, Settings, SubstitutesState]):
         """An item gets its new attributes, and keeps its companions."""
         if not change.affects(self._encoder.columns):
             return self
-        described = self._encoder.matrix(change.catalogue.attributes, change.items) * self.state["scales"]
-        companions = self._items.rows.take(change.items)[:, self._encoder.width :]
+        rows = self._encoder.matrix(change.catalogue.attributes, change.items)
+        rows.data *= self.state["scales"][rows.indices]
+        rows, companions = unit_rows(rows), self._items.rows.take(change.items)
+        rows.resize(companions.shape)
+        companions.data *= companions.indices >= self._encoder.width
         updated = copy.copy(self)
-        updated._items = self._items.with_rows(
-            change.items, sp.hstack([unit_rows(described), companions], format="csr")
-        )
+        updated._items = self._items.with_rows(change.items, rows + companions if companions.nnz else rows)
         return updated
 
 

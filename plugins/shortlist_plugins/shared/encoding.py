@@ -157,13 +157,16 @@ class AttributeEncoder:
 
 def unit_rows(matrix: sp.csr_array) -> sp.csr_array:
     """A copy with rows of length 1, sorted int32 indices, float32 data and no stored zeros."""
-    matrix = sp.csr_array(matrix, dtype=np.float64, copy=True)
+    matrix = sp.csr_array(matrix, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     counts = np.diff(matrix.indptr)
-    lengths = np.sqrt(np.add.reduceat(matrix.data**2, matrix.indptr[:-1][counts > 0]))
-    data = (matrix.data / np.repeat(lengths, counts[counts > 0])).astype(np.float32)
-    return sp.csr_array((data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape)
+    lengths = np.sqrt(
+        np.add.reduceat(np.square(matrix.data, dtype=np.float64), matrix.indptr[:-1][counts > 0])
+    )
+    matrix.data = (matrix.data / np.repeat(lengths, counts[counts > 0])).astype(np.float32)
+    matrix.indices, matrix.indptr = np.asarray(matrix.indices, np.int32), np.asarray(matrix.indptr, np.int32)
+    return matrix
 
 
 def words_of(text: str) -> list[str]:

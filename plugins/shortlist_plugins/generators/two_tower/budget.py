@@ -11,7 +11,7 @@ from shortlist_plugins.generators.two_tower.trainer import SHARD
 
 _EPOCHS = {True: 8, False: 14}  # by whether order matters
 _FEWEST_STEPS, _MOST_EPOCHS = 150, 60  # for data so small that an epoch is a step or two
-_WORK = 2.3e12  # multiply-adds in the forward passes of one fit, at most
+_WORK = 2.3e12  # multiply-adds in the forward passes of a fit to a million events
 _SPARSE = 24  # a number in a row that is looked up costs as much as so many in a matrix product
 _WARM_EPOCHS, _WARM_WORK = 0.4, (0.1, 0.25)  # a warm start's share of each
 
@@ -39,7 +39,9 @@ def examples(
     if config.epochs:
         return epoch * config.epochs
     wanted = max(epoch * _EPOCHS[data.ordered], min(_FEWEST_STEPS * config.batch_size, epoch * _MOST_EPOCHS))
-    affordable = _WORK / _cost(data, config, items)
+    # More events earn more work. A huge catalogue gets less, since no budget would teach each of its items.
+    work = _WORK * np.clip((data.sequences.nnz / 1e6) ** 0.2, 1, 1.8) / np.clip(data.n_items / 300_000, 1, 3)
+    affordable = work / _cost(data, config, items)
     if unseen is None:
         return int(min(wanted, affordable))
     return int(min(wanted * _WARM_EPOCHS, affordable * np.clip(3 * unseen, *_WARM_WORK)))

@@ -103,7 +103,7 @@ class TwoTower(Generator[TwoTowerConfig, TwoTowerParams, TwoTowerState]):
         vectors = np.concatenate([self._towers.item_vectors(change.catalogue, block) for block in blocks])
         vectors[~np.isfinite(vectors).all(axis=1)] = 0
         # Most writes, such as hiding an item, leave its vector as it was, and so in its place in the index.
-        moved = ~np.isclose(vectors, self._index.take(change.items), atol=1e-6).all(axis=1)
+        moved = np.abs(vectors - self._index.take(change.items)).max(axis=1) > 1e-5
         if not moved.any():
             return self
         updated = copy.copy(self)
