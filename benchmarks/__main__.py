@@ -32,9 +32,9 @@ BLOCKS = {
     "recording": "recording",
     "overload": "overload {gowalla}",
     "writes": "writes {150k}",
-    "scale-2m": "scale {2m} 2000000",
     "scale-20m": "scale {20m} 20000000",
-    "components": "components {online-retail} {gowalla} {2m} {20m}",
+    "components": "components {next-order} {gowalla} {150k}",
+    "interfaces": "interfaces {next-order} {20m}",
 }
 
 

@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterator
 
 from benchmarks.load import Caller, capacity, user_ids
-from benchmarks.running import running
+from benchmarks.running import copied, running
 from shortlist.rpcs import RPCS
 
 ROUNDS = 5
@@ -25,11 +25,9 @@ ROUNDS = 5
 class HttpCaller:
     """A connection for each call in flight, with the interface of `Caller`."""
 
-    def __init__(self, port: int, kind: str, requests: Iterator[bytes]) -> None:
+    def __init__(self, port: int, kind: str, requests: Iterator[bytes], rpc: str = "Rank") -> None:
         self._port, self._requests = port, requests
-        self._head = (
-            f"POST {RPCS['Rank'].path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: {kind}\r\n".encode()
-        )
+        self._head = f"POST {RPCS[rpc].path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: {kind}\r\n".encode()
         self._idle: list[socket.socket] = []
         self.waiting: dict[socket.socket, float] = {}
 
@@ -61,7 +59,7 @@ def main() -> None:
     binary = [RPCS["Rank"].request(**request).SerializeToString() for request in asked]
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    with running(options.directory, f"--http-port={port}") as server:
+    with copied(options.directory) as directory, running(directory, f"--http-port={port}") as server:
         callers = {
             "gRPC": Caller(server.address, itertools.cycle(binary)),
             "HTTP, JSON": HttpCaller(
