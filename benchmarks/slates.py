@@ -15,10 +15,11 @@ from random import Random
 
 from benchmarks.running import Running, running
 from shortlist import Client
+from shortlist_engine.data.durations import DAY
 from shortlist_engine.offline.results.report import results
 from shortlist_engine.serving.slates import attribution_rules
 from shortlist_engine.store import FILE, Event
-from shortlist_engine.store.slates import DAY, Served, new_key
+from shortlist_engine.store.slates import Served, new_key
 from shortlist_engine.workspace import Workspace
 
 BATCH = 5_000

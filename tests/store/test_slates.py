@@ -8,9 +8,10 @@ import pytest
 
 from shortlist_engine.config import EventsConfig
 from shortlist_engine.config.experiments import ResultsConfig
+from shortlist_engine.data.durations import DAY
 from shortlist_engine.store import Event, slate_store
 from shortlist_engine.store.slate_attribution import Rules
-from shortlist_engine.store.slates import DAY, Served, new_key
+from shortlist_engine.store.slates import Served, new_key
 
 RULES = Rules(EventsConfig(), ResultsConfig(), {"trial": math.inf})
 HOUR = 3600

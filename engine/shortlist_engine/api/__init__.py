@@ -20,6 +20,7 @@ from shortlist_engine.config.settings import Settings
 from shortlist_engine.data.attributes import Attributes, Column
 from shortlist_engine.data.catalogue import Catalogue, CatalogueUpdate, Eligible
 from shortlist_engine.data.dataset import Dataset, Events
+from shortlist_engine.data.durations import DAY, HOUR
 from shortlist_engine.data.event_types import Action
 from shortlist_engine.data.feed import Interactions
 from shortlist_engine.data.query import History, Query
@@ -37,6 +38,8 @@ from shortlist_engine.kernels.sparse import count_entries, mark, marked
 
 __all__ = [
     "API_VERSION",
+    "DAY",
+    "HOUR",
     "NO_ROWS",
     "NO_SCORES",
     "Action",

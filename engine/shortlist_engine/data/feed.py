@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortlist_engine.data.dataset import Dataset
+from shortlist_engine.data.durations import HOUR
 from shortlist_engine.data.event_types import Action
 from shortlist_engine.data.events import Events, Selection, Times
 from shortlist_engine.data.histories import cleaned
@@ -18,8 +19,7 @@ from shortlist_engine.kernels.arrays import Mask, Rows, kernel
 
 Keys = NDArray[np.int64]
 
-_HOUR = 3600.0
-_WEEK = 168 * _HOUR
+_WEEK = 168 * HOUR
 _WITNESSES = 32  # the latest people, whose times the clock goes by
 _SKEW = 300.0  # how far ahead a caller's own clock may be
 
@@ -73,7 +73,7 @@ class Clock:
 
     def __init__(self, now: float) -> None:
         self.now = now  # NaN until an event has a time
-        self._in_future = now > time.time() + 24 * _HOUR
+        self._in_future = now > time.time() + 24 * HOUR
         self._users, self._times = np.zeros(_WITNESSES, np.int64), np.full(_WITNESSES, -np.inf)
 
     def dated(self, times: Times) -> Times:
@@ -106,7 +106,7 @@ def _advance(
             witnesses[0], seen_at[0] = users[event], moment
             # Twice as long as it took half of the witnesses to come, if that was lately.
             lull = now - seen_at[len(seen_at) // 2]
-            step = min(max(2 * lull, _HOUR), 24 * _HOUR) if lull < _WEEK else _HOUR
+            step = min(max(2 * lull, HOUR), 24 * HOUR) if lull < _WEEK else HOUR
             if moment > now + step:
                 reached = now
                 for claim in seen_at:

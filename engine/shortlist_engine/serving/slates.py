@@ -8,12 +8,13 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from shortlist_engine.config import Config
+from shortlist_engine.data.durations import DAY
 from shortlist_engine.errors import ShortlistError
 from shortlist_engine.pipeline.request import Request
 from shortlist_engine.pipeline.results import Provenance
 from shortlist_engine.serving.experiments import Experiments, Route
 from shortlist_engine.store.slate_attribution import Rules
-from shortlist_engine.store.slates import DAY, Served, Totals, new_key
+from shortlist_engine.store.slates import Served, Totals, new_key
 from shortlist_engine.workspace import Workspace
 
 log = logging.getLogger(__name__)

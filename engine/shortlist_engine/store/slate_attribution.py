@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 from shortlist_engine.config import EventsConfig
 from shortlist_engine.config.experiments import ResultsConfig
+from shortlist_engine.data.durations import DAY
 from shortlist_engine.data.event_types import Action, EventType, event_type
 from shortlist_engine.data.records import EventBatch
 from shortlist_engine.store import feed, slates
 from shortlist_engine.store.database import Session
-from shortlist_engine.store.slates import DAY, SEPARATOR, DailyKey, Totals, VariantKey
+from shortlist_engine.store.slates import SEPARATOR, DailyKey, Totals, VariantKey
 
 _KEY = re.compile(r"[0-9a-f]{25}")
 _PATIENCE_SECONDS = 20  # for a slate that another worker has yet to write

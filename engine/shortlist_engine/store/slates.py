@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from shortlist_engine.data.durations import DAY
 from shortlist_engine.store import tombstones
 from shortlist_engine.store.database import Session
 
-DAY = 86_400
 SEPARATOR = "\x1f"  # between a slate's items
 
 # A slate's key is its time in microseconds and then random digits, in hexadecimal. So the table grows at its

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from pydantic import Field
 
 from shortlist_engine.api import (
+    DAY,
     Catalogue,
     CatalogueUpdate,
     Choices,
@@ -30,7 +31,6 @@ from shortlist_engine.api import (
     top_k,
 )
 
-DAY = 86_400
 _LEAST = 1e-20  # Above zero, so that an old event still beats none.
 _ADDED = 2  # the newness of the first item added since training
 _NEW_DAYS = 30

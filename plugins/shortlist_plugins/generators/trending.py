@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from shortlist_engine.api import (
+    DAY,
+    HOUR,
     Choices,
     Cost,
     Dataset,
@@ -30,8 +32,7 @@ from shortlist_engine.api import (
 
 Doubles = NDArray[np.float64]
 
-_HOUR, _DAY = 3600, 86_400
-_SCALES = {"minutes": 600, "hour": _HOUR, "hours": 6 * _HOUR, "day": _DAY, "week": 7 * _DAY}
+_SCALES = {"minutes": 600, "hour": HOUR, "hours": 6 * HOUR, "day": DAY, "week": 7 * DAY}
 _NONE = -1e18  # the logarithm of a count of nothing, since a state must be finite
 _PAIRS = 2**18  # of a user and an item, remembered so that each person counts once
 _LEADERS = 512  # the items whose order is kept up to date
@@ -83,7 +84,7 @@ class Trending(Generator[TrendingConfig, TrendingParams, TrendingState]):
     def choices(cls, data: Dataset, config: TrendingConfig) -> Choices:
         if not data.time_scale:
             return {}
-        long = max(round(data.time_scale / 2 / _HOUR), 168)
+        long = max(round(data.time_scale / 2 / HOUR), 168)
         return {"half_life_hours": [long, *(hours for hours in (168, 24, 6, 1) if hours < long)]}
 
     @classmethod
@@ -185,7 +186,7 @@ class _Counts(Scores):
 
 
 def _half_lives(config: TrendingConfig) -> Doubles:
-    return np.array([*_SCALES.values(), config.half_life_hours * _HOUR], float)
+    return np.array([*_SCALES.values(), config.half_life_hours * HOUR], float)
 
 
 def _never(items: int) -> Doubles:
@@ -281,7 +282,7 @@ def _details(
     for at, item in enumerate(items):
         known = item < seen.shape[1] and seen[0, item] <= seen[1, item]
         first, last = (seen[0, item], seen[1, item]) if known else (now, now)
-        age[at], idle[at], since[at] = (now - first) / _HOUR, (now - last) / _HOUR, (first - visited) / _HOUR
+        age[at], idle[at], since[at] = (now - first) / HOUR, (now - last) / HOUR, (first - visited) / HOUR
     for at in range(len(items)):
         blend[at], after = log(blend[at]) * np.float32(1 / np.log(2)), since[at]
         since[at] = np.copysign(log(abs(after) + np.sqrt(after * after + one)), after)

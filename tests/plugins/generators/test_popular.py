@@ -3,8 +3,9 @@ import pytest
 from pytest import approx
 
 from shortlist_engine.api import CatalogueUpdate, Eligible, Query
+from shortlist_engine.data.durations import DAY
 from shortlist_engine.testing import dataset
-from shortlist_plugins.generators.popular import DAY, Popular
+from shortlist_plugins.generators.popular import Popular
 from tests.plugins.generators.fitted import Fitted, sequences
 
 SHELVES = {"A": {"shelf": "x"}, "B": {"shelf": "y"}, "C": {"shelf": "y"}, "D": {"shelf": "y"}}

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import polars as pl
 
+from shortlist_engine.data.durations import HOUR
 from shortlist_engine.data.event_types import recognised, squeezed
 from shortlist_engine.data.health.report import Finding, Health, Topic, TypeCount
-from shortlist_engine.data.health.tally import HOUR, Tally
+from shortlist_engine.data.health.tally import Tally
 from shortlist_engine.data.inference import Period
 from shortlist_engine.data.meaning import Meaning
 from shortlist_engine.errors import counted, quoted

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-HOUR = 3600
+from shortlist_engine.data.durations import HOUR
+
 _MOST_KEYS = 200_000  # past this, the rarest are dropped
 _KEYS = {
     "user": pl.col("user"),

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from shortlist_engine.data.durations import DAY
 from shortlist_engine.data.events import Events, Times
 from shortlist_engine.data.inference.poll import FEW, MINORITY, Poll
 
 if TYPE_CHECKING:
     from shortlist_engine.kernels.arrays import Rows
 
-DAY = 86_400.0
 _WEEK, _YEAR = 7 * DAY, 365 * DAY
 _CROWD = 100  # so many people are never all strays
 

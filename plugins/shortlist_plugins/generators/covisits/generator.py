@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from shortlist_engine.api import (
+    HOUR,
     Choices,
     Cost,
     Dataset,
@@ -21,7 +22,6 @@ from shortlist_engine.api import (
 )
 from shortlist_plugins.generators.covisits.window import Doubles, Numbers, Window, append, covisits, peers
 
-_HOUR = 3600
 _LATEST_ITEMS = 10  # of the history
 _COMPARED_ITEMS = 100  # of the history, to find the people who are like the user
 
@@ -59,7 +59,7 @@ class Covisits(Generator[CovisitsConfig, Settings, CovisitsState]):
 
     def __init__(self, state: CovisitsState, config: CovisitsConfig) -> None:
         super().__init__(state, config)
-        self._window, self._half_life = Window.empty(config.window), config.half_life_hours * _HOUR
+        self._window, self._half_life = Window.empty(config.window), config.half_life_hours * HOUR
         if len(state["items"]):
             self._add(state["users"], state["items"], state["times"])
 

@@ -6,11 +6,10 @@ A visit is a basket or a session: events of one group, or with at most half an h
 import numpy as np
 from numpy.typing import NDArray
 
-from shortlist_engine.api import Action, Floats, Rows, empty_slots, find_slot, kernel
+from shortlist_engine.api import DAY, Action, Floats, Rows, empty_slots, find_slot, kernel
 
 Doubles = NDArray[np.float64]
 
-DAY = 86_400.0
 _PAUSE = 1800.0
 _VIEW, _CART, _PURCHASE = Action.VIEW.value, Action.CART.value, Action.PURCHASE.value
 
