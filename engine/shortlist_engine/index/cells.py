@@ -73,20 +73,21 @@ class Cells:
     def _in_basis(cls, root: Floats, vectors: Floats, items: Rows, run: Run, fineness: int = 1) -> Cells:
         """It works on a block of the vectors at a time, and so holds little beside their codes."""
         blocks = [slice(at, at + _BLOCK) for at in range(0, len(items), _BLOCK)]
-        mean = (sum(vectors[items[each]].sum(axis=0, dtype=float) for each in blocks) / len(items)).astype(
-            np.float32
-        )
+        sums = [vectors[items[each]].sum(axis=0, dtype=float) for each in blocks]
+        mean = (np.sum(sums, axis=0) / len(items)).astype(np.float32)
         codes, scales = np.empty((len(items), len(root)), np.int8), np.empty(len(items), np.float32)
         lengths = np.empty(len(items), np.float32)
         for block in blocks:
             points = (vectors[items[block]] - mean) @ root
             lengths[block] = np.sqrt(np.einsum("ij,ij->i", points, points))
             codes[block], scales[block] = _encoded(points)
-        to_unit, longest = scales / np.maximum(lengths, 1e-30), max(lengths.max(), 1e-30)
+        to_unit = np.asarray(scales / np.maximum(lengths, 1e-30), np.float32)
+        longest = max(lengths.max(), 1e-30)
 
-        cell = np.unique(_group(codes, to_unit, lengths / longest, fineness, run), return_inverse=True)[1]
+        groups = _group(codes, to_unit, lengths / longest, fineness, run)
+        cell = np.unique(groups).searchsorted(groups)
         sizes = np.bincount(cell)
-        shares = to_unit / sizes[cell].astype(np.float32)
+        shares = (to_unit / sizes[cell]).astype(np.float32)
         centres = np.zeros((len(sizes), len(root)), np.float32)
         for block in blocks:
             centres += _sums(codes[block], cell[block], shares[block], len(sizes))

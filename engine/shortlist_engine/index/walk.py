@@ -90,7 +90,7 @@ def _admit(
     start: int,
     stop: int,
     reach: float,
-    bar: float,
+    bar: np.float32,
     allowed: Mask,
     places: _Places,
 ) -> int:
@@ -105,7 +105,7 @@ def _admit(
 
 @inlined
 def _score(
-    codes: Codes, scales: Floats, query: _Code, places: _Places, count: int, bar: float, scores: Floats
+    codes: Codes, scales: Floats, query: _Code, places: _Places, count: int, bar: np.float32, scores: Floats
 ) -> int:
     """Keep the places that score above the bar, with their scores, and count them."""
     for i in range(count):

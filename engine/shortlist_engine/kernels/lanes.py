@@ -25,7 +25,8 @@ LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FAST = ("reassoc", "contract", "nsz")
 _Typed = tuple[Signature, Callable[..., ir.Value]]
-_Given, _Result = ParamSpec("_Given"), TypeVar("_Result")
+_Given = ParamSpec("_Given")
+_Result = TypeVar("_Result")
 
 
 def inlined(function: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
@@ -33,7 +34,8 @@ def inlined(function: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
 
     A call of one `kernel` from another counts references to each array passed, with atomic instructions.
     """
-    return numba.njit(forceinline=True, _nrt=False, error_model="numpy", fastmath=set(_FAST))(function)
+    options = {"forceinline": True, "_nrt": False, "error_model": "numpy", "fastmath": set(_FAST)}
+    return numba.njit(**options)(function)  # type: ignore[call-overload]
 
 
 class _LanesType(types.Type):
@@ -166,7 +168,7 @@ def prefetch_rows(matrix: NDArray[np.number], start: int, stop: int) -> None:
 
 
 @inlined
-def code_dot(codes: NDArray[np.int8], row: int, code: NDArray[np.int16]) -> np.float32:
+def code_dot(codes: NDArray[np.int8], row: int | np.int64, code: NDArray[np.int16]) -> np.float32:
     """codes[row] · code, which must fit in 32 bits."""
     product = np.int32(_code_dot(codes, row * len(code), code))
     for at in range(np.uint32(len(code) & -2 * LANES), np.uint32(len(code))):
@@ -175,7 +177,7 @@ def code_dot(codes: NDArray[np.int8], row: int, code: NDArray[np.int16]) -> np.f
 
 
 @inlined
-def dot(matrix: Floats, row: int, vector: Floats) -> np.float32:
+def dot(matrix: Floats, row: int | np.int64, vector: Floats) -> np.float32:
     """matrix[row, : len(vector)] · vector"""
     start, whole, sums = row * matrix.shape[1], len(vector) // LANES * LANES, repeat(0)
     for at in range(0, whole, LANES):

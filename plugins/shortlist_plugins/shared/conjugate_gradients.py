@@ -35,7 +35,7 @@ def descend(
     b: Floats,
     z: Floats,
     x: Floats,
-    steps: int,
+    steps: int | np.int64,
     tolerance: float,
     overshoot: float,
 ) -> None:
@@ -57,13 +57,13 @@ def descend(
             lanes.store(residual, f, left)
             lanes.store(direction, f, left)
             squares += left * left
-        square = lanes.total(squares)
+        square = np.float32(lanes.total(squares))
         goal, long = tolerance * tolerance * square + 1e-30, (stop - start) * size > _CACHED
         for step in range(steps):
             if square <= goal:
                 break
             # The last step needs no new residual, and so only half the work.
-            more = step < steps - 1
+            more = bool(step < steps - 1)
             stride = square / _multiply(indices, a, b, z, start, stop, direction, image, False, more, long)
             move, back, squares = lanes.repeat(overshoot * stride), lanes.repeat(stride), zero
             for f in range(0, size, lanes.LANES):
@@ -71,7 +71,7 @@ def descend(
                 left = lanes.load(residual, f) - back * lanes.load(image, f)
                 lanes.store(residual, f, left)
                 squares += left * left
-            before, square = square, lanes.total(squares)
+            before, square = square, np.float32(lanes.total(squares))
             keep = lanes.repeat(square / before)
             for f in range(0, size if more else 0, lanes.LANES):
                 lanes.store(direction, f, lanes.load(residual, f) + keep * lanes.load(direction, f))
@@ -128,4 +128,4 @@ def _multiply(
                 part = v0 * lanes.load(z, j0 + f) + v1 * lanes.load(z, j1 + f)
                 part += v2 * lanes.load(z, j2 + f) + v3 * lanes.load(z, j3 + f)
                 lanes.store(image, f, lanes.load(image, f) + part)
-    return curve
+    return np.float32(curve)

@@ -46,7 +46,7 @@ def query_vector(
             for j in range(size):
                 pools[pool, j] += weight * positions[pool, span, j] * history[i, j]
         scale = _to_unit(pools[pool])
-        known |= scale > 0
+        known |= bool(scale > 0)
         for j in range(size):
             pools[pool, j] *= scale
     for j in range(len(user)):
