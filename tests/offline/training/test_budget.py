@@ -49,6 +49,11 @@ def test_a_dear_generator_stays_for_what_only_it_knows_and_a_cheap_one_goes_if_i
     assert signals == {"cheap", "dear"}
 
 
+def test_no_saving_of_time_is_worth_much_of_the_quality():
+    _, signals = chosen({"cheap": (0, CHEAP), "slow": (1, Cost(score=1e6))})
+    assert signals == {"cheap", "slow"}
+
+
 def test_what_finds_new_items_stays_whatever_the_replay_shows():
     depths, signals = chosen({"cheap": (0, CHEAP), "cold": (None, DEAR)}, cold_start=["cold"])
     assert depths["cold"] > 0 and "cold" in signals

@@ -1,6 +1,6 @@
 """Cuts a pipeline down until each source and signal that is left pays for its time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -11,12 +11,18 @@ from shortlist_engine.offline.training.surrogate import Surrogate
 from shortlist_engine.pipeline.signals import Signal
 
 DEPTHS = (60, 40, 25, 10, 0)
-_PRICE = 5e-5  # the share of the quality that a microsecond must buy
+_PRICES = (5e-5, 3e-5, 1.5e-5, 0.0)  # the share of the quality that a microsecond must buy
+_MOST_LOST = 0.006  # of the quality, in all
 
 
 class Choice(NamedTuple):
     depths: tuple[int, ...]  # by source
     signals: frozenset[Signal]
+
+
+class _Measure(NamedTuple):
+    quality: float
+    cost: float
 
 
 class _Cut(NamedTuple):
@@ -48,7 +54,32 @@ class Budget:
         self._vital = [name for name in sources if costs.generators[name].cold_start]
 
     def choose(self) -> Choice:
+        """At the highest of the prices that loses little beside what free time would choose."""
+        measure = self._measurer()
+        least = measure(self._at_price(0.0, measure)).quality - _MOST_LOST
+        choices = (self._at_price(price, measure) for price in _PRICES)
+        return next(choice for choice in choices if measure(choice).quality >= least)
+
+    def _at_price(self, price: float, measure: Callable[[Choice], _Measure]) -> Choice:
         """Make the cut whose saved time is worth most beyond the quality that it loses, while any is."""
+
+        def gain(cut: _Cut) -> float:
+            if (after := cut.of(choice)) == choice or not self._allowed(after):
+                return 0.0
+            lost, saved = np.subtract(measure(choice), measure(after))
+            return float(price * saved - lost)
+
+        choice = Choice((DEPTHS[0],) * len(self._sources), frozenset(self._columns))
+        # A cut seldom gains more after another, so only the one that was best is measured again.
+        for _ in range(2):
+            gains = {cut: gain(cut) for cut in self._cuts()}
+            while gains[cut := max(gains, key=gains.__getitem__)] > 0:
+                if gains[cut] <= (now := gain(cut)):
+                    choice, now = cut.of(choice), 0.0
+                gains[cut] = now
+        return choice
+
+    def _measurer(self) -> Callable[[Choice], _Measure]:
         surrogate, own = self._surrogate, self._columns
         proposed = lru_cache(4)(surrogate.proposed)
 
@@ -58,28 +89,15 @@ class Budget:
             return surrogate.scores(columns), len(columns)
 
         @cache
-        def worth(choice: Choice) -> float:
+        def measure(choice: Choice) -> _Measure:
             (values, width), pool = scores(choice.signals), proposed(choice.depths)
             depths = dict(zip(self._sources, choice.depths, strict=True))
             # In a fixed order, since the rounding of a sum depends on it.
             signals = [signal for signal in dict.fromkeys(own) if signal in choice.signals]
             cost = self._costs.of(depths, signals, surrogate.pool_size(pool))
-            return surrogate.quality(values, pool, width) - _PRICE * cost
+            return _Measure(surrogate.quality(values, pool, width), cost)
 
-        def gain(cut: _Cut) -> float:
-            if (after := cut.of(choice)) == choice or not self._allowed(after):
-                return 0.0
-            return worth(after) - worth(choice)
-
-        choice = Choice((DEPTHS[0],) * len(self._sources), frozenset(own))
-        # A cut seldom gains more after another, so only the one that was best is measured again.
-        for _ in range(2):
-            gains = {cut: gain(cut) for cut in self._cuts()}
-            while gains[cut := max(gains, key=gains.__getitem__)] > 0:
-                if gains[cut] <= (now := gain(cut)):
-                    choice, now = cut.of(choice), 0.0
-                gains[cut] = now
-        return choice
+        return measure
 
     def _cuts(self) -> Iterator[_Cut]:
         signals = dict.fromkeys(self._columns)
