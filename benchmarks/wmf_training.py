@@ -1,6 +1,6 @@
 """How long `wmf`, implicit and irspack take to reach the same loss on Gowalla.
 
-    python -m benchmarks.wmf_training [--factors 64 128 256] [--threads 2]
+    python -m benchmarks.wmf_training [--factors 32 64 128 256] [--threads 2]
 
 All three minimise the same function. The loss to reach is implicit's after 10 iterations; irspack and `wmf`
 each run the fewest that match it. None builds a search index. Times are the best of three runs.
@@ -9,10 +9,9 @@ each run the fewest that match it. None builds a search index. Times are the bes
 import argparse
 import io
 import time
-from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -80,42 +79,46 @@ def loss(likes: sp.csr_array, users: np.ndarray, items: np.ndarray) -> float:
     return float(total)
 
 
-def fewest(reached: Callable[[int], float], goal: float) -> int:
+def fewest(reaches: Callable[[int], bool], guess: int) -> int:
     """The fewest iterations that reach the goal; at most twice implicit's."""
-    return bisect_left(range(2 * ITERATIONS), True, lo=1, key=lambda count: reached(count) <= goal)
-
-
-def seconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
-    start = clock()
-    work()
-    return clock() - start
+    while guess < 2 * ITERATIONS and not reaches(guess):
+        guess += 1
+    while guess > 1 and reaches(guess - 1):
+        guess -= 1
+    return guess
 
 
 def compare(data: Dataset, factors: int, threads: int, repeats: int) -> None:
-    fits = {
-        library.__name__: partial(library, data, factors, threads) for library in (implicit, irspack, wmf)
-    }
     # On one thread CPU time says the same as the wall clock, and holds on a busy machine too.
     clock = time.process_time if threads == 1 else time.perf_counter
-    goal, times = loss(data.likes, *fits["implicit"](ITERATIONS)), {}
-    for name, fit in fits.items():
 
-        def reached(iterations: int, fit: Callable[[int], Factors] = fit) -> float:
-            return loss(data.likes, *fit(iterations))
+    @cache
+    def run(library: Callable[..., Factors], iterations: int, repeat: int = 0) -> tuple[float, float]:
+        """Its seconds and its loss."""
+        started = clock()
+        found = library(data, factors, threads, iterations)
+        return clock() - started, loss(data.likes, *found)
 
-        iterations = ITERATIONS if name == "implicit" else fewest(reached, goal)
-        times[name] = min(seconds(partial(fit, iterations), clock) for _ in range(repeats))
+    def reaches(library: Callable[..., Factors], iterations: int) -> bool:
+        return run(library, iterations)[1] <= goal
+
+    wmf(data, factors, threads, 1)  # loads the kernels
+    goal, times = run(implicit, ITERATIONS)[1], {}
+    for library, guess in ((implicit, 0), (irspack, ITERATIONS), (wmf, 6)):
+        iterations = fewest(partial(reaches, library), guess) if guess else ITERATIONS
+        runs = [run(library, iterations), *(run(library, iterations, each) for each in range(1, repeats))]
+        times[library], reached = min(runs)
         print(
-            f"{factors:4} factors  {name:9}{iterations:3} iterations{times[name]:7.2f} s"
-            f"  loss {reached(iterations) / goal:.4f} of implicit's"
+            f"{factors:4} factors  {library.__name__:9}{iterations:3} iterations{times[library]:7.2f} s"
+            f"  loss {reached / goal:.4f} of implicit's"
         )
-    ratio = min(times["implicit"], times["irspack"]) / times["wmf"]
-    print(f"{factors:4} factors  {ratio:.1f} times as fast as the faster peer (target {TARGET})")
+    ratio = min(times[implicit], times[irspack]) / times[wmf]
+    print(f"{factors:4} factors  {ratio:.1f} times as fast as the faster peer (target {TARGET})", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--factors", type=int, nargs="+", default=[64, 128, 256])
+    parser.add_argument("--factors", type=int, nargs="+", default=[32, 64, 128, 256])
     parser.add_argument("--threads", type=int, default=cores())
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
