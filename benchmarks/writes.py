@@ -80,6 +80,10 @@ class Writer:
             assert accepted, "a write failed"
             self.times.append(took)
 
+    def once(self) -> None:
+        self._caller.send(time.perf_counter())
+        self.finish()
+
     def finish(self) -> None:
         while self._caller.waiting:
             self.collect(1)
@@ -132,7 +136,9 @@ def main() -> None:
         for name, choice in KINDS.items():
             requests = [build(pb.RankRequest(), user=user, **choice).SerializeToString() for user in users]
             caller, rounds = Caller(server.address, itertools.cycle(requests)), []
-            capacity(Beside(caller, writers), 0.5)
+            for writer in writers:  # Untimed, so that the index is built and the kernels are compiled.
+                writer.once()
+                capacity(caller, 0.3)
             for _, beside in itertools.product(range(options.rounds), ([], writers)):
                 for writer in writers:
                     writer.finish()

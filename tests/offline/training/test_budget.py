@@ -13,12 +13,12 @@ CHEAP, DEAR = Cost(), Cost(score=300, top=300, at=100)
 CANDIDATES = 200
 
 
-def chosen(generators, cold_start=()):
-    """Users take by the sum of two tastes. Each generator is (the taste that it knows or None, its cost)."""
+def chosen(generators, cold_start=(), second=1.0):
+    """Users take by two tastes. Each generator is (the taste that it knows or None, its cost)."""
     random, samples, pools = np.random.default_rng(0), [], []
     for _ in range(400):
         tastes = random.normal(size=(2, CANDIDATES))
-        taken = np.argmax(tastes.sum(axis=0) + random.gumbel(size=CANDIDATES)) == np.arange(CANDIDATES)
+        taken = np.argmax([1, second] @ tastes + random.gumbel(size=CANDIDATES)) == np.arange(CANDIDATES)
         noise = random.normal(size=(len(generators), CANDIDATES))
         known = [
             n if t is None else tastes[t] + n / 20
@@ -49,9 +49,10 @@ def test_a_dear_generator_stays_for_what_only_it_knows_and_a_cheap_one_goes_if_i
     assert signals == {"cheap", "dear"}
 
 
-def test_no_saving_of_time_is_worth_much_of_the_quality():
-    _, signals = chosen({"cheap": (0, CHEAP), "slow": (1, Cost(score=1e6))})
-    assert signals == {"cheap", "slow"}
+@pytest.mark.parametrize(("microseconds", "kept"), [(700, {"cheap", "slow"}), (7000, {"cheap"})])
+def test_a_few_hundredths_of_the_quality_are_given_up_only_for_very_much_time(microseconds, kept):
+    generators = {"cheap": (0, CHEAP), "slow": (1, Cost(score=microseconds))}
+    assert chosen(generators, second=0.2)[1] == kept
 
 
 def test_what_finds_new_items_stays_whatever_the_replay_shows():

@@ -13,6 +13,7 @@ from shortlist_engine.pipeline.signals import Signal
 DEPTHS = (60, 40, 25, 10, 0)
 _PRICES = (5e-5, 3e-5, 1.5e-5, 0.0)  # the share of the quality that a microsecond must buy
 _MOST_LOST = 0.006  # of the quality, in all
+_MOST_COST = 800.0  # µs, past which no lower price is taken
 
 
 class Choice(NamedTuple):
@@ -54,11 +55,17 @@ class Budget:
         self._vital = [name for name in sources if costs.generators[name].cold_start]
 
     def choose(self) -> Choice:
-        """At the highest of the prices that loses little beside what free time would choose."""
+        """Lower the price while much is lost beside what free time would choose, and the cost allows."""
         measure = self._measurer()
         least = measure(self._at_price(0.0, measure)).quality - _MOST_LOST
-        choices = (self._at_price(price, measure) for price in _PRICES)
-        return next(choice for choice in choices if measure(choice).quality >= least)
+        chosen = self._at_price(_PRICES[0], measure)
+        for price in _PRICES[1:]:
+            if measure(chosen).quality >= least:
+                break
+            if measure(richer := self._at_price(price, measure)).cost > _MOST_COST:
+                break
+            chosen = richer
+        return chosen
 
     def _at_price(self, price: float, measure: Callable[[Choice], _Measure]) -> Choice:
         """Make the cut whose saved time is worth most beyond the quality that it loses, while any is."""
