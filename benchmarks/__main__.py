@@ -32,9 +32,7 @@ BLOCKS = {
     "recording": "recording",
     "overload": "overload {gowalla}",
     "writes": "writes {150k}",
-    "scale-20m": "scale {20m} 20000000",
-    "components": "components {next-order} {gowalla} {150k}",
-    "interfaces": "interfaces {next-order} {20m}",
+    "interfaces": "interfaces {next-order} {150k}",
 }
 
 

@@ -16,7 +16,7 @@ from shortlist_engine.workspace import Workspace
 
 DATA, HEADERS, RESET, SETTINGS, PING, WINDOW = 0, 1, 3, 4, 6, 8
 END_STREAM = ACK = 1
-END_HEADERS = 4
+END_HEADERS = STREAM_WINDOW = 4
 
 
 class Calling(Protocol):
@@ -56,7 +56,8 @@ class Caller:
         self._socket = socket.create_connection((host, int(port)))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         wide_open = frame(WINDOW, 0, 0, struct.pack(">I", 2**31 - 2**16))
-        self._socket.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0) + wide_open)
+        settings = frame(SETTINGS, 0, 0, struct.pack(">HI", STREAM_WINDOW, 2**24))
+        self._socket.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + settings + wide_open)
         headers = {":method": "POST", ":scheme": "http", ":path": RPCS[rpc].path, ":authority": address}
         headers |= {"content-type": "application/grpc", "te": "trailers"}
         self._headers = "".join(f"\0{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in headers.items()).encode()
